@@ -2,9 +2,9 @@
 
 #include "providers/cpu/conv/kernel.h"
 #include "providers/cpu/kernels/families.h"
-#include "providers/cpu/padding/skip_padding.h"
 #include "providers/cpu/widen.h"
 #include "src/provider/channels_last.h"
+#include "src/provider/padding/skip_padding.h"
 
 namespace frit::cpu {
 namespace {
@@ -15,32 +15,32 @@ bool HasChannelsLastForm(const Node& node) {
 
 class CpuProvider final : public Provider {
  public:
-  explicit CpuProvider(Options options) : options_(std::move(options)) {}
+  explicit CpuProvider(KernelTable custom) : custom_(std::move(custom)) {}
 
   std::string_view name() const override { return "cpu"; }
   bool Supports(const Node& node) const override {
-    return TableFor(node).Supports(node) || (&TableFor(node) != &options_.custom && RunsWidened(node, Kernels()));
+    return TableFor(node).Supports(node) || (&TableFor(node) != &custom_ && RunsWidened(node, Kernels()));
   }
-  Status Rewrite(Graph& graph, RewriteLog& log) const override {
+  Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
     FRIT_TRY(WidenHalfPrecision(graph, this, Kernels(), log));
-    if (!options_.disabled.contains("skip_padding")) FRIT_TRY(SkipPadding(graph, this, options_.zero_padding, log));
-    return options_.disabled.contains("channels_last") ? OkStatus()
-                                                       : RunChannelsLast(graph, this, HasChannelsLastForm, log);
+    FRIT_TRY(SkipPadding(graph, this, options, log));
+    return options.disabled.contains("channels_last") ? OkStatus()
+                                                      : RunChannelsLast(graph, this, HasChannelsLastForm, log);
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return TableFor(node).Compile(node); }
 
  private:
   const KernelTable& TableFor(const Node& node) const {
-    return options_.custom.Find(node.op()) != nullptr ? options_.custom : Kernels();
+    return custom_.Find(node.op()) != nullptr ? custom_ : Kernels();
   }
 
-  Options options_;
+  KernelTable custom_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Provider> CreateProvider(Options options) {
-  return std::make_shared<CpuProvider>(std::move(options));
+std::shared_ptr<const Provider> CreateProvider(KernelTable custom) {
+  return std::make_shared<CpuProvider>(std::move(custom));
 }
 
 }  // namespace frit::cpu

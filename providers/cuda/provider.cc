@@ -5,6 +5,7 @@
 #include "providers/cuda/operators/families.h"
 #include "providers/cuda/supported.h"
 #include "src/provider/channels_last.h"
+#include "src/provider/padding/skip_padding.h"
 
 namespace frit::cuda {
 namespace {
@@ -27,6 +28,7 @@ class CudaProvider final : public Provider {
     AddBlockQuantized(kernels_, *device_);
     AddChains(kernels_, *device_);
     AddConvolutions(kernels_, *device_);
+    AddDecoding(kernels_);
     AddElementwise(kernels_);
     AddIndexing(kernels_);
     AddMovement(kernels_);
@@ -44,8 +46,9 @@ class CudaProvider final : public Provider {
            HaveWalkableRanks(node.outputs()) && kernels_.Supports(node);
   }
 
-  Status Rewrite(Graph& graph, RewriteLog& log) const override {
-    FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
+  Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
+    FRIT_TRY(SkipPadding(graph, this, options, log));
+    if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
     return RoundInNormalizations(graph, this, log);
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }

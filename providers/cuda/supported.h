@@ -96,6 +96,8 @@ inline constexpr SupportedOperator kSupportedOperators[] = {
     {"Xor", kBool},
     {"frit.Attention", kRealTypes},
     {"frit.BlockQuantizedLinear", kRealTypes},
+    {"frit.CachedAttention", kRealTypes},
+    {"frit.ChooseTokens", kRealTypes},
     {"frit.Elementwise", kRealTypes | kBool},
     {"frit.EmbedLayerNormalization", kRealTypes},
     {"frit.GroupNormalization", kRealTypes},

@@ -161,7 +161,7 @@ frit_status* frit_options_add_operator(frit_options* options, const char* domain
     for (size_t i = 0; i < result_count; ++i) def.Output(StrCat("output_", i), kAllTypes);
 
     const auto callback = std::make_shared<Callback>(run, user_data);
-    options->cpu.custom.AddFactory(op, kAllTypes, [=](const Node& node) -> StatusOr<std::unique_ptr<Kernel>> {
+    options->custom_kernels.AddFactory(op, kAllTypes, [=](const Node& node) -> StatusOr<std::unique_ptr<Kernel>> {
       FRIT_ASSIGN(AttributeValues attributes, ReadAttributes(node));
       return std::make_unique<CustomKernel>(node, callback, declared, std::move(attributes));
     });

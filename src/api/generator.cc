@@ -45,8 +45,8 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, chosen.ForImport(), session));
     RewriteLog log;
     FRIT_ASSIGN(handle->generator,
-                generate::Generator::Compile(std::move(graphs),
-                                             {handle->providers, handle->pool->threads(), log, session.strict}));
+                generate::Generator::Compile(std::move(graphs), {handle->providers, handle->pool->threads(), log,
+                                                                 session.strict, session.rewrites}));
     *generator = handle.release();
     return OkStatus();
   });

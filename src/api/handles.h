@@ -30,7 +30,7 @@ struct frit_options {
   frit::SessionOptions ForSession() const;
 
   std::shared_ptr<const frit::OpRegistry> ops;
-  frit::cpu::Options cpu;
+  frit::KernelTable custom_kernels;
   std::map<std::string, int64_t> dims;
   frit::MemoryAccount::Limits memory_limits = {};
   frit::SessionOptions session;

@@ -21,7 +21,7 @@ bool HasProvider(const Providers& providers, std::string_view name) {
 const std::vector<std::string>& PassNameTexts() {
   static const std::vector<std::string> texts = [] {
     std::vector<std::string_view> names = PassNames();
-    names.insert(names.end(), cpu::kRewriteNames.begin(), cpu::kRewriteNames.end());
+    names.insert(names.end(), RewriteOptions::kNames.begin(), RewriteOptions::kNames.end());
     return std::vector<std::string>(names.begin(), names.end());
   }();
   return texts;
@@ -38,9 +38,9 @@ SessionOptions frit_options::ForSession() const {
   SessionOptions result = session;
   result.account = std::make_shared<MemoryAccount>(memory_limits);
   if (HasProvider(result.providers, "cpu")) result.providers.pop_back();
-  result.providers.push_back(cpu::CreateProvider(cpu));
-  cpu::Options with_search = cpu;
-  generate::AddSearchKernel(with_search.custom, result.providers);
+  result.providers.push_back(cpu::CreateProvider(custom_kernels));
+  KernelTable with_search = custom_kernels;
+  generate::AddSearchKernel(with_search, result.providers, {result.rewrites.disabled});
   result.providers.back() = cpu::CreateProvider(std::move(with_search));
   return result;
 }
@@ -95,7 +95,7 @@ frit_status* frit_options_set_memory_limit(frit_options* options, size_t host_by
 
 frit_status* frit_options_set_skip_padding(frit_options* options, int enabled) {
   return Change(options, [&] {
-    options->cpu.zero_padding = enabled != 0;
+    options->session.rewrites.zero_padding = enabled != 0;
     return OkStatus();
   });
 }
@@ -149,8 +149,8 @@ frit_status* frit_options_disable_pass(frit_options* options, const char* name) 
     FRIT_TRY(RequirePointers({name}));
     FRIT_REQUIRE(std::ranges::count(PassNameTexts(), name) > 0, "unknown pass '", name, "'; the passes are ",
                  absl::StrJoin(PassNameTexts(), ", "));
-    const bool is_cpus = std::ranges::count(cpu::kRewriteNames, name) > 0;
-    (is_cpus ? options->cpu.disabled : options->session.passes.disabled).emplace(name);
+    const bool is_providers = std::ranges::count(RewriteOptions::kNames, name) > 0;
+    (is_providers ? options->session.rewrites.disabled : options->session.passes.disabled).emplace(name);
     return OkStatus();
   });
 }

@@ -15,7 +15,8 @@ constexpr float kNegligibleScore = -1e4F;
 // Concat(past, new), where it extends one cache or one half of a stacked one.
 struct Append {
   const Node* concat;
-  Store store;
+  size_t cache;
+  int64_t half;
 };
 
 bool OnlyAddsAxes(const Node& view) {
@@ -72,7 +73,7 @@ std::vector<Append> FindAppends(const Graph& graph, const Cache& cache, size_t i
     if (concat == nullptr || joined->uses().size() != 2) return {};
     const Value* old = Strip(concat->input(0));
     if (stacked ? !IsHalfOf(old, past, half) : old != past || past->uses().size() != 1) return {};
-    appends.push_back({concat, {StrCat("frit.store.", index, ".", half), index, half}});
+    appends.push_back({concat, index, half});
   }
   return appends;
 }
@@ -85,31 +86,47 @@ bool CanAppend(const Node& attention) {
           attention.attributes.GetFloat("mask_value") <= kNegligibleScore);
 }
 
-Fact OfUnknownExtents(DataType dtype, size_t rank) {
-  Dims shape(rank);
-  std::ranges::generate(shape, Dim::Unknown);
-  return Fact::OfTensor(dtype, shape);
-}
-
 Value* SharedInput(Graph& graph, std::string_view name, const Fact& fact) {
   Value* input = FindInput(graph, name);
   return input != nullptr ? input : graph.AddInput(std::string(name), fact);
 }
 
-// Stores hold float32, in which the kernel computes whatever the model's type.
-Status UseStores(Graph& graph, Node* attention, const Append& key, const Append& value) {
+// The same band, counted from key `first`. Open sides stay constants.
+Value* CountedFrom(Builder& b, Value* band, const Dim& first) {
+  if (band->constant() == nullptr && band->ProducedBy("frit.Dims") == nullptr) {
+    return b.Op("Sub", {band, b.DimScalar(first)});
+  }
+  Dims sides = *band->fact.elements;
+  for (Dim& side : sides) {
+    const bool is_open = side.is_constant() && (side.value() <= -kUnboundedBand || side.value() >= kUnboundedBand);
+    if (!is_open) side = side - first;
+  }
+  return b.DimsVector(sides);
+}
+
+// On the host, stores hold float32, in which the kernel computes whatever the model's type.
+Status UseStores(Graph& graph, Node* attention, const Append (&appends)[2], const Dim& past, const Provider* device,
+                 std::vector<Store>& stores) {
+  const DataType dtype = device != nullptr ? attention->output()->dtype() : kFloat32;
   Builder b(graph, attention, "append_in_place");
   Values inputs = attention->inputs();
   inputs.resize(kKeyStore);
-  inputs[kKey] = key.concat->input(1);
-  inputs[kValue] = value.concat->input(1);
-  for (const int operand : {kQuery, kKey, kValue, kBias, kSink}) {
-    if (inputs[operand] != nullptr) inputs[operand] = b.Cast(inputs[operand], kFloat32);
+  inputs[kQuery] = b.Cast(inputs[kQuery], dtype);
+  for (const int operand : {kKey, kValue}) {
+    const Append& append = appends[operand - kKey];
+    inputs[operand] = b.Cast(append.concat->input(1), dtype);
+    Fact fact = OfUnknownExtents(dtype, 4);
+    (*fact.shape)[1] = attention->attributes.GetInt("kv_heads");
+    inputs.push_back(graph.AddInput(StrCat("frit.store.", append.cache, ".", append.half), fact));
+    inputs.back()->device = device;
+    stores.push_back({inputs.back(), append.cache, append.half});
   }
-  inputs.push_back(graph.AddInput(key.store.input, OfUnknownExtents(kFloat32, 4)));
-  inputs.push_back(graph.AddInput(value.store.input, OfUnknownExtents(kFloat32, 4)));
+  for (const int operand : {kBias, kSink}) {
+    if (inputs[operand] != nullptr && device == nullptr) inputs[operand] = b.Cast(inputs[operand], kFloat32);
+  }
+  if (inputs[kBand] != nullptr) inputs[kBand] = CountedFrom(b, inputs[kBand], past);
   inputs.push_back(SharedInput(graph, kSlotsInput, OfUnknownExtents(kInt64, 2)));
-  inputs.push_back(SharedInput(graph, kFilledInput, OfUnknownExtents(kInt64, 0)));
+  if (device == nullptr) inputs.push_back(SharedInput(graph, kFilledInput, OfUnknownExtents(kInt64, 0)));
   Value* output =
       b.Cast(b.MultiOp(CachedAttentionOp(), inputs, 1, attention->attributes)[0], attention->output()->dtype());
   FRIT_TRY(b.status());
@@ -119,7 +136,7 @@ Status UseStores(Graph& graph, Node* attention, const Append& key, const Append&
 
 }  // namespace
 
-StatusOr<std::vector<Store>> AppendInPlace(Graph& graph, const Signature& signature) {
+StatusOr<std::vector<Store>> AppendInPlace(Graph& graph, const Signature& signature, const Provider* device) {
   std::map<const Node*, Append> appends;
   for (size_t i = 0; i < signature.caches.size(); ++i) {
     for (const Append& append : FindAppends(graph, signature.caches[i], i)) appends.emplace(append.concat, append);
@@ -130,12 +147,12 @@ StatusOr<std::vector<Store>> AppendInPlace(Graph& graph, const Signature& signat
     const auto key = appends.find(Strip(node->input(kKey))->producer());
     const auto value = appends.find(Strip(node->input(kValue))->producer());
     if (key == appends.end() || value == appends.end() || key == value) continue;
-    const Cache& keys = signature.caches[key->second.store.cache];
-    const Cache& values = signature.caches[value->second.store.cache];
+    const Cache& keys = signature.caches[key->second.cache];
+    const Cache& values = signature.caches[value->second.cache];
     // A stacked cache is replaced as a whole.
     if ((keys.batch_axis() > 0 || values.batch_axis() > 0) && &keys != &values) continue;
-    FRIT_TRY(UseStores(graph, node, key->second, value->second));
-    stores.insert(stores.end(), {key->second.store, value->second.store});
+    const Dim& past = FindInput(graph, keys.past)->shape()[keys.length_axis()];
+    FRIT_TRY(UseStores(graph, node, {key->second, value->second}, past, device, stores));
     CutOutputs(graph, [&](const std::string& name) { return name == keys.present || name == values.present; });
   }
   return stores;

@@ -14,7 +14,7 @@ struct Hypothesis {
   Tokens tokens;
 };
 
-struct Candidate {
+struct Extension {
   float score;
   int64_t beam;
   int64_t token;
@@ -26,22 +26,6 @@ struct Group {
   bool done = false;
 };
 
-Status LogSoftmax(Span<const float> logits, Span<float> result) {
-  const float largest = *std::ranges::max_element(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - largest);
-  const auto log_sum = static_cast<float>(std::log(sum));
-  std::ranges::transform(logits, result.begin(), [&](float logit) { return logit - largest - log_sum; });
-  return CheckBestScore(log_sum);
-}
-
-// Keeps `list` sorted and no longer than `capacity`. Of equals, the earlier one wins.
-template <class Item>
-void InsertRanked(Item item, size_t capacity, std::vector<Item>& list) {
-  list.insert(std::ranges::upper_bound(list, item.score, std::greater(), &Item::score), std::move(item));
-  if (list.size() > capacity) list.pop_back();
-}
-
 class BeamSearch final : public Search {
  public:
   explicit BeamSearch(const Task& task) : task_(task), settings_(task.settings), beams_(settings_.num_beams) {
@@ -51,17 +35,31 @@ class BeamSearch final : public Search {
     }
   }
 
-  StatusOr<Continuation> Advance(const Tensor& logits) override {
+  Questions Ask() override {
+    Questions questions = {{.candidates = static_cast<int64_t>(capacity()),
+                            .normalizes = true,
+                            .repetition_penalty = settings_.repetition_penalty}};
+    for (size_t prompt = 0; prompt < groups_.size(); ++prompt) {
+      for (int64_t beam = 0; beam < beams_; ++beam) {
+        const Hypothesis& live = groups_[prompt].live[beam];
+        Question& question = questions.each.emplace_back();
+        if (groups_[prompt].done) continue;
+        question = task_.Ask(steps_ == 0 ? prompt : prompt * beams_ + beam, prompt, live.tokens);
+        if (settings_.observe_beams) Observe(prompt * beams_ + beam, live.score, question);
+      }
+    }
+    return questions;
+  }
+
+  StatusOr<Continuation> Advance(const Answers& answers) override {
     ++steps_;
-    vocabulary_ = logits.shape()[1];
-    scores_.resize(groups_.size() * beams_ * vocabulary_);
     Continuation next;
     for (size_t prompt = 0; prompt < groups_.size(); ++prompt) {
       if (groups_[prompt].done) {
         Idle(prompt, next);
         continue;
       }
-      FRIT_ASSIGN(const std::vector<Candidate> candidates, Rank(prompt, logits));
+      FRIT_ASSIGN(const std::vector<Extension> candidates, Rank(prompt, answers));
       Extend(prompt, candidates, next);
     }
     if (settings_.observe_beams) settings_.observe_beams(scores_);
@@ -101,27 +99,32 @@ class BeamSearch final : public Search {
     return log_probability / static_cast<float>(std::pow(length, settings_.length_penalty));
   }
 
-  // The best continuations: enough to fill the beams even if each beam's best ones all end.
-  StatusOr<std::vector<Candidate>> Rank(size_t prompt, const Tensor& logits) {
-    const size_t capacity = beams_ * (1 + settings_.eos_token_id.size());
-    std::vector<Candidate> best;
+  // Enough continuations to fill the beams even if each beam's best ones all end.
+  size_t capacity() const { return beams_ * (1 + settings_.eos_token_id.size()); }
+
+  // Has the question leave a beam's log probability after each token in scores_.
+  void Observe(size_t index, float base, Question& question) {
+    question.amend = [=, this, earlier = std::move(question.amend)](Span<float> scores) {
+      if (earlier) earlier(scores);
+      scores_.resize(groups_.size() * beams_ * scores.size());
+      std::ranges::transform(scores, &scores_[index * scores.size()], [&](float score) { return score + base; });
+    };
+  }
+
+  StatusOr<std::vector<Extension>> Rank(size_t prompt, const Answers& answers) const {
+    std::vector<Extension> best;
     for (int64_t beam = 0; beam < beams_; ++beam) {
-      const Hypothesis& live = groups_[prompt].live[beam];
-      const Span<float> scores = absl::MakeSpan(scores_).subspan((prompt * beams_ + beam) * vocabulary_, vocabulary_);
-      FRIT_TRY(LogSoftmax(logits.values<float>().subspan(RowOf(prompt, beam) * vocabulary_, vocabulary_), scores));
-      FRIT_TRY(task_.Constrain(prompt, live.tokens, scores));
-      for (int64_t token = 0; token < vocabulary_; ++token) {
-        const float score = scores[token] += live.score;
-        if (best.size() < capacity || score > best.back().score) InsertRanked({score, beam, token}, capacity, best);
+      for (const auto& [score, token] : answers[prompt * beams_ + beam]) {
+        InsertRanked({score + groups_[prompt].live[beam].score, beam, token}, capacity(), best);
       }
     }
     FRIT_TRY(CheckBestScore(best[0].score));
-    FRIT_REQUIRE(std::ranges::count_if(best, [&](const Candidate& c) { return !task_.IsEnd(c.token); }) >= beams_,
+    FRIT_REQUIRE(std::ranges::count_if(best, [&](const Extension& c) { return !task_.IsEnd(c.token); }) >= beams_,
                  "every token of the vocabulary is an end token");
     return best;
   }
 
-  void Extend(size_t prompt, Span<const Candidate> candidates, Continuation& next) {
+  void Extend(size_t prompt, Span<const Extension> candidates, Continuation& next) {
     Group& group = groups_[prompt];
     std::vector<Hypothesis> live;
     for (size_t rank = 0; live.size() < beams_; ++rank) {
@@ -162,7 +165,6 @@ class BeamSearch final : public Search {
   size_t beams_;
   std::vector<Group> groups_;
   int64_t steps_ = 0;
-  int64_t vocabulary_ = 0;
   std::vector<float> scores_;
 };
 

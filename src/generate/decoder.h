@@ -10,10 +10,12 @@ namespace frit::generate {
 
 // A decoder's graph, rewritten and compiled for the loop.
 struct Decoder {
-  // `next` is the decoder that takes over after the first step, if that is another one.
-  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, const Decoder* next, const CompileContext& context);
+  // `next` is the decoder that takes over after the first step, if that is another one. With `needs_logits`, the step
+  // gives those even if its device could choose from them.
+  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, const Decoder* next, bool needs_logits,
+                                   const CompileContext& context);
 
-  size_t weight_bytes() const { return step.weight_bytes() + (prelude ? prelude->weight_bytes() : 0); }
+  size_t weight_bytes() const;
 
   Signature signature;
   std::vector<Store> stores;
@@ -22,6 +24,17 @@ struct Decoder {
   // Runs once, on the context. The step reads its outputs.
   std::optional<Network> prelude;
   Network step;
+
+  // The rest let a device run every step of one token at the same shapes, and so as one recorded graph.
+
+  // Runs on the host before each step, which reads its outputs.
+  std::optional<Network> lengths;
+  // Inputs that the step is not given, as their shapes would change its plan.
+  std::vector<std::string> withheld;
+  // If set, these inputs and the slots may be padded with keys that do not exist.
+  std::optional<std::vector<std::string>> per_key;
+  // Whether the step answers questions about its logits, in place of giving them.
+  bool chooses = false;
 };
 
 }  // namespace frit::generate

@@ -31,6 +31,12 @@ StatusOr<Tensor> AsIntegerMatrix(const Tensor& tensor, std::string_view what) {
   return tensor.dtype() == kInt64 ? tensor.Clone() : tensor.To(kInt64);
 }
 
+Status CheckToken(int64_t token, std::optional<int64_t> vocabulary) {
+  FRIT_REQUIRE(token >= 0 && (!vocabulary || token < *vocabulary), "token ", token, " is outside the vocabulary",
+               vocabulary ? StrCat(" of ", *vocabulary) : "");
+  return OkStatus();
+}
+
 Status CheckMask(const Tensor& tokens, const Tensor& mask) {
   FRIT_REQUIRE(mask.shape() == tokens.shape(), "the tokens have shape ", ToString(tokens.shape()),
                ", but their mask has shape ", ToString(mask.shape()));
@@ -44,8 +50,7 @@ Status CheckMask(const Tensor& tokens, const Tensor& mask) {
 Status PadSourceOnTheRight(Tensors& inputs) {
   if (!inputs.contains("input_ids")) return OkStatus();
   FRIT_ASSIGN(Tensor tokens, AsIntegerMatrix(inputs["input_ids"], "input_ids"));
-  const int64_t least = std::ranges::min(tokens.values<int64_t>());
-  FRIT_REQUIRE(least >= 0, "token ", least, " is outside the vocabulary");
+  FRIT_TRY(CheckToken(std::ranges::min(tokens.values<int64_t>()), std::nullopt));
   if (!inputs.contains("attention_mask")) return OkStatus();
   FRIT_ASSIGN(Tensor mask, AsIntegerMatrix(inputs["attention_mask"], "attention_mask"));
   FRIT_TRY(CheckMask(tokens, mask));
@@ -81,8 +86,7 @@ StatusOr<std::vector<Tokens>> ReadPrompts(const Tensor& tokens, const Tensor& ma
   for (int64_t i = 0; i < tokens.count(); ++i) {
     const int64_t token = tokens.data<int64_t>()[i];
     const int64_t flag = mask.data<int64_t>()[i];
-    FRIT_REQUIRE(token >= 0 && (!vocabulary || token < *vocabulary), "token ", token, " is outside the vocabulary",
-                 vocabulary ? StrCat(" of ", *vocabulary) : "");
+    FRIT_TRY(CheckToken(token, vocabulary));
     FRIT_REQUIRE(flag == 1 || (i + 1) % length != 0 || keep_padding, "prompt ", i / length,
                  " ends in padding; pad prompts on the left");
     if (flag == 1 || keep_padding) prompts[i / length].push_back(token);
@@ -119,9 +123,10 @@ struct Generator::Batch {
 StatusOr<Generator> Generator::Compile(Graphs graphs, const CompileContext& context) {
   Generator generator;
   generator.needs_full_rows_ = graphs.needs_full_rows;
-  FRIT_ASSIGN(generator.decoder_, Decoder::Compile(std::move(graphs.decoder), nullptr, context));
+  FRIT_ASSIGN(generator.decoder_, Decoder::Compile(std::move(graphs.decoder), nullptr, graphs.needs_logits, context));
   if (graphs.first != nullptr) {
-    FRIT_ASSIGN(generator.first_, Decoder::Compile(std::move(graphs.first), &generator.decoder_, context));
+    FRIT_ASSIGN(generator.first_,
+                Decoder::Compile(std::move(graphs.first), &generator.decoder_, graphs.needs_logits, context));
   }
   if (graphs.encoder != nullptr) {
     FRIT_ASSIGN(generator.encoder_, Network::Compile(std::move(graphs.encoder), context));
@@ -197,17 +202,17 @@ StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const Tok
   const std::unique_ptr<Search> search =
       settings.num_beams > 1 || settings.observe_beams ? MakeBeamSearch(task) : MakeIndependentSearch(task);
   Decoding decoding(decoder_, batch.tokens, batch.mask, batch.context, pool);
-  FRIT_ASSIGN(Tensor logits, decoding.Begin(first_ ? &*first_ : nullptr));
+  FRIT_ASSIGN(Answers answers, decoding.Begin(first_ ? &*first_ : nullptr, search->Ask()));
   bool goes_on = true;
   while (true) {
-    FRIT_ASSIGN(const Continuation next, search->Advance(logits));
+    FRIT_ASSIGN(const Continuation next, search->Advance(answers));
     goes_on = !on_tokens || on_tokens(search->Newest());
     if (!goes_on || next.tokens.empty()) break;
     FRIT_TRY(CheckLength(++length, limit));
-    StatusOr<Tensor> following = decoding.Continue(next);
+    StatusOr<Answers> following = decoding.Continue(next, search->Ask());
     FRIT_TRY(
         Annotate(following.status(), StrCat("the model fails on token ", length, ", which may be past its positions")));
-    logits = *std::move(following);
+    answers = *std::move(following);
   }
   search->Finish(results);
   return goes_on;
@@ -216,6 +221,9 @@ StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const Tok
 StatusOr<Results> Generator::Run(Tensors inputs, const Settings& settings, const TokenCallback& on_tokens,
                                  ThreadPool& pool) const {
   FRIT_TRY(settings.Check());
+  for (const std::optional<int64_t>& forced : {settings.forced_bos_token_id, settings.forced_eos_token_id}) {
+    if (forced) FRIT_TRY(Annotate(CheckToken(*forced, decoder_.vocabulary), "a forced token"));
+  }
   FRIT_ASSIGN(const Batch batch, ReadBatch(std::move(inputs), settings, pool));
   const int64_t length = batch.tokens.shape()[1];
   Task task = {

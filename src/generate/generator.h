@@ -12,6 +12,8 @@ struct Graphs {
   std::shared_ptr<Graph> decoder;
   // Whether the decoder ignores padding, whatever its inputs suggest.
   bool needs_full_rows = false;
+  // Whether runs will have settings that edit or observe every token's score.
+  bool needs_logits = false;
 };
 
 // The decoding loop around a model. It never changes, and any number of threads may run it at once.

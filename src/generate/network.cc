@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/runtime/device_set.h"
 #include "src/runtime/feeds.h"
 
 namespace frit::generate {
@@ -24,6 +25,10 @@ Tensor StandIn(const Fact& fact, Span<const Port> ports, Span<const Datum> given
   return Phantom(fact.dtype, shape);
 }
 
+StatusOr<Tensor> Converted(const Tensor& tensor, DataType dtype) {
+  return dtype == tensor.dtype() || dtype == kUndefined ? tensor : tensor.To(dtype);
+}
+
 }  // namespace
 
 StatusOr<Network> Network::Compile(std::shared_ptr<Graph> graph, const CompileContext& context) {
@@ -38,14 +43,12 @@ StatusOr<Network> Network::Compile(std::shared_ptr<Graph> graph, const CompileCo
   return network;
 }
 
-StatusOr<Tensors> Network::Run(const Tensors& tensors, ThreadPool& pool) const {
+StatusOr<Tensors> Network::Run(const Tensors& tensors, ThreadPool& pool, const Network* reader) const {
   std::vector<Datum> given(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const auto found = tensors.find(inputs_[i].name);
     if (found == tensors.end()) continue;
-    const DataType dtype = inputs_[i].fact.dtype;
-    FRIT_ASSIGN(given[i],
-                dtype == found->second.dtype() || dtype == kUndefined ? found->second : found->second.To(dtype));
+    FRIT_ASSIGN(given[i], Converted(found->second, inputs_[i].fact.dtype));
   }
   std::vector<Feed> feeds;
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -57,10 +60,34 @@ StatusOr<Tensors> Network::Run(const Tensors& tensors, ThreadPool& pool) const {
     feeds.push_back({inputs_[i].name, &given[i]});
   }
   FRIT_ASSIGN(const std::vector<Datum> inputs, BindFeeds(inputs_, feeds));
-  FRIT_ASSIGN(const std::vector<Datum> results, program_->Run(inputs, pool));
+  std::vector<Destination> destinations;
+  for (size_t i = 0; reader != nullptr && i < graph_->outputs().size(); ++i) {
+    destinations.push_back({FindInput(reader->graph(), graph_->output_names()[i])->device});
+  }
+  FRIT_ASSIGN(const std::vector<Datum> results, program_->Run(inputs, pool, {destinations}));
   Tensors outputs;
   for (const size_t i : outputs_) outputs[graph_->output_names()[i]] = results[i].tensor();
   return outputs;
+}
+
+StatusOr<Tensors> Network::Upload(const Tensors& tensors) const {
+  Tensors uploaded;
+  FRIT_TRY(program_->WithDevices([&](DeviceSet& devices) -> Status {
+    for (const auto& [name, tensor] : tensors) {
+      const Value* input = FindInput(*graph_, name);
+      if (input == nullptr || input->device == nullptr) continue;
+      FRIT_ASSIGN(const Tensor converted, Converted(tensor, input->dtype()));
+      FRIT_ASSIGN(uploaded[name], devices.CopyTo(input->device, converted));
+    }
+    return OkStatus();
+  }));
+  return uploaded;
+}
+
+Fact OfUnknownExtents(DataType dtype, size_t rank) {
+  Dims shape(rank);
+  std::ranges::generate(shape, Dim::Unknown);
+  return Fact::OfTensor(dtype, shape);
 }
 
 StatusOr<Tensor> Find(const Tensors& outputs, std::string_view name) {

@@ -17,10 +17,13 @@ class Network {
   static StatusOr<Network> Compile(std::shared_ptr<Graph> graph, const CompileContext& context);
 
   // Takes the inputs that it has from `tensors`, converted to their types. One that no node reads may be missing.
-  // Gives the outputs that are not cut.
-  StatusOr<Tensors> Run(const Tensors& tensors, ThreadPool& pool) const;
+  // Gives the outputs that are not cut: on the host, or where `reader` takes its inputs of those names.
+  StatusOr<Tensors> Run(const Tensors& tensors, ThreadPool& pool, const Network* reader = nullptr) const;
+  // Those of `tensors` that it takes on a device, moved there for any number of runs.
+  StatusOr<Tensors> Upload(const Tensors& tensors) const;
 
   const Graph& graph() const { return *graph_; }
+  const Program& program() const { return *program_; }
   size_t weight_bytes() const { return program_->weight_bytes(); }
 
  private:
@@ -39,6 +42,9 @@ Value* FindOutput(const Graph& graph, std::string_view name);
 
 // Stops computing the outputs whose names `is_unwanted` accepts.
 void CutOutputs(Graph& graph, absl::FunctionRef<bool(const std::string&)> is_unwanted);
+
+// For an input of the loop's own.
+Fact OfUnknownExtents(DataType dtype, size_t rank);
 
 // For an input of which only the shape is read.
 inline Tensor Phantom(DataType dtype, Shape shape) { return Tensor::Borrow(dtype, std::move(shape), nullptr); }

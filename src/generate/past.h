@@ -23,6 +23,7 @@ class Past {
   int64_t rows() const { return slots_.shape()[0]; }
   int64_t length() const { return slots_.shape()[1]; }
   bool IsStored(size_t cache) const;
+  Status Grow(int64_t capacity);
   // Makes room in the stores, and gives each row its slots, for `added` more tokens.
   Status Extend(int64_t added);
 

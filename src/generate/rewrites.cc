@@ -5,8 +5,8 @@
 
 #include "src/generate/network.h"
 #include "src/ops/builder.h"
-#include "src/ops/inline.h"
 #include "src/ops/shape_context.h"
+#include "src/ops/transformer/choose_tokens.h"
 
 namespace frit::generate {
 namespace {
@@ -54,55 +54,8 @@ Status NarrowInput(Graph& graph, Node* reader, size_t index, int depth) {
   return Infer(*producer);
 }
 
-enum class Source : uint8_t { kShapes, kContext, kStep };
-
-// What each value depends on at most: constants and the context's shapes, the context, or a step's own inputs.
-std::vector<Source> Classify(const Graph& graph, const Signature& signature) {
-  std::vector<Source> sources(graph.value_count(), Source::kShapes);
-  Dims symbols;
-  for (const Value* input : graph.inputs()) {
-    const bool is_context = std::ranges::count(signature.context, input->name) > 0;
-    sources[input->id()] = is_context ? Source::kContext : Source::kStep;
-    if (is_context && input->has_shape()) std::ranges::copy(input->shape(), std::back_inserter(symbols));
-  }
-  for (const Node* node : graph.nodes()) {
-    bool varies = node->def().is(Trait::kRandom) || node->def().is(Trait::kSelfSized);
-    if (node->is("frit.Dims")) {
-      varies = !std::ranges::all_of(node->attributes.GetDims("dims"),
-                                    [&](const Dim& dim) { return dim.DependsOnlyOn(symbols); });
-    }
-    Source source = varies ? Source::kStep : Source::kShapes;
-    for (const Value* input : node->inputs()) {
-      if (input != nullptr) source = std::max(source, sources[input->id()]);
-    }
-    for (const Value* output : node->outputs()) {
-      if (output != nullptr) sources[output->id()] = source;
-    }
-  }
-  return sources;
-}
-
-// The computed values of the context that a step reads.
-Values Frontier(const Graph& graph, const std::vector<Source>& sources) {
-  const auto is_in_step = [&](const Use& use) {
-    return use.node->is_return() || std::ranges::any_of(use.node->outputs(), [&](const Value* output) {
-             return output != nullptr && sources[output->id()] == Source::kStep;
-           });
-  };
-  Values frontier;
-  for (const Node* node : graph.nodes()) {
-    for (Value* output : node->outputs()) {
-      if (output != nullptr && sources[output->id()] == Source::kContext &&
-          std::ranges::any_of(output->uses(), is_in_step)) {
-        frontier.push_back(output);
-      }
-    }
-  }
-  return frontier;
-}
-
-void EraseDeadNodes(Graph& graph) {
-  for (Node* node : graph.nodes()) graph.EraseIfDead(node);
+size_t IndexOfLogits(const Graph& graph, const Signature& signature) {
+  return std::ranges::find(graph.output_names(), signature.logits) - graph.output_names().begin();
 }
 
 // The rows of the constant table that `use` indexes, looking through casts and views.
@@ -122,33 +75,25 @@ std::optional<int64_t> TableRows(const Use& use) {
 }  // namespace
 
 Status KeepLastPosition(Graph& graph, const Signature& signature) {
-  const size_t index = std::ranges::find(graph.output_names(), signature.logits) - graph.output_names().begin();
+  const size_t index = IndexOfLogits(graph, signature);
   // Logits of rank 2 are the last position's already.
   return HasRank(graph.outputs()[index], 2, 2) ? OkStatus() : NarrowInput(graph, graph.return_node(), index, 0);
 }
 
-StatusOr<std::shared_ptr<Graph>> HoistContext(Graph& graph, const Signature& signature) {
-  const Values frontier = Frontier(graph, Classify(graph, signature));
-  if (frontier.empty()) return nullptr;
-  const size_t first = graph.outputs().size();
-  for (Value* value : frontier) graph.AddOutput(StrCat("frit.context.", value->id()), value);
-
-  // A copy of the whole decoder, of which only what leads to the frontier survives.
-  auto prelude = std::make_shared<Graph>(graph.ops());
-  Values inputs;
-  for (const Value* input : graph.inputs()) inputs.push_back(prelude->AddInput(input->name, input->fact));
-  Builder builder(*prelude);
-  FRIT_ASSIGN(const Values outputs, Inline(builder, graph, inputs));
-  for (size_t i = first; i < outputs.size(); ++i) prelude->AddOutput(graph.output_names()[i], outputs[i]);
-  EraseDeadNodes(*prelude);
-
-  CutOutputs(graph, [&](const std::string& name) { return FindOutput(*prelude, name) != nullptr; });
-  for (size_t i = 0; i < frontier.size(); ++i) {
-    const Fact& fact = frontier[i]->fact;
-    graph.ReplaceUses(frontier[i], graph.AddInput(prelude->output_names()[i], Fact::OfTensor(fact.dtype, fact.shape)));
-  }
-  EraseDeadNodes(graph);
-  return prelude;
+StatusOr<bool> ChooseOnDevice(Graph& graph, const Signature& signature, const Provider& device) {
+  Value* logits = FindOutput(graph, signature.logits);
+  if (!HasRank(logits, 2, 3) || !kFloatTypes.contains(logits->dtype())) return false;
+  const Dim& vocabulary = logits->shape().back();
+  if (vocabulary.lower_bound() < 1 || vocabulary.upper_bound() > kMaxChosenVocabulary) return false;
+  Builder b(graph);
+  const Values operands = {logits, graph.AddInput(std::string(kQuestionsInput), OfUnknownExtents(kInt64, 2)),
+                           graph.AddInput(std::string(kRulesInput), OfUnknownExtents(kFloat64, 1))};
+  Value* candidates = b.MultiOp(ChooseTokensOp(), operands, 1)[0];
+  FRIT_TRY(b.status());
+  const bool can_choose = device.Supports(*candidates->producer());
+  if (can_choose) graph.SetInput(graph.return_node(), IndexOfLogits(graph, signature), candidates);
+  graph.EraseIfDead(candidates->producer());
+  return can_choose;
 }
 
 std::optional<int64_t> PositionLimit(const Graph& graph, const Signature& signature) {

@@ -2,8 +2,7 @@
 
 #include <memory>
 
-#include "src/base/tensor.h"
-#include "src/generate/settings.h"
+#include "src/generate/choice.h"
 
 namespace frit::generate {
 
@@ -16,8 +15,8 @@ struct Continuation {
 
 // The prompts of one batch, and the rules for their new tokens.
 struct Task {
-  // Applies penalties, bans and forced tokens to the scores of what may follow `sequence`, which continues a prompt.
-  Status Constrain(size_t prompt, const Tokens& sequence, Span<float> scores) const;
+  // With the penalties, bans and forced tokens for what may follow `sequence`, which continues a prompt.
+  Question Ask(int64_t row, size_t prompt, const Tokens& sequence) const;
   bool IsEnd(int64_t token) const;
 
   const Settings& settings;
@@ -31,8 +30,10 @@ class Search {
  public:
   virtual ~Search() = default;
 
-  // `logits` is float32 [rows, vocabulary]. The continuation is empty once every sequence has ended.
-  virtual StatusOr<Continuation> Advance(const Tensor& logits) = 0;
+  // What it needs to know of the next step's logits.
+  virtual Questions Ask() = 0;
+  // The continuation is empty once every sequence has ended.
+  virtual StatusOr<Continuation> Advance(const Answers& answers) = 0;
   // For each result, its newest token or kNoToken. A beam's may still be revised.
   virtual Tokens Newest() const = 0;
   // The results so far.

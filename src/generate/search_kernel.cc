@@ -124,13 +124,16 @@ std::shared_ptr<Graph> Body(const Node& node, std::string_view name) {
 
 class SearchKernel final : public Kernel {
  public:
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, const Providers& providers) {
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, const Providers& providers,
+                                                  const RewriteOptions& rewrites) {
     Graphs graphs = {Body(node, "encoder"), Body(node, "init_decoder"), Body(node, "decoder")};
+    graphs.needs_logits = true;
     // An older form of encoder runs the decoder's first step too.
     if (graphs.encoder != nullptr && FindOutput(*graphs.encoder, "logits") != nullptr)
       graphs.first = std::move(graphs.encoder);
     RewriteLog log;
-    FRIT_ASSIGN(Generator generator, Generator::Compile(std::move(graphs), {providers, AvailableProcessors(), log}));
+    FRIT_ASSIGN(Generator generator, Generator::Compile(std::move(graphs), {providers, AvailableProcessors(), log,
+                                                                            /*strict=*/false, rewrites}));
     const std::optional<int64_t> width = generator.decoder().vocabulary;
     FRIT_REQUIRE(width, "the last extent of the decoder's logits must be fixed");
     // Logits may be padded beyond the vocabulary.
@@ -197,10 +200,11 @@ class SearchKernel final : public Kernel {
 
 }  // namespace
 
-void AddSearchKernel(KernelTable& table, Providers providers) {
-  table.AddFactory("frit.Search", kInt32, [providers = std::move(providers)](const Node& node) {
-    return SearchKernel::Create(node, providers);
-  });
+void AddSearchKernel(KernelTable& table, Providers providers, RewriteOptions rewrites) {
+  table.AddFactory("frit.Search", kInt32,
+                   [providers = std::move(providers), rewrites = std::move(rewrites)](const Node& node) {
+                     return SearchKernel::Create(node, providers, rewrites);
+                   });
 }
 
 }  // namespace frit::generate

@@ -6,6 +6,6 @@
 namespace frit::generate {
 
 // The kernel of frit.Search. Its bodies run on `providers`.
-void AddSearchKernel(KernelTable& table, Providers providers);
+void AddSearchKernel(KernelTable& table, Providers providers, RewriteOptions rewrites = {});
 
 }  // namespace frit::generate

@@ -11,20 +11,21 @@ namespace {
 
 const Tensor* FloatMatrix(const Value* value) {
   const Tensor* tensor = value->constant();
-  return tensor != nullptr && tensor->dtype() == kFloat32 && tensor->rank() == 2 ? tensor : nullptr;
+  return tensor != nullptr && kFloatTypes.contains(tensor->dtype()) && tensor->rank() == 2 ? tensor : nullptr;
 }
 
 // Compares bytes, since weights in a file may be unaligned, and in strips that stay in the cache.
+template <size_t kSize>
 bool IsTransposeOf(const Tensor& a, const Tensor& b) {
   constexpr int64_t kStrip = 16;
   const int64_t height = a.shape()[0];
   const int64_t width = a.shape()[1];
-  if (b.shape() != Shape{width, height}) return false;
+  if (b.dtype() != a.dtype() || ElementSize(a.dtype()) != kSize || b.shape() != Shape{width, height}) return false;
   for (int64_t first = 0; first < height; first += kStrip) {
     for (int64_t column = 0; column < width; ++column) {
       for (int64_t row = first; row < std::min(height, first + kStrip); ++row) {
-        if (std::memcmp(a.data<char>() + (row * width + column) * sizeof(float),
-                        b.data<char>() + (column * height + row) * sizeof(float), sizeof(float)) != 0) {
+        if (std::memcmp(a.data<char>() + (row * width + column) * kSize,
+                        b.data<char>() + (column * height + row) * kSize, kSize) != 0) {
           return false;
         }
       }
@@ -36,25 +37,32 @@ bool IsTransposeOf(const Tensor& a, const Tensor& b) {
 bool IsTransposed(const Node& product) { return product.is("frit.Linear") && product.attributes.GetBool("transposed"); }
 
 // The product whose weight holds the same numbers as the table; null if there is none.
-const Node* FindTiedProduct(const Graph& graph, const Value* table) {
+Node* FindTiedProduct(const Graph& graph, const Value* table) {
   const Tensor* entries = FloatMatrix(table);
-  for (const Node* node : graph.nodes()) {
+  for (Node* node : graph.nodes()) {
     const Tensor* weight = node->is("frit.Linear") || node->is("MatMul") ? FloatMatrix(node->input(1)) : nullptr;
     if (entries == nullptr || weight == nullptr) continue;
-    if (IsTransposed(*node) ? *weight == *entries : IsTransposeOf(*entries, *weight)) return node;
+    if (IsTransposed(*node) ? *weight == *entries
+                            : IsTransposeOf<2>(*entries, *weight) || IsTransposeOf<4>(*entries, *weight)) {
+      return node;
+    }
   }
   return nullptr;
 }
 
 }  // namespace
 
-Status ShareTiedEmbeddings(Graph& graph) {
+Status ShareTiedEmbeddings(Graph& graph, bool on_host) {
   for (Node* node : graph.nodes()) {
     const bool is_gather = node->is("Gather") && node->attributes.GetInt("axis") == 0;
     if (!is_gather && !node->is("frit.EmbedLayerNormalization")) continue;
     for (size_t table = is_gather ? 0 : 2; table < node->inputs().size(); table += 2) {
-      const Node* product = FindTiedProduct(graph, node->input(table));
-      if (product == nullptr) continue;
+      Node* product = FindTiedProduct(graph, node->input(table));
+      if (product != nullptr && !on_host && product->is("frit.Linear")) {
+        graph.SetInput(product, 1, node->input(table));
+        product->attributes.Set("transposed", 1);
+      }
+      if (product == nullptr || !on_host || node->input(table)->dtype() != kFloat32) continue;
       Builder b(graph, node, "tie_embeddings");
       Value* ids = node->input(table + 1);
       const Values operands = {product->input(1), is_gather ? b.Cast(ids, kInt64) : ops::AsInt64(b, ids, {-1})};

@@ -38,6 +38,12 @@ class PrepareContext {
   bool has_output(size_t index) const { return index < outputs_.size() && outputs_[index].dtype != kUndefined; }
   const TensorSpec& input(size_t index) const { return inputs_[index]; }
   const TensorSpec& output(size_t index) const { return outputs_[index]; }
+  // The shapes of the first `count` inputs; null for one that is left out.
+  absl::InlinedVector<const Shape*, 8> shapes(size_t count) const {
+    absl::InlinedVector<const Shape*, 8> shapes(count);
+    for (size_t i = 0; i < count; ++i) shapes[i] = has_input(i) ? &inputs_[i].shape : nullptr;
+    return shapes;
+  }
   // The contents of a PlanInput; empty if it is left out.
   Shape ints(size_t index) const { return has_input(index) ? input(index).contents.ToInts() : Shape(); }
 

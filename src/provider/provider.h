@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <memory>
+#include <set>
+#include <string>
 #include <string_view>
 
 #include "src/graph/rewrite_log.h"
@@ -27,6 +30,16 @@ class Stream {
   virtual Status Synchronize() = 0;
 };
 
+// What the application asks of the rewrites that providers share.
+struct RewriteOptions {
+  // Those that can be switched off, in the order in which they run.
+  static constexpr std::array<std::string_view, 2> kNames = {"skip_padding", "channels_last"};
+
+  std::set<std::string, std::less<>> disabled;
+  // Whether an output may hold zeros in the rows of padding.
+  bool zero_padding = false;
+};
+
 // A place where nodes run. A session calls the first group while it loads; the second from any thread.
 class Provider {
  public:
@@ -35,7 +48,9 @@ class Provider {
   virtual std::string_view name() const = 0;
   virtual bool Supports(const Node& node) const = 0;
   // May rewrite the nodes placed on this provider. The nodes that it adds are placed here too.
-  virtual Status Rewrite(Graph& /*graph*/, RewriteLog& /*log*/) const { return OkStatus(); }
+  virtual Status Rewrite(Graph& /*graph*/, const RewriteOptions& /*options*/, RewriteLog& /*log*/) const {
+    return OkStatus();
+  }
   // Constant inputs are on the host here, perhaps borrowed from the file. Those that the kernel does not pack
   // are moved to the provider's memory afterwards.
   virtual StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const = 0;

@@ -51,8 +51,9 @@ bool Fits(const Tensor& buffer, DataType dtype, const Shape& shape) {
 
 StatusOr<Datum> Borders::Admit(size_t input) {
   const Tensor& tensor = inputs_[input].tensor();
-  if (tensor.device() == nullptr) return inputs_[input];
-  if (!IsReadOnlyOn(tensor.device(), graph_.inputs()[input])) return devices_.CopyTo(nullptr, tensor);
+  const Value* port = graph_.inputs()[input];
+  if (tensor.device() == port->device) return inputs_[input];
+  if (port->device != nullptr || !IsReadOnlyOn(tensor.device(), port)) return devices_.CopyTo(port->device, tensor);
   on_device_.push_back(tensor.data());
   return inputs_[input];
 }

@@ -17,7 +17,7 @@ class Borders {
 
   bool has_destinations() const { return !destinations_.empty(); }
 
-  // The input as the graph can read it: where it is, or else on the host.
+  // The input as the graph can read it: where it is, or else where the graph was compiled to find it.
   StatusOr<Datum> Admit(size_t input);
   // Memory in which to compute the output, so that it needs no further copy; undefined if there is none.
   StatusOr<Tensor> Place(size_t output, DataType dtype, const Shape& shape);

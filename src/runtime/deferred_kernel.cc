@@ -16,6 +16,7 @@ class DeferredKernel final : public Kernel {
       : node_(node),
         providers_(context.providers),
         threads_(context.threads),
+        rewrites_{context.rewrites.disabled},
         needs_extents_(
             std::ranges::all_of(node.inputs(), [](const Value* x) { return x == nullptr || x->has_shape(); })) {}
 
@@ -76,13 +77,14 @@ class DeferredKernel final : public Kernel {
       graph.AddOutput("", node_.output(i) != nullptr ? results[i] : graph.AddConstant(Tensor::Scalar(0, kBool)));
     }
     RewriteLog log;
-    FRIT_ASSIGN(compiled->program, Program::Compile(graph, {providers_, threads_, log}));
+    FRIT_ASSIGN(compiled->program, Program::Compile(graph, {providers_, threads_, log, /*strict=*/false, rewrites_}));
     return compiled;
   }
 
   const Node& node_;
   Providers providers_;
   int threads_;
+  RewriteOptions rewrites_;
   bool needs_extents_;
   mutable std::mutex mutex_;
   mutable std::map<Shape, std::shared_ptr<const Compiled>> programs_;

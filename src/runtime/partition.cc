@@ -64,13 +64,16 @@ Status DecomposeForProviders(Graph& graph, const Providers& providers) {
   return OkStatus();
 }
 
+bool StaysOnHost(const Node& node, const PlanTimeNodes& plan_time) {
+  return plan_time.contains(node) || node.def().is(Trait::kSelfSized);
+}
+
 Status Place(Graph& graph, const Providers& providers) {
   const PlanTimeNodes plan_time(graph);
   std::set<std::string> missing;
   for (Node* node : graph.nodes()) {
-    const bool stays_on_host = plan_time.contains(*node) || node->def().is(Trait::kSelfSized);
     for (const auto& provider : providers) {
-      if (stays_on_host && provider->has_own_memory()) continue;
+      if (provider->has_own_memory() && StaysOnHost(*node, plan_time)) continue;
       if (RunsInRuntime(*node) ? provider == providers.back() : provider->Supports(*node)) {
         node->provider = provider.get();
         break;
@@ -164,10 +167,10 @@ Status Partition(Graph& graph, const CompileContext& context) {
   if (context.strict && context.providers.size() > 1) FRIT_TRY(ForbidFallback(graph, context.providers));
   const Provider* host = context.providers.back().get();
   for (const auto& provider : context.providers) {
-    FRIT_TRY(provider->Rewrite(graph, context.log));
+    FRIT_TRY(provider->Rewrite(graph, context.rewrites, context.log));
     const PlanTimeNodes plan_time(graph);
     for (Node* node : graph.nodes()) {
-      if (node->provider == nullptr) node->provider = plan_time.contains(*node) ? host : provider.get();
+      if (node->provider == nullptr) node->provider = StaysOnHost(*node, plan_time) ? host : provider.get();
     }
   }
   return CopyInserter(graph, host).Run();

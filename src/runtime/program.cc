@@ -79,6 +79,15 @@ Status Program::Synchronize() const {
   return status;
 }
 
+Status Program::WithDevices(absl::FunctionRef<Status(DeviceSet&)> work) const {
+  std::unique_ptr<Executor> executor = state_->TakeExecutor();
+  executor->devices().Begin(std::nullopt);
+  Status status = work(executor->devices());
+  status.Update(executor->devices().Synchronize());
+  state_->ReturnExecutor(std::move(executor));
+  return status;
+}
+
 size_t Program::weight_bytes() const { return state_->kernels.weight_bytes(); }
 
 size_t Program::arena_bytes() const {

@@ -8,11 +8,13 @@
 
 namespace frit {
 
+class DeviceSet;
+
 // A graph compiled for its providers: a model's main graph, or a body in it. Runs may be concurrent.
 class Program {
  public:
   // Partitions `graph` in place. The graph and the providers must outlive the program. The current
-  // MemoryAccount can trim its idle arenas and its plans.
+  // MemoryAccount can trim its idle arenas and its plans. An input whose `device` is set is read there, in place.
   static StatusOr<std::unique_ptr<Program>> Compile(Graph& graph, const CompileContext& context);
   ~Program();
 
@@ -20,6 +22,8 @@ class Program {
   StatusOr<std::vector<Datum>> Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options = {}) const;
   // Waits for the asynchronous runs that have returned, and reports what went wrong in them.
   Status Synchronize() const;
+  // Lends an idle run's streams and cached memory, to make tensors for later runs. Waits for the work that it adds.
+  Status WithDevices(absl::FunctionRef<Status(DeviceSet&)> work) const;
 
   size_t weight_bytes() const;
   // The most that a run has needed so far.

@@ -17,6 +17,7 @@ struct CompileContext {
   RewriteLog& log;
   // Whether it is an error that a node computes on the last provider, if there are others.
   bool strict = false;
+  RewriteOptions rewrites;
 };
 
 }  // namespace frit

@@ -60,8 +60,8 @@ StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions o
         {graph.output_names()[i], DescribeOutput(graph.outputs()[i]->fact, model.declared_outputs[i])});
   }
   const SessionOptions& chosen = session->options_;
-  FRIT_ASSIGN(session->program_,
-              Program::Compile(graph, {chosen.providers, chosen.threads, session->log_, chosen.strict}));
+  FRIT_ASSIGN(session->program_, Program::Compile(graph, {chosen.providers, chosen.threads, session->log_,
+                                                          chosen.strict, chosen.rewrites}));
   return session;
 }
 

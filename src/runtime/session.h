@@ -19,6 +19,7 @@ struct SessionOptions {
   Providers providers;
   int threads = 0;  // Zero takes all available processors.
   PassOptions passes;
+  RewriteOptions rewrites;
   bool strict = false;                     // As in CompileContext.
   std::shared_ptr<MemoryAccount> account;  // If null, the session gets one without limits.
 };

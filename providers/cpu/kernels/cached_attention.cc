@@ -13,19 +13,17 @@ namespace {
 
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
-struct Stores {
-  int64_t group;  // Rows per prompt.
-  int64_t filled, added, capacity;
-};
-
-void Append(const RunContext& run, const AttentionProblem& rows, const Stores& stores, int operand) {
-  const int64_t size = operand == kKey ? rows.head_size : rows.value_size;
-  const float* source = run.input<float>(operand);
+void Append(const RunContext& run, const CachedAttentionProblem& problem, int64_t filled, int operand) {
+  const AttentionProblem& rows = problem.rows;
+  const HeadStrides& from = operand == kKey ? problem.new_k : problem.new_v;
+  const HeadStrides& to = operand == kKey ? rows.k : rows.v;
   auto* store = const_cast<float*>(run.input<float>(operand == kKey ? kKeyStore : kValueStore));
   for (int64_t row = 0; row < rows.batch; ++row) {
-    for (int64_t head = 0; head < rows.kv_heads; ++head, source += stores.added * size) {
-      const int64_t first = (row / stores.group * rows.kv_heads + head) * stores.capacity;
-      std::copy_n(source, stores.added * size, store + (first + stores.filled + row % stores.group) * size);
+    for (int64_t head = 0; head < rows.kv_heads; ++head) {
+      const float* source = run.input<float>(operand) + from.offset + row * from.batch + head * from.head;
+      float* target = store + row / problem.group * to.batch + head * to.head + (filled + row % problem.group) * to.row;
+      for (int64_t key = 0; key < problem.added; ++key)
+        std::copy_n(source + key * from.row, to.row, target + key * to.row);
     }
   }
 }
@@ -47,32 +45,16 @@ void BiasBySlot(const RunContext& run, const AttentionProblem& rows, int64_t hea
   }
 }
 
-AttentionProblem DescribeRows(const PrepareContext& context) {
-  Shape shapes[kMask + 1];
-  const Shape* given[kMask + 1] = {};
-  for (int input = kQuery; input <= kMask; ++input) {
-    if (context.has_input(input)) given[input] = &(shapes[input] = context.input(input).shape);
-  }
-  shapes[kKey][2] = shapes[kValue][2] = context.input(kSlots).shape[1];
-  return DescribeAttention(context.attributes(), given, context.ints(kBand));
-}
-
-AttentionProblem DescribePrompts(const AttentionProblem& rows, const Stores& stores, int64_t bias_heads) {
-  const auto in_store = [&](int64_t size) {
-    return HeadStrides{.batch = rows.kv_heads * stores.capacity * size, .head = stores.capacity * size, .row = size};
-  };
+AttentionProblem DescribePrompts(const AttentionProblem& rows, int64_t group, int64_t filled, int64_t bias_heads) {
+  if (group == 1) return rows;
   AttentionProblem prompts = rows;
-  prompts.k = in_store(rows.head_size);
-  prompts.v = in_store(rows.value_size);
-  if (stores.group == 1) return prompts;
-
-  prompts.batch = rows.batch / stores.group;
-  prompts.queries = stores.group;
-  prompts.keys = stores.filled + stores.group;
+  prompts.batch = rows.batch / group;
+  prompts.queries = group;
+  prompts.keys = filled + group;
   prompts.bias = {.batch = bias_heads * prompts.keys, .head = bias_heads > 1 ? prompts.keys : 0};
   for (HeadStrides* strides : {&prompts.q, &prompts.output, &prompts.bias}) {
     strides->row = strides->batch;
-    strides->batch *= stores.group;
+    strides->batch *= group;
   }
   prompts.mask = {};
   prompts.band_low = -kUnboundedBand;
@@ -83,23 +65,24 @@ AttentionProblem DescribePrompts(const AttentionProblem& rows, const Stores& sto
 }  // namespace
 
 StatusOr<Step> PrepareCachedAttention(PrepareContext& context) {
-  const AttentionProblem rows = DescribeRows(context);
-  const Shape& store = context.input(kKeyStore).shape;
-  const Stores stores = {rows.batch / store[0], context.ints(kFilled)[0], context.input(kKey).shape[2], store[2]};
+  const CachedAttentionProblem problem =
+      DescribeCachedAttention(context.attributes(), context.shapes(kSlots + 1), context.ints(kBand));
+  const AttentionProblem& rows = problem.rows;
+  const int64_t filled = context.ints(kFilled)[0];
   const int64_t bias_heads = rows.bias.head != 0 || rows.mask.head != 0 ? rows.heads : 1;
-  const AttentionProblem prompts = DescribePrompts(rows, stores, bias_heads);
+  const AttentionProblem prompts = DescribePrompts(rows, problem.group, filled, bias_heads);
   const size_t bias =
-      context.ReserveScratch(stores.group > 1 ? rows.batch * bias_heads * prompts.keys * sizeof(float) : 0);
+      context.ReserveScratch(problem.group > 1 ? rows.batch * bias_heads * prompts.keys * sizeof(float) : 0);
 
   return [=, attend = PrepareAttention(prompts, context)](const RunContext& run) {
-    Append(run, rows, stores, kKey);
-    Append(run, rows, stores, kValue);
+    Append(run, problem, filled, kKey);
+    Append(run, problem, filled, kValue);
     std::array<void*, kKeyStore> inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {
       inputs[i] = const_cast<void*>(run.input(i == kKey || i == kValue ? i - kKey + kKeyStore : i));
     }
-    if (stores.group > 1) {
-      BiasBySlot(run, rows, bias_heads, prompts.keys, run.scratch<float>(bias));
+    if (problem.group > 1) {
+      BiasBySlot(run, problem.rows, bias_heads, prompts.keys, run.scratch<float>(bias));
       inputs[kBias] = run.scratch(bias);
       inputs[kMask] = nullptr;
     }

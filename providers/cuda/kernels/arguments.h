@@ -55,6 +55,7 @@ struct IndexArgs {
   Fault* fault = nullptr;
   Element index_type = Element::kInt64;
   bool scatters = false;
+  bool negative_gives_zero = false;
   int depth = 0;
   int64_t sizes[kMaxRank] = {}, strides[kMaxRank] = {};
   Walk<2> walk;  // Over the dense tensor: where the index starts, and the offset that it is added to.
@@ -231,6 +232,18 @@ struct FewRowsArgs {
   int64_t rows = 0;
 };
 
+// frit.Linear of at most kFewRows rows. The weights are [columns, depth].
+struct FewRowsDenseArgs {
+  const void* input = nullptr;
+  const void* weights = nullptr;
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+  void* output = nullptr;
+  Element result_type = Element::kFloat32;  // Of the last three.
+  Function activation;
+  int64_t rows = 0, depth = 0, columns = 0;
+};
+
 // The walk over rows gives a row of the data or, if there are ids, the id that names one.
 struct Addend {
   const void* data = nullptr;
@@ -276,6 +289,9 @@ struct AttentionArgs {
   Heads<const void*> q, k, v, bias, mask;
   Heads<void*> output;
   const void* sink = nullptr;
+  // If set, entry b of the batch is the tokens from starts[b] to starts[b + 1], as queries and as keys. The operands'
+  // `batch` is then their step from token to token, and `queries` and `keys` are the most that an entry has.
+  const int64_t* starts = nullptr;
   Element bias_type = Element::kFloat32, sink_type = Element::kFloat32;
   int64_t items = 0;  // Batch x heads x query tiles x splits x value tiles.
   // If the keys are split among blocks, each leaves its weighted sum of values, then the largest score and the sum of
@@ -286,6 +302,32 @@ struct AttentionArgs {
   int band_low = 0, band_high = 0;
   float scale = 1, softcap = 0, mask_value = 0, ordinary_score_floor = 0;
   bool mask_replaces = false, nan_to_zero = false, can_skip_hidden_keys = false;
+};
+
+inline constexpr int kStepKeys = 256;
+
+// frit.CachedAttention in a step of one token. An item is one split, of kStepKeys keys, of one head of one row.
+struct StepAttentionArgs {
+  AttentionArgs attention;  // Its k and v are the stores.
+  Heads<const void*> new_k, new_v;
+  const int64_t* slots = nullptr;
+  int64_t group = 1;  // Rows per prompt.
+};
+
+// frit.ChooseTokens. An item is a question.
+struct ChooseArgs {
+  // As src/ops/transformer/choose_tokens.h orders them.
+  enum Column : uint8_t { kRow, kForced, kDraw, kPenalized, kBanned, kEdits };
+
+  const void* logits = nullptr;
+  const int64_t* questions = nullptr;
+  float* scores = nullptr;  // Scratch memory, [items, vocabulary].
+  float* output = nullptr;
+  Element type = Element::kFloat32;
+  bool normalizes = false, samples = false;
+  int64_t items = 0, question_width = 0;
+  int vocabulary = 0, candidates = 0, top_k = 0, min_tokens_to_keep = 0;
+  float penalty = 1, temperature = 1, top_p = 1;
 };
 
 inline constexpr int kFlashQueries = 64;

@@ -2,7 +2,7 @@
 
 #include "providers/cuda/kernels/threads.h"
 
-// What the two attention kernels share: which keys a block visits, and the softmax that runs along them.
+// What the attention kernels share: which keys a block visits, and the softmax that runs along them.
 namespace frit::cuda {
 
 // One block's work: some queries of one head, and one split of its keys.
@@ -10,15 +10,21 @@ struct QueryTile {
   FRIT_DEVICE QueryTile(const AttentionArgs& args, int64_t item, int tile_queries) {
     split = static_cast<int>(item % args.splits);
     item /= args.splits;
-    first_key = split * args.split_keys;
-    end_key = Smaller(args.keys, first_key + args.split_keys);
     // Tiles of one head are neighbours, so that they find its keys in the cache.
     const int tiles = (args.queries + tile_queries - 1) / tile_queries;
     first = static_cast<int>(item % tiles) * tile_queries;
-    count = Smaller(tile_queries, args.queries - first);
     head = static_cast<int>(item / tiles % args.heads);
     kv_head = head / args.heads_per_kv;
     batch = item / tiles / args.heads;
+    keys = args.keys;
+    int queries = args.queries;
+    if (args.starts != nullptr) {
+      queries = keys = static_cast<int>(args.starts[batch + 1] - args.starts[batch]);
+      batch = args.starts[batch];
+    }
+    count = Smaller(tile_queries, queries - first);
+    first_key = split * args.split_keys;
+    end_key = Smaller(keys, first_key + args.split_keys);
   }
 
   // Where a row of the tile starts in q, the output, the bias or the mask. Rows past the end repeat the last.
@@ -44,8 +50,9 @@ struct QueryTile {
   }
 
   int64_t batch;
-  int head, kv_head, first, count;
-  int split, first_key, end_key;
+  int head, kv_head, first;
+  int count;  // Not positive if the tile lies past the end of a packed sequence.
+  int keys, split, first_key, end_key;
 };
 
 // Keys outside [begin, end) are hidden from every query of a tile.
@@ -102,9 +109,11 @@ FRIT_DEVICE void VisitKeyTiles(const AttentionArgs& args, const QueryTile& tile,
 
 FRIT_DEVICE float Cap(const AttentionArgs& args, float score) { return args.softcap * tanhf(score / args.softcap); }
 
-// The score after the band and the mask. `mask` is the query's row, or null. A key past the end has no weight at all.
-FRIT_DEVICE float Hide(const AttentionArgs& args, const uint8_t* mask, int query, int key, float score) {
-  if (key >= args.keys) return -kInfinity;
+// The score after the band and the mask, which is the row's own or null. A key past the end has no weight at all.
+FRIT_DEVICE float Hide(const AttentionArgs& args, const QueryTile& tile, const uint8_t* mask, int row, int key,
+                       float score) {
+  if (key >= tile.keys) return -kInfinity;
+  const int query = tile.first + row;
   const bool in_band = key - query >= args.band_low && key - query <= args.band_high;
   if (in_band && (mask == nullptr || mask[args.mask.column != 0 ? key : 0] != 0)) return score;
   return args.mask_replaces ? args.mask_value : score + args.mask_value;
@@ -113,6 +122,16 @@ FRIT_DEVICE float Hide(const AttentionArgs& args, const uint8_t* mask, int query
 FRIT_DEVICE const uint8_t* MaskRow(const AttentionArgs& args, const QueryTile& tile, int row) {
   if (args.mask.data == nullptr) return nullptr;
   return static_cast<const uint8_t*>(args.mask.data) + tile.QueryOffset(args.mask, row);
+}
+
+// A score from its product, for kernels that compute them one at a time.
+FRIT_DEVICE float ScoreOf(const AttentionArgs& args, const QueryTile& tile, int row, int key, float product) {
+  float score = product * args.scale;
+  if (args.softcap > 0) score = Cap(args, score);
+  if (args.bias.data != nullptr && key < tile.keys) {
+    score += LoadAs<float>(args.bias.data, args.bias_type, tile.QueryOffset(args.bias, row) + key * args.bias.column);
+  }
+  return Hide(args, tile, MaskRow(args, tile, row), row, key, score);
 }
 
 // What is subtracted from scores before exp. While all are -infinity, zero keeps their weights at zero and not NaN.

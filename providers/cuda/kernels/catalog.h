@@ -17,6 +17,14 @@ struct KernelCode {
 template <class Args>
 struct KernelFor : KernelCode {};
 
+// What computes one item.
+enum class Team : uint8_t { kThread, kWarp, kBlock };
+
+// For rows that are read from end to end. A warp each would leave the GPU idle if they are few and long.
+constexpr Team TeamFor(int64_t rows, int64_t length) {
+  return length >= 2048 && rows < 2048 ? Team::kBlock : Team::kWarp;
+}
+
 // `width` is the size of an item in bytes: 1, 2, 4, 8 or 16.
 KernelFor<CopyArgs> CopyKernel(int width);
 KernelFor<IndexArgs> IndexKernel(int width);
@@ -25,7 +33,7 @@ KernelFor<RangeArgs> RangeKernel();
 // `type` is that of the operands; it decides between float and integer arithmetic. With `packs` an item is kPack
 // elements, so rows must be multiples of that, and addresses of kVectorBytes. Integers do not come in packs.
 KernelFor<CombineArgs> CombineKernel(Element type, bool packs);
-KernelFor<ReduceArgs> ReduceKernel(Element type, bool by_warp);
+KernelFor<ReduceArgs> ReduceKernel(Element type, Team team);
 KernelFor<AccumulateArgs> AccumulateKernel(Element type);
 
 // The rest take the three float types.
@@ -34,10 +42,13 @@ KernelFor<RotateArgs> RotateKernel(bool packs);
 KernelFor<NormalizeGroupsArgs> NormalizeGroupsKernel(bool packs);
 KernelFor<ResampleArgs> ResampleKernel();
 KernelFor<DequantizeArgs> DequantizeKernel();
-// `vectors` needs rows and addresses that are multiples of kVectorBytes.
+KernelFor<ChooseArgs> ChooseTokensKernel();
+// Needs rows and addresses that are multiples of kVectorBytes, as `vectors` does below.
+KernelFor<FewRowsDenseArgs> FewRowsDenseKernel(Element type);
 KernelFor<FewRowsArgs> FewRowsKernel(bool vectors);
 KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors);
-KernelFor<SoftmaxArgs> SoftmaxKernel(Element type);
+KernelFor<SoftmaxArgs> SoftmaxKernel(Element type, Team team);
+KernelFor<StepAttentionArgs> StepAttentionKernel(Element type, bool vectors);
 KernelFor<AttentionArgs> GeneralAttentionKernel(Element type);
 KernelFor<AttentionArgs> MergeSplitsKernel(Element type);
 // For the half types, in vectors, with heads and values no larger than `size`, which is at most kFlashMaxSize.

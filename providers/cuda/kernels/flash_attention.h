@@ -39,6 +39,7 @@ class FlashAttention {
       : args_(args), tile_(args, item, kFlashQueries), shared_(*static_cast<Shared*>(SharedMemory())) {}
 
   FRIT_DEVICE void Compute() {
+    if (tile_.count <= 0) return;
     Fetch(shared_.q, args_.q, tile_.QueryOffset(args_.q, 0), tile_.count, args_.head_size);
     const VisibleKeys visible = FindVisibleKeys(args_, tile_);
     VisitKeyTiles(
@@ -73,7 +74,7 @@ class FlashAttention {
 
   FRIT_DEVICE void FetchKeys(int key_tile) {
     const int key = tile_.FirstKey(key_tile, kKeys);
-    Fetch(shared_.k, args_.k, tile_.KeyOffset(args_.k, key), args_.keys - key, args_.head_size);
+    Fetch(shared_.k, args_.k, tile_.KeyOffset(args_.k, key), tile_.keys - key, args_.head_size);
   }
 
   FRIT_DEVICE void Attend(const VisibleKeys& visible, int begin, int end) {
@@ -82,7 +83,7 @@ class FlashAttention {
       const int key = tile_.FirstKey(key_tile, kKeys);
       WaitForCopies();
       SyncBlock();  // The keys are here, and nobody reads the last values any more.
-      Fetch(shared_.v, args_.v, tile_.KeyOffset(args_.v, key), args_.keys - key, args_.value_size);
+      Fetch(shared_.v, args_.v, tile_.KeyOffset(args_.v, key), tile_.keys - key, args_.value_size);
 
       Scores scores = {};
       MultiplyKeys(scores);
@@ -126,7 +127,7 @@ class FlashAttention {
   FRIT_DEVICE void AddBias(Scores& scores, int key) const {
     const Bias* bias = static_cast<const Bias*>(args_.bias.data);
     const Bias* rows[2] = {bias + tile_.QueryOffset(args_.bias, Row(0)), bias + tile_.QueryOffset(args_.bias, Row(1))};
-    const int last = args_.bias.column != 0 ? args_.keys - 1 : 0;
+    const int last = args_.bias.column != 0 ? tile_.keys - 1 : 0;
     Update(scores,
            [&](int half, int column, float score) { return score + ToFloat(rows[half][Smaller(key + column, last)]); });
   }
@@ -148,7 +149,7 @@ class FlashAttention {
     if (all_visible) return;
     const uint8_t* masks[2] = {MaskRow(args_, tile_, Row(0)), MaskRow(args_, tile_, Row(1))};
     Update(scores, [&](int half, int column, float score) {
-      return Hide(args_, masks[half], tile_.first + Row(half), key + column, score);
+      return Hide(args_, tile_, masks[half], Row(half), key + column, score);
     });
   }
 

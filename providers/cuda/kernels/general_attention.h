@@ -47,6 +47,7 @@ class GeneralAttention {
   static FRIT_DEVICE int Row(int r) { return WarpIndex() * kRows + r; }
 
   FRIT_DEVICE void Compute() {
+    if (tile_.count <= 0) return;
     const auto attend = [&](int begin, int end) {
       for (int key_tile = begin; key_tile < end; ++key_tile) {
         const int key = tile_.FirstKey(key_tile, kKeys);
@@ -75,7 +76,7 @@ class GeneralAttention {
       const bool inside = column < args_.head_size;
       FRIT_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const int64_t key_row = tile_.KeyOffset(args_.k, Smaller(key + Row(r), args_.keys - 1));
+        const int64_t key_row = tile_.KeyOffset(args_.k, Smaller(key + Row(r), tile_.keys - 1));
         shared_.q[Row(r)][Lane()] = inside ? ToFloat(q[tile_.QueryOffset(args_.q, Row(r)) + column]) : 0;
         shared_.k[Row(r)][Lane()] = inside ? ToFloat(k[key_row + column]) : 0;
       }
@@ -89,21 +90,11 @@ class GeneralAttention {
     }
   }
 
-  FRIT_DEVICE float Score(float product, int row, int key) const {
-    float score = product * args_.scale;
-    if (args_.softcap > 0) score = Cap(args_, score);
-    if (args_.bias.data != nullptr && key < args_.keys) {
-      const int64_t at = tile_.QueryOffset(args_.bias, row) + key * args_.bias.column;
-      score += LoadAs<float>(args_.bias.data, args_.bias_type, at);
-    }
-    return Hide(args_, MaskRow(args_, tile_, row), tile_.first + row, key, score);
-  }
-
   // Leaves the weights in shared memory, and brings what has been summed so far to the new maximum.
   FRIT_DEVICE void Exponentiate(const float (&products)[kRows], int key) {
     FRIT_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const float score = Score(products[r], Row(r), key);
+      const float score = ScoreOf(args_, tile_, Row(r), key, products[r]);
       const float max = MaxOfLanes(fmaxf(max_[r], score));
       const float shrink = expf(max_[r] - Pivot(max));
       const float weight = expf(score - Pivot(max));
@@ -117,7 +108,7 @@ class GeneralAttention {
 
   FRIT_DEVICE void MultiplyValues(int key) {
     SyncWarp();
-    const int keys = Smaller(args_.keys - key, int{kKeys});
+    const int keys = Smaller(tile_.keys - key, int{kKeys});
     for (int j = 0; j < keys; ++j) {
       const T* row = static_cast<const T*>(args_.v.data) + tile_.KeyOffset(args_.v, key + j);
       FRIT_UNROLL

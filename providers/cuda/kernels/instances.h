@@ -3,7 +3,9 @@
 #include "providers/cuda/kernels/activate.h"
 #include "providers/cuda/kernels/block_quantized.h"
 #include "providers/cuda/kernels/catalog.h"
+#include "providers/cuda/kernels/choose_tokens.h"
 #include "providers/cuda/kernels/combine.h"
+#include "providers/cuda/kernels/few_rows.h"
 #include "providers/cuda/kernels/flash_attention.h"
 #include "providers/cuda/kernels/general_attention.h"
 #include "providers/cuda/kernels/merge_splits.h"
@@ -14,6 +16,7 @@
 #include "providers/cuda/kernels/resample.h"
 #include "providers/cuda/kernels/rotate.h"
 #include "providers/cuda/kernels/softmax.h"
+#include "providers/cuda/kernels/step_attention.h"
 
 // Every kernel that is compiled. One file of a program includes this and defines EntryOf: the module's, for the GPU,
 // or the test harness's, for the host.
@@ -51,6 +54,12 @@ auto ByPacks(bool packs) {
   return packs ? CodeOf<Kernel<kPack>>() : CodeOf<Kernel<1>>();
 }
 
+// A warp serves for a thread too.
+template <template <class, class> class Kernel, class T>
+auto ByTeam(Team team) {
+  return team == Team::kBlock ? CodeOf<Kernel<T, BlockPerItem<512>>>() : CodeOf<Kernel<T, WarpPerItem>>();
+}
+
 KernelFor<CopyArgs> CopyKernel(int width) { return ByWidth<Copy>(width); }
 KernelFor<IndexArgs> IndexKernel(int width) { return ByWidth<Index>(width); }
 KernelFor<RangeArgs> RangeKernel() { return CodeOf<Range>(); }
@@ -60,9 +69,9 @@ KernelFor<CombineArgs> CombineKernel(Element type, bool packs) {
   return packs ? CodeOf<Combine<float, kPack>>() : CodeOf<Combine<float, 1>>();
 }
 
-KernelFor<ReduceArgs> ReduceKernel(Element type, bool by_warp) {
-  if (!IsFloat(type)) return CodeOf<Reduce<int64_t, WarpPerItem>>();
-  return by_warp ? CodeOf<Reduce<float, WarpPerItem>>() : CodeOf<Reduce<float, ThreadPerItem>>();
+KernelFor<ReduceArgs> ReduceKernel(Element type, Team team) {
+  if (!IsFloat(type)) return ByTeam<Reduce, int64_t>(team);
+  return team == Team::kThread ? CodeOf<Reduce<float, ThreadPerItem>>() : ByTeam<Reduce, float>(team);
 }
 
 KernelFor<AccumulateArgs> AccumulateKernel(Element type) {
@@ -74,6 +83,11 @@ KernelFor<RotateArgs> RotateKernel(bool packs) { return ByPacks<Rotate>(packs); 
 KernelFor<NormalizeGroupsArgs> NormalizeGroupsKernel(bool packs) { return ByPacks<NormalizeGroups>(packs); }
 KernelFor<ResampleArgs> ResampleKernel() { return CodeOf<Resample>(); }
 KernelFor<DequantizeArgs> DequantizeKernel() { return CodeOf<Dequantize>(); }
+KernelFor<ChooseArgs> ChooseTokensKernel() { return CodeOf<ChooseTokens>(); }
+
+KernelFor<FewRowsDenseArgs> FewRowsDenseKernel(Element type) {
+  return ByFloatType(type, []<class T>(T) { return CodeOf<MultiplyFewRowsDense<T>>(); });
+}
 
 KernelFor<FewRowsArgs> FewRowsKernel(bool vectors) {
   return vectors ? CodeOf<MultiplyFewRows<kRunLength>>() : CodeOf<MultiplyFewRows<1>>();
@@ -85,8 +99,14 @@ KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors) {
   });
 }
 
-KernelFor<SoftmaxArgs> SoftmaxKernel(Element type) {
-  return ByFloatType(type, []<class T>(T) { return CodeOf<Softmax<T>>(); });
+KernelFor<SoftmaxArgs> SoftmaxKernel(Element type, Team team) {
+  return ByFloatType(type, [=]<class T>(T) { return ByTeam<Softmax, T>(team); });
+}
+
+KernelFor<StepAttentionArgs> StepAttentionKernel(Element type, bool vectors) {
+  return ByFloatType(type, [=]<class T>(T) {
+    return vectors ? CodeOf<StepAttention<T, kVectorBytes / sizeof(T)>>() : CodeOf<StepAttention<T, 1>>();
+  });
 }
 
 KernelFor<AttentionArgs> GeneralAttentionKernel(Element type) {

@@ -8,10 +8,12 @@
 #define FRIT_INTRINSIC __device__ __forceinline__
 #define FRIT_DEVICE __device__ __forceinline__
 #define FRIT_UNROLL _Pragma("unroll")
+#define FRIT_UNROLL_BY_4 _Pragma("unroll 4")
 #else
 #define FRIT_INTRINSIC
 #define FRIT_DEVICE inline
 #define FRIT_UNROLL
+#define FRIT_UNROLL_BY_4
 #endif
 
 // All that kernels ask of the hardware. intrinsics_ptx.h defines it for the GPU, and the test harness for the host.

@@ -35,6 +35,10 @@ struct Index : ThreadPerItem {
     for (int64_t i = FirstItem(); i < args.walk.count; i += ItemStep()) {
       int64_t offsets[2];
       Locate(args.walk, i, offsets);
+      if (args.negative_gives_zero && LoadAs<int64_t>(args.indices, args.index_type, offsets[0]) < 0) {
+        static_cast<Unit*>(args.target)[i] = {};
+        continue;
+      }
       int64_t named = offsets[1];
       for (int part = 0; part < args.depth; ++part) {
         const int64_t index = LoadIndex(args.indices, args.index_type, offsets[0] + part, args.sizes[part], args.fault);

@@ -5,22 +5,20 @@
 
 namespace frit::cuda {
 
-// kLanes threads share one result. `Items` is ThreadPerItem for one, and WarpPerItem for a warp.
+// An item is one result.
 template <class Number, class Items>
 struct Reduce : Items {
   using Args = ReduceArgs;
-
-  static constexpr int kLanes = Items::kThreads / Items::kItemsPerBlock;
 
   static FRIT_DEVICE Number Fold(Operation operation, Number a, Number b) {
     if (operation == Operation::kAdd) return a + b;
     return operation == Operation::kMin ? Minimum(a, b) : Maximum(a, b);
   }
 
-  // Calls `visit(position, element)` for this lane's share.
+  // Calls `visit(position, element)` for this thread's share.
   template <class Visit>
   static FRIT_DEVICE void ForEachElement(const Args& args, int64_t start, Visit visit) {
-    for (int64_t position = Lane() % kLanes; position < args.reduced.count; position += kLanes) {
+    for (int64_t position = Items::Member(); position < args.reduced.count; position += Items::kMembers) {
       int64_t offset[1];
       Locate(args.reduced, position, offset);
       visit(position, LoadAs<Number>(args.input, args.type, start + offset[0]));
@@ -33,7 +31,7 @@ struct Reduce : Items {
     ForEachElement(args, start, [&](int64_t position, Number x) {
       if (x == wanted || x != x) found = better(found, position);
     });
-    return AcrossLanes<kLanes>(found, better);
+    return Items::Across(found, better);
   }
 
   static FRIT_DEVICE void Run(const Args& args) {
@@ -43,9 +41,9 @@ struct Reduce : Items {
       Locate(args.kept, item, start);
       auto result = IsFloat(args.type) ? static_cast<Number>(args.initial) : static_cast<Number>(args.integer_initial);
       ForEachElement(args, start[0], [&](int64_t /*position*/, Number x) { result = fold(result, x); });
-      result = AcrossLanes<kLanes>(result, fold);
+      result = Items::Across(result, fold);
       if (args.mean) result /= static_cast<Number>(args.reduced.count);
-      const bool writes = Lane() % kLanes == 0;
+      const bool writes = Items::Member() == 0;
       if (args.finds_index) {
         const int64_t index = Find(args, start[0], result);
         if (writes) static_cast<int64_t*>(args.output)[item] = index;

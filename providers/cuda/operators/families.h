@@ -13,6 +13,7 @@ void AddAttention(KernelTable& table);
 void AddBlockQuantized(KernelTable& table, const Device& device);
 void AddChains(KernelTable& table, const Device& device);
 void AddConvolutions(KernelTable& table, const Device& device);
+void AddDecoding(KernelTable& table);
 void AddElementwise(KernelTable& table);
 void AddIndexing(KernelTable& table);
 void AddMovement(KernelTable& table);
@@ -27,6 +28,8 @@ Status RoundInNormalizations(Graph& graph, const Provider* provider, RewriteLog&
 Function FunctionOf(const Activation& activation);
 // For what a kernel or a step keeps. It waits for the copy.
 StatusOr<Buffer> Upload(const Device& device, const void* data, size_t bytes);
+// The same, with the axes in this order.
+StatusOr<Buffer> UploadTransposed(const Device& device, const Tensor& tensor, const Shape& permutation);
 
 // For one of kElementTypes.
 constexpr Element ElementOf(DataType dtype) {

@@ -10,6 +10,7 @@ struct Indexing {
   Shape extents, index_strides, data_strides;  // Of the walk over the dense tensor's rows.
   Shape sizes, strides;                        // Of the axes of the data that the parts of an index name.
   int64_t row = 1;
+  bool negative_gives_zero = false;
 };
 
 int64_t CountOf(const Shape& shape, size_t begin, size_t end) {
@@ -51,9 +52,20 @@ StatusOr<Indexing> ByTuple(const PrepareContext& context) {
                   .row = CountOf(data, batch_axes + depth, data.size())};
 }
 
+StatusOr<Indexing> ByPlace(const PrepareContext& context) {
+  const Shape& packed = context.input(0).shape;
+  return Indexing{.extents = {context.input(1).count()},
+                  .index_strides = {1},
+                  .data_strides = {0},
+                  .sizes = {packed[1]},
+                  .strides = {1},
+                  .row = packed[2],
+                  .negative_gives_zero = true};
+}
+
 // The arguments but for the addresses, for rows of `units` items.
 IndexArgs ArgsOf(Indexing indexing, int64_t units) {
-  IndexArgs args{.depth = static_cast<int>(indexing.sizes.size())};
+  IndexArgs args{.negative_gives_zero = indexing.negative_gives_zero, .depth = static_cast<int>(indexing.sizes.size())};
   for (int part = 0; part < args.depth; ++part) {
     args.sizes[part] = indexing.sizes[part];
     args.strides[part] = indexing.strides[part] * units;
@@ -102,6 +114,7 @@ void AddIndexing(KernelTable& table) {
   add("Gather", AlongAxis);
   add("GatherElements", ByElement);
   add("GatherND", ByTuple);
+  add("frit.UnpackTokens", ByPlace);
   add("ScatterElements", ByElement).accepts = Overwrites;
   add("ScatterND", ByTuple).accepts = Overwrites;
 }

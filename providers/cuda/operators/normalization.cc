@@ -136,7 +136,8 @@ StatusOr<Step> PrepareSoftmax(PrepareContext& context) {
                             .size = x.shape[axis],
                             .inner = Strides(x.shape)[axis],
                             .log = context.node().is("LogSoftmax")};
-  return [planned, kernel = SoftmaxKernel(ElementOf(x.dtype))](const RunContext& run) {
+  return [planned,
+          kernel = SoftmaxKernel(ElementOf(x.dtype), TeamFor(planned.rows, planned.size))](const RunContext& run) {
     SoftmaxArgs args = planned;
     args.input = run.input(0);
     args.output = run.output(0);

@@ -11,6 +11,11 @@ struct Request {
   Factor left, right;
   float alpha = 1;
   Function activation;
+  const void* packed_right = nullptr;  // Stands in for that input.
+
+  const void* RightOf(const RunContext& run) const {
+    return packed_right != nullptr ? packed_right : run.input(kRight);
+  }
 };
 
 // The library's share of a step.
@@ -38,9 +43,9 @@ struct Multiplication {
     return Multiplication{std::move(plan), PlannedProduct(context, *std::move(product))};
   }
 
-  void Run(const RunContext& run) const {
+  void Run(const RunContext& run, const void* right) const {
     for (const ProductPlan::Offsets& offsets : plan.offsets) {
-      product.Run(run, {.a = run.input<std::byte>(kRight) + offsets.a,
+      product.Run(run, {.a = static_cast<const std::byte*>(right) + offsets.a,
                         .b = run.input<std::byte>(kLeft) + offsets.b,
                         .c = plan.call.has_c ? run.input(kResidual) : nullptr,
                         .bias = plan.call.has_bias ? run.input(kAddedBias) : nullptr,
@@ -71,7 +76,7 @@ StatusOr<Step> PrepareProduct(PrepareContext& context, const Device& device, con
     if (!done.has_bias) args.bias = run.input(kAddedBias);
     if (!done.has_c) args.residual = run.input(kResidual);
     if (multiplication) {
-      multiplication->Run(run);
+      multiplication->Run(run, request.RightOf(run));
       args.input = args.output;
     }
     return LaunchActivate(run, args);
@@ -104,14 +109,65 @@ StatusOr<Operation> ActivationNamed(std::string_view name) {
   return Unsupported("activation '", name, "' does not run on CUDA");
 }
 
-StatusOr<Request> DescribeLinear(const PrepareContext& context) {
-  const Attributes& attributes = context.attributes();
-  const Span<const int64_t> x = context.input(kLeft).shape;
-  FRIT_ASSIGN(const Operation activation, ActivationNamed(attributes.GetString("activation")));
-  return Request{.left = {{ElementCount(x.first(x.size() - 1)), x.back()}},
-                 .right = {context.input(kRight).shape, attributes.GetBool("transposed")},
-                 .activation = {activation, attributes.GetFloat("alpha")}};
+// `otherwise` serves if the factors turn out not to start at whole vectors.
+Step PrepareFewRows(const PrepareContext& context, const Request& request, const Step& otherwise) {
+  const DataType dtype = context.input(kLeft).dtype;
+  const FewRowsDenseArgs planned{.result_type = ElementOf(context.output(0).dtype),
+                                 .activation = request.activation,
+                                 .rows = request.left.shape[0],
+                                 .depth = request.left.shape[1],
+                                 .columns = request.right.shape[0]};
+  return [=](const RunContext& run) {
+    FewRowsDenseArgs args = planned;
+    args.input = run.input(kLeft);
+    args.weights = request.RightOf(run);
+    if (AddressAlignment(args.input, args.weights) < kVectorBytes) return otherwise(run);
+    args.bias = run.input(kAddedBias);
+    args.residual = run.input(kResidual);
+    args.output = run.output(0);
+    return Launch(run, FewRowsDenseKernel(ElementOf(dtype)), args.columns, args);
+  };
 }
+
+// Holds a weight of its own as [columns, depth]. The kernel for few rows needs that, and so do the library's fastest.
+class LinearKernel final : public Kernel {
+ public:
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, const Device& device) {
+    auto kernel = std::make_unique<LinearKernel>(device);
+    const Value* weight = node.input(kRight);
+    if (weight->constant() != nullptr && weight->only_user() != nullptr && !node.attributes.GetBool("transposed")) {
+      FRIT_ASSIGN(kernel->weight_, UploadTransposed(device, *weight->constant(), {1, 0}));
+      kernel->bytes_ = weight->constant()->bytes();
+    }
+    return kernel;
+  }
+
+  explicit LinearKernel(const Device& device) : device_(device) {}
+
+  bool HasPacked(size_t input) const override { return input == kRight && weight_ != nullptr; }
+  size_t packed_bytes() const override { return bytes_; }
+
+  StatusOr<Step> Prepare(PrepareContext& context) const override {
+    const Attributes& attributes = context.attributes();
+    const Span<const int64_t> x = context.input(kLeft).shape;
+    const Shape& weight = context.input(kRight).shape;
+    FRIT_ASSIGN(const Operation activation, ActivationNamed(attributes.GetString("activation")));
+    const Request request{.left = {{ElementCount(x.first(x.size() - 1)), x.back()}},
+                          .right = weight_ != nullptr ? Factor{{weight[1], weight[0]}, true}
+                                                      : Factor{weight, attributes.GetBool("transposed")},
+                          .activation = {activation, attributes.GetFloat("alpha")},
+                          .packed_right = weight_.get()};
+    const bool has_few_rows = request.left.shape[0] <= kFewRows && request.right.transposed &&
+                              AlignmentOf(x.back() * ElementSize(context.input(kLeft).dtype)) == kVectorBytes;
+    FRIT_ASSIGN(const Step general, PrepareProduct(context, device_, request));
+    return has_few_rows ? PrepareFewRows(context, request, general) : general;
+  }
+
+ private:
+  const Device& device_;
+  Buffer weight_;
+  size_t bytes_ = 0;
+};
 
 }  // namespace
 
@@ -132,7 +188,8 @@ void AddProducts(KernelTable& table, const Device& device) {
   };
   add("MatMul", DescribeMatMul);
   add("frit.TransposedMatMul", DescribeTransposedMatMul);
-  add("frit.Linear", DescribeLinear);
+  table.AddFactory("frit.Linear", kAllTypes,
+                   [&device](const Node& node) { return LinearKernel::Create(node, device); });
 }
 
 }  // namespace frit::cuda

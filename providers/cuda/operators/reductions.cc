@@ -28,9 +28,10 @@ Step Reduce(const TensorSpec& x, const Shape& axes, ReduceArgs planned) {
   SetInitial(planned);
   // Neighbouring threads should read neighbouring elements, provided that there are results enough to occupy them.
   const bool keeps_last = planned.kept.rank > 0 && planned.kept.strides[planned.kept.rank - 1][0] == 1;
-  const bool by_warp =
+  const bool is_shared =
       planned.reduced.count >= kWarpSize && (!keeps_last || planned.kept.count < planned.reduced.count);
-  return [planned, kernel = ReduceKernel(planned.type, by_warp)](const RunContext& run) {
+  const Team team = is_shared ? TeamFor(planned.kept.count, planned.reduced.count) : Team::kThread;
+  return [planned, kernel = ReduceKernel(planned.type, team)](const RunContext& run) {
     ReduceArgs args = planned;
     args.input = run.input(0);
     args.output = run.output(0);

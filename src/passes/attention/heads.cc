@@ -55,10 +55,12 @@ std::vector<Source> FindSources(const Rewrite& at, int operand) {
                                   attributes.GetInts("offsets")[operand]}};
   if (shape.size() != 4) return sources;
 
+  // A cache may also be filled from elsewhere, so its keys keep their scale.
+  const bool may_scale = operand == kQuery || (operand == kKey && at.node().is("frit.Attention"));
   std::vector<const Value*> chain;
   double scale = 1;
   while (chain.size() < kMaxChain) {
-    if (const std::optional<Scaling> scaling = operand == kValue ? std::nullopt : AsScaling(value->producer())) {
+    if (const std::optional<Scaling> scaling = may_scale ? AsScaling(value->producer()) : std::nullopt) {
       scale *= scaling->factor;
       value = scaling->operand;
     } else if (SymbolicView::IsRearranged(value)) {
@@ -78,8 +80,8 @@ std::vector<Source> FindSources(const Rewrite& at, int operand) {
 }
 
 bool HasKnownOperands(const Node& node) {
-  return node.is("frit.Attention") && node.output()->has_shape() && node.input(kQuery)->has_shape() &&
-         node.input(kKey)->has_shape() && node.input(kValue)->has_shape();
+  return (node.is("frit.Attention") || node.is("frit.CachedAttention")) && node.output()->has_shape() &&
+         node.input(kQuery)->has_shape() && node.input(kKey)->has_shape() && node.input(kValue)->has_shape();
 }
 
 }  // namespace

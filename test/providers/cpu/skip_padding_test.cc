@@ -1,4 +1,3 @@
-#include "providers/cpu/provider.h"
 #include "test/passes/speller.h"
 
 namespace frit::test {
@@ -51,7 +50,7 @@ TEST(SkipPadding, AClassifierRunsOnRealTokensAndThenOnItsOneRow) {
     Encoder encoder(seed);
     encoder.Output(encoder.Row(seed % 3 - 1));
     const std::unique_ptr<Session> session = encoder.CheckAgreement();
-    ASSERT_EQ(Count(session->graph(), "cpu.Attention"), 2) << session->graph().ToString();
+    ASSERT_EQ(Count(session->graph(), "frit.PackedAttention"), 2) << session->graph().ToString();
     for (const Node* node : session->graph().nodes()) {
       if (node->is("frit.Attention")) {
         EXPECT_EQ(node->output()->shape()[1], 1);
@@ -64,7 +63,7 @@ TEST(SkipPadding, RowsThatAreReadCountEvenIfTheyArePadding) {
   for (int seed = 0; seed < 12; ++seed) {
     Encoder encoder(seed);
     encoder.Output(encoder.Op("Add", {encoder.Row(0), encoder.Row(-2)}));
-    EXPECT_EQ(Count(encoder.CheckAgreement()->graph(), "cpu.Attention"), 3);
+    EXPECT_EQ(Count(encoder.CheckAgreement()->graph(), "frit.PackedAttention"), 3);
   }
 }
 
@@ -82,7 +81,7 @@ TEST(SkipPadding, PoolingReadsOnlyTheTokensThatItsOwnMaskLetsThrough) {
                               e.Op("Where", {e.Op("Not", {truth}), e.Number(-9), e.hidden})};
     e.Output(e.Op("ReduceSum", {spellings[seed % 4], e.Ints({1})}));
     const std::unique_ptr<Session> session = e.CheckAgreement();
-    EXPECT_EQ(Count(session->graph(), "cpu.Attention"), 3) << session->graph().ToString();
+    EXPECT_EQ(Count(session->graph(), "frit.PackedAttention"), 3) << session->graph().ToString();
   }
 }
 
@@ -91,8 +90,8 @@ TEST(SkipPadding, OnRequestTheRowsOfPaddingComeOutAsZeros) {
     Encoder encoder(seed);
     encoder.Output(encoder.hidden);
     encoder.Output(encoder.Row(0));
-    const auto session = Check(Load(encoder.Text(), {.providers = {cpu::CreateProvider({.zero_padding = true})}}));
-    EXPECT_EQ(Count(session->graph(), "cpu.Attention"), 3);
+    const auto session = Check(Load(encoder.Text(), {.rewrites = {.zero_padding = true}}));
+    EXPECT_EQ(Count(session->graph(), "frit.PackedAttention"), 3);
     std::vector<Tensor> expected = Outputs(encoder.Text(), encoder.inputs());
     for (int64_t token = 0; token < kBatch * kLength; ++token) {
       if (encoder.real[token] == 0) std::fill_n(expected[0].mutable_data<float>() + token * kWidth, kWidth, 0);

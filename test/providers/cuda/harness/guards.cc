@@ -8,6 +8,7 @@
 #include <list>
 
 #include "providers/cuda/kernels/arguments.h"
+#include "src/ops/transformer/cached_attention.h"
 
 namespace frit::test {
 namespace {
@@ -68,6 +69,9 @@ struct GuardedStep {
 
     for (const GuardedBuffer& buffer : buffers) FRIT_REQUIRE(buffer.intact(), "the step writes outside its operands");
     for (size_t i = 0; i < inputs.size(); ++i) {
+      if (has_stores && (i == kKeyStore || i == kValueStore)) {
+        std::memcpy(const_cast<void*>(run.input(i)), own_inputs[i], inputs[i].bytes);
+      }
       FRIT_REQUIRE(own_inputs[i] == nullptr || std::memcmp(own_inputs[i], run.input(i), inputs[i].bytes) == 0,
                    "the step changes input ", i);
     }
@@ -80,6 +84,7 @@ struct GuardedStep {
   Step step;
   std::vector<Extent> inputs, outputs;
   Extent scratch;
+  bool has_stores = false;
 };
 
 class GuardedKernel final : public Kernel {
@@ -92,6 +97,7 @@ class GuardedKernel final : public Kernel {
     for (size_t i = 0; i < context.input_count(); ++i) guarded.inputs.push_back(ExtentOf(context.input(i)));
     for (size_t i = 0; i < context.output_count(); ++i) guarded.outputs.push_back(ExtentOf(context.output(i)));
     guarded.scratch.bytes = context.scratch_bytes();
+    guarded.has_stores = context.node().is("frit.CachedAttention");
     return guarded;
   }
 
@@ -112,12 +118,12 @@ class GuardedProvider final : public Provider {
 
   std::string_view name() const override { return provider_->name(); }
   bool Supports(const Node& node) const override { return provider_->Supports(node); }
-  Status Rewrite(Graph& graph, RewriteLog& log) const override {
+  Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
     const auto move_nodes = [&](const Provider* from, const Provider* to) {
       for (Node* node : graph.nodes()) node->provider = node->provider == from ? to : node->provider;
     };
     move_nodes(this, provider_.get());
-    const Status status = provider_->Rewrite(graph, log);
+    const Status status = provider_->Rewrite(graph, options, log);
     move_nodes(provider_.get(), this);
     return status;
   }

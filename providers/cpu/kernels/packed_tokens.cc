@@ -1,60 +1,15 @@
-#include "providers/cpu/padding/packed_tokens.h"
+#include "src/provider/padding/packed_tokens.h"
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "providers/cpu/kernels/attention.h"
 #include "providers/cpu/kernels/families.h"
-#include "src/ops/shape_context.h"
 
 namespace frit::cpu {
 namespace {
-
-Status FindTokensShapes(ShapeContext& context) {
-  const Dims& padding = context.shape(0);
-  context.SetRank(kSources, 1);
-  context.SetShape(kPlaces, {padding[0], padding[3]});
-  context.SetShape(kRealPlaces, {padding[0], padding[3]});
-  context.SetShape(kStarts, {padding[0] + 1});
-  return OkStatus();
-}
-
-Status UnpackTokensShapes(ShapeContext& context) {
-  context.SetShape(0, {context.shape(1)[0], context.shape(1)[1], context.shape(0)[2]});
-  return OkStatus();
-}
-
-Status PackedAttentionShapes(ShapeContext& context) {
-  const Attributes& attributes = context.attributes();
-  context.SetShape(0, {1, context.shape(kQuery)[1], attributes.GetInt("heads") * attributes.GetInt("value_size")});
-  return OkStatus();
-}
-
-const OpRegistry& Definitions() {
-  static const OpRegistry definitions = [] {
-    OpRegistry ops;
-    ops.Define("cpu.FindTokens")
-        .Input("padding", kBool | kFloat32)
-        .Input("gate?", kBool)
-        .Output("sources", kInt64)
-        .Output("places", kInt64)
-        .Output("real_places", kInt64)
-        .Output("starts", kInt64)
-        .RequiredAttr("rows", AttributeType::kInts)
-        .Is(Trait::kSelfSized)
-        .Shapes(FindTokensShapes);
-    ops.Define("cpu.UnpackTokens").Input("packed").Input("places", kInt64).Output("padded").Shapes(UnpackTokensShapes);
-    OpDef& attention = ops.Define("cpu.Attention");
-    for (const char* name : {"query", "key", "value", "bias?", "mask?"}) attention.Input(name);
-    attention.PlanInput("starts").Output("output").Shapes(PackedAttentionShapes);
-    for (const AttributeDef& attribute : StandardOps().Find("frit.Attention")->attributes()) {
-      attention.RequiredAttr(attribute.name, attribute.type);
-    }
-    return ops;
-  }();
-  return definitions;
-}
 
 StatusOr<std::vector<Datum>> FindTokens(const Node& node, Span<const Datum> inputs, ThreadPool& /*pool*/) {
   const Tensor& padding = inputs[0].tensor();
@@ -79,6 +34,10 @@ StatusOr<std::vector<Datum>> FindTokens(const Node& node, Span<const Datum> inpu
     }
     starts.push_back(static_cast<int64_t>(sources.size()));
   }
+  if (node.attributes.GetBool("coarse")) {
+    const auto step = static_cast<int64_t>(std::max<size_t>(std::bit_floor(sources.size()) / 16, 16));
+    sources.resize(std::min(RoundUp(std::ssize(sources), step), batch * length));
+  }
   return std::vector<Datum>{Tensor::Vector<int64_t>(sources), Tensor::Of<int64_t>({batch, length}, places),
                             Tensor::Of<int64_t>({batch, length}, real_places), Tensor::Vector<int64_t>(starts)};
 }
@@ -102,13 +61,9 @@ StatusOr<Step> PrepareUnpackTokens(PrepareContext& context) {
 
 // A task is one key head of one sequence.
 StatusOr<Step> PreparePackedAttention(PrepareContext& context) {
-  const Shape* shapes[kMask + 1] = {};
-  for (int input = kQuery; input <= kMask; ++input) {
-    if (context.has_input(input)) shapes[input] = &context.input(input).shape;
-  }
-  const AttentionProblem whole = DescribeAttention(context.attributes(), shapes, {});
+  const AttentionProblem whole = DescribeAttention(context.attributes(), context.shapes(kMask + 1), {});
   const int64_t group = whole.heads / whole.kv_heads;
-  const Shape starts = context.ints(kBand);
+  const Shape starts = context.ints(padding::kSequenceStarts);
   std::vector<Step> sequences;
   size_t worker_bytes = 0;
   for (size_t i = 0; i + 1 < starts.size(); ++i) {
@@ -149,16 +104,10 @@ StatusOr<Step> PreparePackedAttention(PrepareContext& context) {
 
 }  // namespace
 
-const OpDef& FindTokensOp() { return *Definitions().Find("cpu.FindTokens"); }
-
-const OpDef& UnpackTokensOp() { return *Definitions().Find("cpu.UnpackTokens"); }
-
-const OpDef& PackedAttentionOp() { return *Definitions().Find("cpu.Attention"); }
-
 void AddPackedTokens(KernelTable& table) {
-  table.AddSelfSized("cpu.FindTokens", kBool | kFloat32, FindTokens);
-  table.Add("cpu.UnpackTokens", kAllTypes - kString, PrepareUnpackTokens);
-  table.Add("cpu.Attention", kFloat32, PreparePackedAttention);
+  table.AddSelfSized("frit.FindTokens", kBool | kFloat32, FindTokens);
+  table.Add("frit.UnpackTokens", kAllTypes - kString, PrepareUnpackTokens);
+  table.Add("frit.PackedAttention", kFloat32, PreparePackedAttention);
 }
 
 }  // namespace frit::cpu

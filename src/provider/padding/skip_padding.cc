@@ -1,32 +1,38 @@
-#include "providers/cpu/padding/skip_padding.h"
+#include "src/provider/padding/skip_padding.h"
 
 #include <algorithm>
 #include <map>
 #include <ranges>
 #include <set>
 
-#include "providers/cpu/padding/gates.h"
-#include "providers/cpu/padding/packed_tokens.h"
 #include "src/ops/attention.h"
 #include "src/ops/builder.h"
 #include "src/ops/rows.h"
+#include "src/provider/padding/gates.h"
+#include "src/provider/padding/packed_tokens.h"
 
-namespace frit::cpu {
+namespace frit {
 namespace {
+
+using namespace padding;
 
 constexpr std::string_view kRule = "skip_padding";
 
 // The mask or the bias of an attention in which a key's position does not matter, and padding has no weight.
 Value* PaddingOf(const Node& node) {
-  if (!node.is("frit.Attention") || node.output()->dtype() != kFloat32 || node.input(kBand) != nullptr ||
-      node.input(kSink) != nullptr || (node.input(kMask) != nullptr) == (node.input(kBias) != nullptr)) {
+  if (!node.is("frit.Attention") || node.input(kBand) != nullptr || node.input(kSink) != nullptr ||
+      (node.input(kMask) != nullptr) == (node.input(kBias) != nullptr)) {
     return nullptr;
   }
   if (node.input(kMask) != nullptr && node.attributes.GetFloat("mask_value") > -1e30F) return nullptr;
   Value* padding = node.input(node.input(kMask) != nullptr ? kMask : kBias);
   const bool is_per_key = padding->has_shape() && padding->shape()[1] == 1 && padding->shape()[2] == 1;
-  return is_per_key && padding->constant() == nullptr ? padding : nullptr;
+  return is_per_key && padding->constant() == nullptr && (kBool | kFloat32).contains(padding->dtype()) ? padding
+                                                                                                       : nullptr;
 }
+
+// An earlier rewrite's nodes are not placed yet.
+bool IsOn(const Provider* provider, const Node& node) { return node.provider == nullptr || node.provider == provider; }
 
 class Packer {
  public:
@@ -53,7 +59,8 @@ class Packer {
 
   Status Pack(RewriteLog& log) {
     Builder early(graph_, start_, kRule);
-    tokens_ = early.MultiOp(FindTokensOp(), {padding_, OpenGates(early)}, kStarts + 1, {{"rows", PickedRows()}});
+    tokens_ = early.MultiOp(FindTokensOp(), {padding_, OpenGates(early)}, kStarts + 1,
+                            {{"rows", PickedRows()}, {"coarse", provider_->has_own_memory()}});
     packed_[padding_] = early.Op("Gather", {early.Reshape(padding_, {1, 1, 1, -1}), tokens_[kSources]}, {{"axis", 3}});
     FRIT_TRY(early.status());
     log.Applied(kRule, *start_);
@@ -99,9 +106,7 @@ class Packer {
     return inputs;
   }
 
-  bool CanPack(const Node& node) const {
-    return (node.provider == nullptr || node.provider == provider_) && !TokenInputs(node).empty();
-  }
+  bool CanPack(const Node& node) const { return IsOn(provider_, node) && !TokenInputs(node).empty(); }
 
   auto IsEarly() const {
     return [this](const Value* value) {
@@ -163,11 +168,11 @@ class Packer {
     }
     const bool attends = node.is("frit.Attention");
     if (attends) {
-      inputs.resize(kBand + 1);
+      inputs.resize(kBand);
       inputs[inputs[kMask] != nullptr ? kMask : kBias] = packed_[padding_];
-      inputs[kBand] = tokens_[kStarts];
+      inputs.insert(inputs.end(), {tokens_[kStarts], tokens_[kPlaces]});
     }
-    const Values results = b.MultiOp(attends ? PackedAttentionOp() : node.def(), inputs,
+    const Values results = b.MultiOp(attends ? PackedAttentionOp(provider_->has_own_memory()) : node.def(), inputs,
                                      static_cast<int>(node.outputs().size()), node.attributes);
     if (!b.status().ok()) return;
     Node* twin = results[0]->producer();
@@ -205,9 +210,11 @@ class Packer {
 
 }  // namespace
 
-Status SkipPadding(Graph& graph, const Provider* provider, bool zero_outputs, RewriteLog& log) {
-  zero_outputs = zero_outputs && !graph.is_body;
-  const std::vector<Node*> nodes = graph.nodes();
+Status SkipPadding(Graph& graph, const Provider* provider, const RewriteOptions& options, RewriteLog& log) {
+  if (options.disabled.contains(kRule)) return OkStatus();
+  const bool zero_outputs = options.zero_padding && !graph.is_body;
+  std::vector<Node*> nodes = graph.nodes();
+  std::erase_if(nodes, [&](const Node* node) { return !IsOn(provider, *node); });
   const auto masked = std::ranges::find_if(nodes, [](const Node* node) { return PaddingOf(*node) != nullptr; });
   if (masked != nodes.end()) {
     Packer packer(graph, provider, PaddingOf(**masked), zero_outputs);
@@ -222,4 +229,4 @@ Status SkipPadding(Graph& graph, const Provider* provider, bool zero_outputs, Re
   return OkStatus();
 }
 
-}  // namespace frit::cpu
+}  // namespace frit

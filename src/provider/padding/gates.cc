@@ -1,11 +1,13 @@
-#include "providers/cpu/padding/gates.h"
+#include "src/provider/padding/gates.h"
 
 #include <algorithm>
 
-namespace frit::cpu {
+namespace frit::padding {
 namespace {
 
 constexpr int kMaxDepth = 5;
+// Every provider can cast these to bool.
+constexpr TypeSet kFlagTypes = kFloat32 | kHalfTypes | kIndexTypes | kUint8 | kBool;
 
 bool CanRebuild(const Value* value, IsKnown is_known, int depth) {
   if (value == nullptr || is_known(value)) return true;
@@ -20,7 +22,9 @@ Value* Rebuild(Builder& builder, Value* value, IsKnown is_known) {
   const Node& node = *value->producer();
   Values inputs = node.inputs();
   for (Value*& input : inputs) input = Rebuild(builder, input, is_known);
-  return builder.MultiOp(node.def(), inputs, 1, node.attributes)[0];
+  Value* copy = builder.MultiOp(node.def(), inputs, 1, node.attributes)[0];
+  if (copy->producer() != nullptr) copy->producer()->provider = node.provider;
+  return copy;
 }
 
 bool IsPerToken(const Value* value, const Dims& tokens) {
@@ -58,7 +62,8 @@ std::optional<Gate> FindGate(const Use& use, IsKnown is_known) {
   while (gate && !IsPerToken(gate->flags, use.node->input(use.index)->shape())) {
     if (!StepBack(*gate)) return std::nullopt;
   }
-  if (!gate || gate->flags->dtype() == kString || !CanRebuild(gate->flags, is_known, kMaxDepth)) return std::nullopt;
+  if (!gate || !kFlagTypes.contains(gate->flags->dtype()) || !CanRebuild(gate->flags, is_known, kMaxDepth))
+    return std::nullopt;
   return gate;
 }
 
@@ -67,4 +72,4 @@ Value* BuildGate(Builder& builder, const Gate& gate, IsKnown is_known) {
   return gate.opens_on_zero ? builder.Op("Not", {is_set}) : is_set;
 }
 
-}  // namespace frit::cpu
+}  // namespace frit::padding

@@ -5,7 +5,7 @@
 #include "absl/functional/function_ref.h"
 #include "src/ops/builder.h"
 
-namespace frit::cpu {
+namespace frit::padding {
 
 // A value per token that decides whether a reader takes notice of the token's row, as in masked pooling.
 struct Gate {
@@ -21,4 +21,4 @@ std::optional<Gate> FindGate(const Use& use, IsKnown is_known);
 // Computes anew, from those values, whether the gate is open.
 Value* BuildGate(Builder& builder, const Gate& gate, IsKnown is_known);
 
-}  // namespace frit::cpu
+}  // namespace frit::padding

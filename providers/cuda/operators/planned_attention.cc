@@ -1,0 +1,110 @@
+#include "providers/cuda/operators/planned_attention.h"
+
+#include <algorithm>
+
+namespace frit::cuda {
+namespace {
+
+// The kernels count positions in int, and add up to three of them.
+constexpr int64_t kMaxLength = 1 << 29;
+
+AttentionArgs ArgsOf(const AttentionProblem& problem) {
+  const auto within_reach = [&](int64_t side) {
+    return static_cast<int>(std::clamp(side, -problem.queries, problem.keys));
+  };
+  return {
+      .q = HeadsOf<const void*>(problem.q),
+      .k = HeadsOf<const void*>(problem.k),
+      .v = HeadsOf<const void*>(problem.v),
+      .bias = HeadsOf<const void*>(problem.bias),
+      .mask = HeadsOf<const void*>(problem.mask),
+      .output = HeadsOf<void*>(problem.output),
+      .heads = static_cast<int>(problem.heads),
+      .heads_per_kv = static_cast<int>(problem.heads / problem.kv_heads),
+      .queries = static_cast<int>(problem.queries),
+      .keys = static_cast<int>(problem.keys),
+      .head_size = static_cast<int>(problem.head_size),
+      .value_size = static_cast<int>(problem.value_size),
+      .band_low = within_reach(problem.band_low),
+      .band_high = within_reach(problem.band_high),
+      .scale = problem.scale,
+      .softcap = problem.softcap,
+      .mask_value = problem.mask_value,
+      .ordinary_score_floor = problem.OrdinaryScoreFloor(),
+      .mask_replaces = problem.mask_replaces,
+      // A sum over no keys is zero.
+      .nan_to_zero = problem.nan_to_zero || problem.keys == 0,
+      .can_skip_hidden_keys = problem.CanSkipHiddenKeys(),
+  };
+}
+
+// Few queries would leave most of the GPU idle, so their keys are shared out.
+int64_t KeysPerSplit(const AttentionProblem& problem) {
+  constexpr int64_t kEnoughBlocks = 256, kFewestKeys = 256;
+  const int64_t wanted = problem.queries > kFlashQueries ? 1 : kEnoughBlocks / (problem.batch * problem.heads);
+  const int64_t splits = std::min(wanted, problem.keys / kFewestKeys);
+  return splits > 1 ? RoundUp(CeilDiv(problem.keys, splits), kFlashQueries) : problem.keys;
+}
+
+}  // namespace
+
+StatusOr<PlannedAttention> PlannedAttention::Plan(PrepareContext& context, const AttentionProblem& problem,
+                                                  Splits splits) {
+  if (std::max(problem.queries, problem.keys) > kMaxLength) {
+    return Unsupported("attention over more than ", kMaxLength, " positions does not run on CUDA");
+  }
+  PlannedAttention attention;
+  attention.problem_ = problem;
+  attention.dtype_ = context.input(kQuery).dtype;
+  AttentionArgs& args = attention.planned_ = ArgsOf(problem);
+  args.split_keys = splits == Splits::kOfStepKeys ? kStepKeys : args.keys;
+  if (splits == Splits::kIfQueriesAreFew) args.split_keys = static_cast<int>(KeysPerSplit(problem));
+  if (args.keys > args.split_keys) args.splits = static_cast<int>(CeilDiv(args.keys, args.split_keys));
+  args.items = problem.batch * problem.heads * args.splits;
+  const int64_t partial_floats = args.splits > 1 ? args.items * problem.queries * (problem.value_size + 2) : 0;
+  attention.partial_ = context.ReserveScratch(partial_floats * sizeof(float));
+  if (context.has_input(kBias)) args.bias_type = ElementOf(context.input(kBias).dtype);
+  if (context.has_input(kSink)) args.sink_type = ElementOf(context.input(kSink).dtype);
+  return attention;
+}
+
+AttentionArgs PlannedAttention::Bind(const RunContext& run, int key_input, int value_input) const {
+  const size_t size = ElementSize(dtype_);
+  AttentionArgs args = planned_;
+  args.q.data = run.input<std::byte>(kQuery) + problem_.q.offset * size;
+  args.k.data = run.input<std::byte>(key_input) + problem_.k.offset * size;
+  args.v.data = run.input<std::byte>(value_input) + problem_.v.offset * size;
+  args.bias.data = run.input(kBias);
+  args.mask.data = run.input(kMask);
+  args.sink = run.input(kSink);
+  args.output.data = run.output(0);
+  args.partial = run.scratch<float>(partial_);
+  return args;
+}
+
+bool PlannedAttention::HasVectors(const AttentionArgs& args) const {
+  const int64_t sizes = (args.head_size | args.value_size) * ElementSize(dtype_);
+  return AlignmentOf(sizes) == kVectorBytes && IsInVectors(args.q, dtype_) && IsInVectors(args.k, dtype_) &&
+         IsInVectors(args.v, dtype_);
+}
+
+Status PlannedAttention::Run(const RunContext& run, AttentionArgs args) const {
+  const int size = std::max(args.head_size, args.value_size);
+  // Tensor cores take half types, and the flash kernel moves whole vectors.
+  if (kHalfTypes.contains(dtype_) && size <= kFlashMaxSize && HasVectors(args) &&
+      AddressAlignment(args.output.data) == kVectorBytes) {
+    args.items *= CeilDiv(args.queries, kFlashQueries);
+    CommandsOf(run).Launch(FlashAttentionKernel(ElementOf(dtype_), size), args.items, args);
+  } else {
+    args.items *= CeilDiv(args.queries, kGeneralQueries) * CeilDiv(args.value_size, kGeneralValues);
+    CommandsOf(run).Launch(GeneralAttentionKernel(ElementOf(dtype_)), args.items, args);
+  }
+  return Merge(run, args);
+}
+
+Status PlannedAttention::Merge(const RunContext& run, AttentionArgs args) const {
+  args.items = problem_.batch * problem_.heads * problem_.queries;
+  return args.splits > 1 ? Launch(run, MergeSplitsKernel(ElementOf(dtype_)), args.items, args) : OkStatus();
+}
+
+}  // namespace frit::cuda
