@@ -6,6 +6,9 @@ namespace frit {
 
 StatusOr<size_t> CheckedByteSize(Span<const int64_t> shape, size_t element_size) {
   constexpr int64_t kMaxBytes = int64_t{1} << 48;
+  // NumPy's limit too. Without one, each Gather of a chain could double the rank.
+  constexpr size_t kMaxAxes = 64;
+  if (shape.size() > kMaxAxes) return Unsupported("a tensor has ", shape.size(), " axes; the limit is ", kMaxAxes);
   // Zero extents are left out of the product, so that strides over an empty tensor cannot overflow either.
   auto bytes = static_cast<int64_t>(element_size);
   bool empty = false;

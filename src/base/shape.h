@@ -20,7 +20,7 @@ inline int64_t ElementCount(Span<const int64_t> shape) {
   return count;
 }
 
-// The size of a dense tensor. Fails on a negative extent or a size that no machine can address.
+// The size of a dense tensor. Fails on over 64 axes, a negative extent or a size that no machine can address.
 StatusOr<size_t> CheckedByteSize(Span<const int64_t> shape, size_t element_size);
 
 // Row-major strides, in elements.
@@ -35,7 +35,8 @@ StatusOr<int> NormalizeAxis(int64_t axis, size_t rank);
 // "[2, 3]"
 std::string ToString(Span<const int64_t> shape);
 
-constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+// For b > 0. Either may be as large as int64_t allows, as a stride or a block size from a model can be.
+constexpr int64_t CeilDiv(int64_t a, int64_t b) { return a > 0 ? (a - 1) / b + 1 : (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
 
 }  // namespace frit

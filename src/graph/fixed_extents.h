@@ -4,8 +4,8 @@
 
 namespace frit {
 
-// Fails if the extents that are known already make the tensor too large to address. Every value in a graph has passed
-// this, so that rewrites can multiply extents freely.
+// Fails if the rank, or the extents that are known already, make the tensor too large. Every value in a graph has
+// passed this, so that rewrites can multiply extents freely.
 inline Status CheckFixedExtents(const Fact& fact) {
   if (!fact.shape) return OkStatus();
   Shape fixed;

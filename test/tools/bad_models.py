@@ -101,6 +101,11 @@ class BadModels(Case):
         self.model(text)
         self.assert_refused("over 2000000 nodes")
 
+    def test_a_rank_that_doubles_at_each_node(self):
+        chain = " ".join(f"v{i + 1} = Gather(v{i}, v{i})" for i in range(40))
+        self.model(f"g (int64[1, 1] v0) => (v40) {{ {chain} }}")
+        self.assert_refused("Gather.*65 axes")
+
     def test_a_constant_is_not_folded_into_gigabytes(self):
         self.model(
             "g (float x) => (float[a, b] y) <int64[2] s = {65536, 65536}> { c = ConstantOfShape(s) y = Add(x, c) }"
