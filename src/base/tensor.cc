@@ -4,16 +4,24 @@
 #include <new>
 
 #include "src/base/convert.h"
+#include "src/base/memory_account.h"
 
 namespace frit {
+namespace {
+
+StatusOr<Buffer> AllocateStrings(size_t count) {
+  return MemoryAccount::Charge(Memory::kHost, count * sizeof(std::string), [&]() -> StatusOr<Buffer> {
+    // At least one: to a kernel, a null address means an operand that is left out.
+    const auto strings = std::make_shared<std::vector<std::string>>(std::max<size_t>(count, 1));
+    return Buffer(strings, strings->data());
+  });
+}
+
+}  // namespace
 
 StatusOr<Tensor> Tensor::Allocate(DataType dtype, Shape shape) {
   FRIT_ASSIGN(const size_t bytes, CheckedByteSize(shape, ElementSize(dtype)));
-  if (dtype == kString) {
-    auto strings = std::make_shared<std::vector<std::string>>(ElementCount(shape));
-    return Share(dtype, std::move(shape), Buffer(strings, strings->data()));
-  }
-  FRIT_ASSIGN(Buffer buffer, AllocateHost(bytes));
+  FRIT_ASSIGN(Buffer buffer, dtype == kString ? AllocateStrings(ElementCount(shape)) : AllocateHost(bytes));
   return Share(dtype, std::move(shape), std::move(buffer));
 }
 

@@ -2,15 +2,20 @@
 
 #include <cstring>
 
+#include "src/base/convert.h"
+
 namespace frit {
 
 std::optional<double> UniformOf(const Value* value) {
   const Tensor* tensor = value == nullptr ? nullptr : value->constant();
-  if (tensor == nullptr || tensor->count() == 0 || !(kNumberTypes | kBool).contains(tensor->dtype()))
-    return std::nullopt;
+  if (tensor == nullptr || tensor->count() == 0 || !kConvertibleTypes.contains(tensor->dtype())) return std::nullopt;
   const size_t width = ElementSize(tensor->dtype());
   if (std::memcmp(tensor->data(), tensor->data<char>() + width, tensor->bytes() - width) != 0) return std::nullopt;
-  return Tensor::Borrow(tensor->dtype(), {}, tensor->data()).Clone().value().ToDoubles()[0];
+  alignas(double) std::byte first[sizeof(double)];  // A weight in a file may be unaligned.
+  std::memcpy(first, tensor->data(), width);
+  double number = 0;
+  ConvertElements(tensor->dtype(), first, kFloat64, &number, 1);
+  return number;
 }
 
 std::optional<double> ScalarOf(const Value* value) {

@@ -46,6 +46,16 @@ TEST(ApiMemory, ResultsCountUntilTheyAreFreedAndTrimmingReleasesTheRest) {
   EXPECT_EQ(session.Run({{"x", Zeros(kMegabyte)}})[0].count(), kMegabyte / 4);
 }
 
+TEST(ApiMemory, TensorsOfStringsCount) {
+  const Session session = Session::FromBytes(Serialize("g (string x, int64[1] n) => (y) { y = Expand(x, n) }"),
+                                             Options().SetMemoryLimit(kMegabyte, 0));
+  const int64_t count = 3 * kMegabyte / 4 / sizeof(std::string);
+  const Inputs inputs = {{"x", Value::Strings({""}, {})}, {"n", Value::Borrow(&count, {1})}};
+  const std::vector<Value> held = session.Run(inputs);
+  EXPECT_EQ(held[0].count(), count);
+  EXPECT_FAILS(session.Run(inputs), FRIT_OUT_OF_MEMORY, "limit");
+}
+
 TEST(ApiMemory, ALoopThatHoardsIsStopped) {
   const Session session = Session::FromBytes(Serialize(R"(g (float[N] x) => (all) <bool go = {1}> {
       none = SequenceEmpty()
