@@ -176,8 +176,8 @@ ThreadPool::ThreadPool(int threads) : threads_(std::max(threads, 1)), state_(std
   for (int worker = 1; worker < threads_; ++worker) {
     try {
       state_->workers.emplace_back(&State::Serve, state_.get(), worker);
-    } catch (const std::system_error&) {
-      break;  // The threads that did start take over the remaining shares.
+    } catch (const std::exception&) {
+      break;  // For want of threads or of memory. Those that did start take over the remaining shares.
     }
   }
 }

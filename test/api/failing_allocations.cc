@@ -81,7 +81,7 @@ TEST(FailedAllocations, LeakNothingAndLeaveTheSessionWorking) {
       SCOPED_TRACE(std::string(provider) + text);
       const std::string model = Serialize(text);
       Options options;
-      options.AddProvider(provider).SetThreads(2);
+      options.AddProvider(provider).SetThreads(3);  // One worker runs already when the next fails to start.
       const Session session = Session::FromBytes(model, options);
       const std::vector<float> expected = Elements(session.Run(inputs)[0]);
       const auto run = [&](const frit_session* on) {
