@@ -9,6 +9,12 @@ namespace frit {
 namespace {
 
 constexpr int64_t kMaxNodes = 2'000'000;
+// Far above any operator's number. Keeping them sorted takes quadratic time.
+constexpr size_t kMaxAttributes = 256;
+constexpr size_t kMaxInlinedBytes = size_t{256} << 20;
+// What an entry of a list counts besides its text, and a body besides its entries.
+constexpr size_t kEntryBytes = 32;
+constexpr size_t kBodyBytes = 1024;
 
 Status CheckLimits(int depth, int64_t nodes) {
   if (depth > GraphReader::kMaxDepth) {
@@ -45,6 +51,19 @@ int TypeOf(const onnx_AttributeProto* proto) {
   if (onnx_AttributeProto_has_s(proto)) return onnx_AttributeProto_STRING;
   if (onnx_AttributeProto_has_t(proto)) return onnx_AttributeProto_TENSOR;
   return Repeated(onnx_AttributeProto_floats, proto).empty() ? onnx_AttributeProto_INTS : onnx_AttributeProto_FLOATS;
+}
+
+size_t BytesOf(Span<const upb_StringView> texts) {
+  size_t bytes = 0;
+  for (const upb_StringView text : texts) bytes += kEntryBytes + text.size;
+  return bytes;
+}
+
+// Tensors are left out, as calls share them.
+size_t BytesOf(const onnx_AttributeProto* proto) {
+  return onnx_AttributeProto_s(proto).size + BytesOf(Repeated(onnx_AttributeProto_strings, proto)) +
+         Repeated(onnx_AttributeProto_ints, proto).size() * sizeof(int64_t) +
+         Repeated(onnx_AttributeProto_floats, proto).size() * sizeof(float);
 }
 
 // Constants are shared, so that the body's passes and kernels see them as weights.
@@ -91,10 +110,15 @@ const onnx_FunctionProto* GraphReader::FindFunction(const onnx_NodeProto* node) 
 void GraphReader::FindMissingOperators(NodeProtos nodes, std::set<std::string>& missing) const {
   for (const onnx_NodeProto* node : nodes) {
     if (FindFunction(node) == nullptr && ops_.Find(OperatorName(node)) == nullptr) missing.insert(OperatorName(node));
-    for (const auto* attribute : Repeated(onnx_NodeProto_attribute, node)) {
-      if (const auto* body = onnx_AttributeProto_g(attribute))
-        FindMissingOperators(Repeated(onnx_GraphProto_node, body), missing);
-    }
+    FindMissingOperators(Repeated(onnx_NodeProto_attribute, node), missing);
+  }
+}
+
+void GraphReader::FindMissingOperators(Span<const onnx_AttributeProto* const> attributes,
+                                       std::set<std::string>& missing) const {
+  for (const auto* attribute : attributes) {
+    if (const auto* body = onnx_AttributeProto_g(attribute))
+      FindMissingOperators(Repeated(onnx_GraphProto_node, body), missing);
   }
 }
 
@@ -120,6 +144,13 @@ StatusOr<int64_t> GraphReader::CountNodes(NodeProtos nodes, int depth, FunctionS
   return count;
 }
 
+Status GraphReader::CountInlined(const Scope& scope, size_t bytes) {
+  if (!scope.prefix.empty()) inlined_bytes_ += bytes;
+  if (inlined_bytes_ <= kMaxInlinedBytes) return OkStatus();
+  return Unsupported("inlining the model's functions copies over ", kMaxInlinedBytes >> 20,
+                     " MiB of names and attributes");
+}
+
 Status GraphReader::CheckOperators() const {
   const int64_t opset = ReadOpsets(Repeated(onnx_ModelProto_opset_import, model_))[""];
   if (opset > kNewestOpset) {
@@ -128,8 +159,10 @@ Status GraphReader::CheckOperators() const {
   }
   std::set<std::string> missing;
   FindMissingOperators(Repeated(onnx_GraphProto_node, onnx_ModelProto_graph(model_)), missing);
-  for (const auto& [name, function] : functions_)
+  for (const auto& [name, function] : functions_) {
     FindMissingOperators(Repeated(onnx_FunctionProto_node, function), missing);
+    FindMissingOperators(Repeated(onnx_FunctionProto_attribute_proto, function), missing);
+  }
   if (!missing.empty()) return Unsupported("the model uses unsupported operators: ", absl::StrJoin(missing, ", "));
   FunctionSizes sizes;
   return CountNodes(Repeated(onnx_GraphProto_node, onnx_ModelProto_graph(model_)), 0, sizes).status();
@@ -181,15 +214,21 @@ Status GraphReader::ReadNode(const onnx_NodeProto* node, Scope& scope) {
   Span<const upb_StringView> outputs = Repeated(onnx_NodeProto_output, node);
   const bool is_named = onnx_NodeProto_name(node).size > 0 || outputs.empty();
   const std::string name = StrCat(scope.prefix, View(is_named ? onnx_NodeProto_name(node) : outputs[0]));
+  const Span<const upb_StringView> inputs = Repeated(onnx_NodeProto_input, node);
+  const auto stored = Repeated(onnx_NodeProto_attribute, node);
+  FRIT_TRY(CountInlined(scope, name.size() + scope.prefix.size() * outputs.size() + BytesOf(inputs) + BytesOf(outputs) +
+                                   kEntryBytes * stored.size()));
 
   NodeDraft draft{.op = OperatorName(node), .output_count = static_cast<int>(outputs.size())};
-  for (const upb_StringView input : Repeated(onnx_NodeProto_input, node)) {
+  FRIT_REQUIRE(stored.size() <= kMaxAttributes, draft.op, " node '", name, "' has ", stored.size(),
+               " attributes; the limit is ", kMaxAttributes);
+  for (const upb_StringView input : inputs) {
     const StatusOr<Value*> value = scope.Find(View(input));
     if (!value.ok()) return Annotate(value.status(), StrCat(draft.op, " node '", name, "'"));
     draft.inputs.push_back(*value);
   }
   AttributeProtos attributes;
-  for (const onnx_AttributeProto* attribute : Repeated(onnx_NodeProto_attribute, node)) {
+  for (const onnx_AttributeProto* attribute : stored) {
     const std::string_view reference = View(onnx_AttributeProto_ref_attr_name(attribute));
     if (!reference.empty() && !scope.arguments.contains(reference)) continue;
     attributes[View(onnx_AttributeProto_name(attribute))] =
@@ -219,13 +258,16 @@ StatusOr<Values> GraphReader::Call(const onnx_FunctionProto* function, const Val
   Scope scope{caller.graph, opsets, arguments, StrCat(name, "/"), caller.depth + 1};
 
   const Span<const upb_StringView> parameters = Repeated(onnx_FunctionProto_input, function);
+  const Span<const upb_StringView> outputs = Repeated(onnx_FunctionProto_output, function);
+  FRIT_TRY(
+      CountInlined(scope, BytesOf(parameters) + BytesOf(outputs) + kEntryBytes * (opsets.size() + arguments.size())));
   FRIT_REQUIRE(inputs.size() <= parameters.size(), "node '", name, "' has ", inputs.size(),
                " inputs, but its function takes ", parameters.size());
   for (size_t i = 0; i < parameters.size(); ++i)
     FRIT_TRY(scope.Define(View(parameters[i]), i < inputs.size() ? inputs[i] : nullptr));
   FRIT_TRY(ReadNodes(Repeated(onnx_FunctionProto_node, function), scope));
   Values results;
-  for (const upb_StringView output : Repeated(onnx_FunctionProto_output, function)) {
+  for (const upb_StringView output : outputs) {
     FRIT_ASSIGN(Value * result, scope.Find(View(output)));
     // The caller's name for the result is the one that users know.
     if (result != nullptr && result->producer() != nullptr && result->name.starts_with(scope.prefix))
@@ -248,6 +290,7 @@ StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraf
   const auto complete_draft = [&]() -> Status {
     for (const auto& [key, proto] : attributes) {
       if (key == "consumed_inputs" || onnx_AttributeProto_has_g(proto)) continue;
+      FRIT_TRY(CountInlined(scope, key.size() + BytesOf(proto)));
       FRIT_ASSIGN(Attribute attribute, ReadAttribute(proto));
       draft.attributes.Set(key, std::move(attribute));
     }
@@ -283,7 +326,19 @@ Status GraphReader::AttachBodies(const onnx_NodeProto* node, const AttributeProt
   for (const auto& [key, attribute] : attributes) {
     const onnx_GraphProto* proto = onnx_AttributeProto_g(attribute);
     if (proto == nullptr) continue;
+    if (!body_initializers_.contains(proto)) {
+      FRIT_ASSIGN(body_initializers_[proto], ReadInitializers(proto));
+    }
+    const Initializers& constants = body_initializers_[proto];
     const auto declared = Repeated(onnx_GraphProto_input, proto);
+    const HashSet<std::string_view> own_names = NamesDefined(proto);
+    size_t bytes = kBodyBytes;
+    for (const std::string_view name : own_names) bytes += kEntryBytes + outer.prefix.size() + name.size();
+    for (const Value* value : captured) bytes += kEntryBytes + (value == nullptr ? 0 : value->name.size());
+    for (const auto* output : Repeated(onnx_GraphProto_output, proto))
+      bytes += kEntryBytes + onnx_ValueInfoProto_name(output).size;
+    FRIT_TRY(CountInlined(outer, bytes));
+
     std::vector<Fact> facts;
     for (const auto* input : declared) facts.push_back(TypeReader().Read(onnx_ValueInfoProto_type(input)));
     if (const BodyRule rule = ops_.Find(draft.op)->body_rule()) FRIT_TRY(rule(draft, version, absl::MakeSpan(facts)));
@@ -296,12 +351,10 @@ Status GraphReader::AttachBodies(const onnx_NodeProto* node, const AttributeProt
       FRIT_TRY(scope.Define(View(onnx_ValueInfoProto_name(declared[i])), body.AddInput("", facts[i])));
     }
     // All bodies of a node take the same captures, though one may define a name that its sibling captures.
-    const HashSet<std::string_view> own_names = NamesDefined(proto);
     for (size_t i = 0; i < captured.size(); ++i) {
       Value* inner = captured[i] == nullptr ? nullptr : Capture(*captured[i], body);
       if (!own_names.contains(captured_names[i])) scope.values[captured_names[i]] = inner;
     }
-    FRIT_ASSIGN(const Initializers constants, ReadInitializers(proto));
     FRIT_TRY(Annotate(ReadGraph(proto, constants, scope), key));
   }
   FRIT_REQUIRE(!draft.attributes.Has("captures"), "unknown attribute 'captures'");
@@ -317,9 +370,12 @@ Status GraphReader::AttachBodies(const onnx_NodeProto* node, const AttributeProt
 StatusOr<Attribute> GraphReader::ReadAttribute(const onnx_AttributeProto* proto) {
   const auto from_tensor = [&](const auto* stored) -> StatusOr<Attribute> {
     FRIT_REQUIRE(stored != nullptr, "attribute '", View(onnx_AttributeProto_name(proto)), "' holds no tensor");
-    FRIT_ASSIGN(const Tensor tensor, tensors_.Read(stored));
-    FRIT_ASSIGN(Tensor owned, tensor.Owned());
-    return Attribute(std::move(owned));
+    Tensor& owned = attribute_tensors_[proto];
+    if (!owned.defined()) {
+      FRIT_ASSIGN(const Tensor tensor, tensors_.Read(stored));
+      FRIT_ASSIGN(owned, tensor.Owned());
+    }
+    return Attribute(owned);
   };
   switch (TypeOf(proto)) {
     case onnx_AttributeProto_INT:

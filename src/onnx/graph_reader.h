@@ -46,9 +46,12 @@ class GraphReader {
 
   const onnx_FunctionProto* FindFunction(const onnx_NodeProto* node) const;
   void FindMissingOperators(NodeProtos nodes, std::set<std::string>& missing) const;
+  void FindMissingOperators(Span<const onnx_AttributeProto* const> attributes, std::set<std::string>& missing) const;
   using FunctionSizes = HashMap<const onnx_FunctionProto*, int64_t>;
   // With the functions inlined.
   StatusOr<int64_t> CountNodes(NodeProtos nodes, int depth, FunctionSizes& known) const;
+  // Each call copies its function's names and attributes, so a limit on nodes alone does not bound the memory.
+  Status CountInlined(const Scope& scope, size_t bytes);
 
   Status ReadGraph(const onnx_GraphProto* proto, const Initializers& constants, Scope& scope);
   Status ReadNodes(NodeProtos nodes, Scope& scope);
@@ -66,6 +69,10 @@ class GraphReader {
   TensorReader& tensors_;
   HashMap<std::string, const onnx_FunctionProto*> functions_;
   int64_t node_count_ = 0;
+  size_t inlined_bytes_ = 0;
+  // Read once, and shared by all the calls of a function.
+  HashMap<const onnx_AttributeProto*, Tensor> attribute_tensors_;
+  HashMap<const onnx_GraphProto*, Initializers> body_initializers_;
 };
 
 }  // namespace frit

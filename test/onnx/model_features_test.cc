@@ -51,6 +51,24 @@ TEST(Functions, MayNotCallThemselves) {
               HasSubstr("does a function call itself?"));
 }
 
+TEST(Functions, HaveTheOperatorsOfTheirDefaultBodiesChecked) {
+  EXPECT_THAT(Failure(StrCat(kWithFunctions, "g (bool c) => (y) { y = local.F(c) }", kFunctionHeader, R"(
+      F <branch: graph = b () => (p) { p = Melt() }> (c) => (r) {
+        r = If(c) <then_branch: graph = @branch, else_branch: graph = @branch> })")),
+              HasSubstr("unsupported operators: Melt"));
+}
+
+TEST(Functions, ShareTheirTensorsBetweenCalls) {
+  const Model model = Check(Import(StrCat(kWithFunctions, "g () => (y, z) { y = local.F()  z = local.F() }",
+                                          kFunctionHeader, "F () => (r) { r = Constant<value = float[2] {1, 2}>() }")));
+  const auto address = [&](int output) {
+    const Value* value = model.graph->outputs()[output];
+    return (value->constant() != nullptr ? *value->constant() : value->producer()->attributes.GetTensor("value"))
+        .data();
+  };
+  EXPECT_EQ(address(0), address(1));
+}
+
 // x + w, where w is [2, 3] and holds 5 and 7 at `indices`.
 StatusOr<std::vector<Datum>> AddSparse(const Tensor& indices) {
   onnx::ModelProto proto;

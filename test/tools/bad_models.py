@@ -34,6 +34,7 @@ GRAPHS = {
     "group is 4294967296": """g (float[1, c, 4] x) => (y) <float[0, 2, 3] w = {}>
         { y = ConvTranspose<group = 4294967296>(x, w) }""",
     "input 'x'.*too large": "g (float[4611686018427387904, 2147483647] x) => (y) { y = Neg(x) }",
+    "Neg.*300 attributes": "g (float x) => (y) { y = Neg<" + ", ".join(f"a{i} = 1" for i in range(300)) + ">(x) }",
     "nest over 48 deep": RECURSIVE,
 }
 INPUTS = {
@@ -91,15 +92,15 @@ class BadModels(Case):
         (self.folder / "model.onnx").write_bytes(empty.SerializeToString() + field(7, graph))
         self.assert_refused("nest over")
 
-    def test_functions_that_multiply_past_the_limit(self):
-        text = '<ir_version: 10, opset_import: ["": 21, "f": 1]> g (float x) => (float y) { y = f.F0(x) }'
-        for level in range(40):
-            inner = f"f.F{level + 1}" if level < 39 else "Neg"
-            text += (
-                f'<domain: "f", opset_import: ["": 21, "f": 1]> F{level} (a) => (c) {{ b = {inner}(a) c = {inner}(b) }}'
-            )
-        self.model(text)
-        self.assert_refused("over 2000000 nodes")
+    def test_functions_that_multiply_past_the_limits(self):
+        for levels, name, cause in [(40, "b", "over 2000000 nodes"), (16, "b" * 10000, "over 256 MiB")]:
+            text = '<ir_version: 10, opset_import: ["": 21, "f": 1]> g (float x) => (float y) { y = f.F0(x) }'
+            for level in range(levels):
+                inner = f"f.F{level + 1}" if level < levels - 1 else "Neg"
+                text += f'<domain: "f", opset_import: ["": 21, "f": 1]> F{level} (a) => (c)'
+                text += f"{{ {name} = {inner}(a) c = {inner}({name}) }}"
+            self.model(text)
+            self.assert_refused(cause)
 
     def test_a_rank_that_doubles_at_each_node(self):
         chain = " ".join(f"v{i + 1} = Gather(v{i}, v{i})" for i in range(40))
