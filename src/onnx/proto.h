@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <new>
 #include <string_view>
 
 #include "onnx/onnx-ml.upb.h"
@@ -27,6 +28,7 @@ inline Arena NewArena() { return {upb_Arena_New(), upb_Arena_Free}; }
 template <class Message>
 const Message* Parse(Message* (*parse)(const char*, size_t, const upb_ExtensionRegistry*, int, upb_Arena*),
                      std::string_view bytes, const Arena& arena) {
+  if (arena == nullptr) throw std::bad_alloc();
   return parse(bytes.data(), bytes.size(), nullptr, kUpb_DecodeOption_AliasString, arena.get());
 }
 

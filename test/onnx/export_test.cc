@@ -62,6 +62,14 @@ TEST_F(ExportTest, NeverReplacesTheModelsOwnFiles) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), fs::directory_iterator()), 2);
 }
 
+TEST_F(ExportTest, LeavesOutTheUncheckedTypeOfAnOptional) {
+  Model model = Check(Import("g (float x) => (y) { o = Optional<type = [7]>(x)  y = OptionalGetElement(o) }"));
+  Check(ExportFile(model, path_));
+  const Model saved = Check(ImportFile(path_));
+  EXPECT_FALSE(saved.graph->nodes()[0]->attributes.Has("type"));
+  EXPECT_TRUE(Close(RunFile(path_, {{"x", Floats({}, {3})}}), Floats({}, {3})));
+}
+
 TEST_F(ExportTest, SpellsOutEveryFormOfShapeExpression) {
   const Dim m = Dim::Symbol("m");
   const Dim n = Dim::Symbol("n");
