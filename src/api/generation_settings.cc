@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "absl/strings/str_join.h"
-#include "src/api/json.h"
 
 namespace frit::api {
 namespace {
 
 using generate::Settings;
+// Not ordered_json, which copies its members as it grows, recursing as deep as they nest.
+using Json = nlohmann::json;
 
 // Each returns what it expected, or null if the value is that.
 const char* Read(const Json& json, int64_t& value) {

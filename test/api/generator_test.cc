@@ -43,6 +43,11 @@ TEST_F(GeneratorApi, TheCallbackEndsTheRun) {
   EXPECT_THROW(generator_.Run(prompt_, "{}", fail), std::logic_error);
 }
 
+TEST_F(GeneratorApi, DeeplyNestedSettingsNeedNoDeepStack) {
+  const std::string nest = std::string(300'000, '[') + std::string(300'000, ']');
+  EXPECT_FAILS(generator_.Run(prompt_, R"({"seed": )" + nest + R"(, "top_k": 1})"), FRIT_INVALID, "seed must be");
+}
+
 TEST_F(GeneratorApi, RefusesWrongSettings) {
   EXPECT_FAILS(generator_.Run(prompt_, "[]"), FRIT_INVALID, "not a JSON object");
   EXPECT_FAILS(generator_.Run(prompt_, R"({"beams": 2})"), FRIT_INVALID, "unknown setting 'beams'; the settings are");
