@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "src/base/hash_map.h"
 
 namespace frit {
 namespace {
@@ -46,10 +47,11 @@ std::vector<Node*> Graph::nodes() const {
 
 Dims Graph::InputSymbols() const {
   Dims symbols;
+  HashSet<Dim> seen;
   for (const Value* input : inputs_) {
     if (!input->has_shape() || input->fact.kind != Kind::kTensor || input->fact.optional) continue;
     for (const Dim& dim : input->shape()) {
-      if (dim.is_symbol() && std::ranges::find(symbols, dim) == symbols.end()) symbols.push_back(dim);
+      if (dim.is_symbol() && seen.insert(dim).second) symbols.push_back(dim);
     }
   }
   return symbols;

@@ -233,7 +233,7 @@ class Matcher {
     }
     std::optional<Formula> b = Expand(node->input(1), stops, steps);
     if (b && node->is("Div")) b = b->Power(-1);
-    if (!b) return std::nullopt;
+    if (!b || b->term_count() > kMaxTerms) return std::nullopt;
     if (node->is("Sub")) return *a + *b * Formula(-1.0);
     return node->is("Add") ? *a + *b : *a * *b;
   }

@@ -85,7 +85,7 @@ Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options,
   }
   std::erase_if(constants, [&](const auto& constant) { return model.defaults.contains(std::string(constant.first)); });
   for (const auto& [name, extent] : options.dims) {
-    FRIT_REQUIRE(std::ranges::count(types.names(), name) > 0, "no input has a dimension named '", name,
+    FRIT_REQUIRE(types.names().contains(name), "no input has a dimension named '", name,
                  "'; the model has: ", types.names().empty() ? "none" : absl::StrJoin(types.names(), ", "));
   }
   for (const auto* output : Repeated(onnx_GraphProto_output, graph)) {

@@ -1,7 +1,5 @@
 #include "src/onnx/type_reader.h"
 
-#include <algorithm>
-
 namespace frit {
 
 Dim TypeReader::ReadDim(const onnx_TensorShapeProto_Dimension* dimension) {
@@ -10,7 +8,7 @@ Dim TypeReader::ReadDim(const onnx_TensorShapeProto_Dimension* dimension) {
   const std::string name(View(onnx_TensorShapeProto_Dimension_dim_param(dimension)));
   // Exporters write these for "any size", without meaning the same size each time.
   if (name.empty() || name == "?" || name == "*" || name == "None" || name == "-1") return Dim::Unknown();
-  if (std::ranges::find(names_, name) == names_.end()) names_.push_back(name);
+  names_.insert(name);
   return dims_.try_emplace(name, Dim::Symbol(name)).first->second;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "src/graph/fact.h"
@@ -18,13 +19,13 @@ class TypeReader {
   Fact Read(const onnx_TypeProto* type);
 
   // The names of the dimensions read so far.
-  const std::vector<std::string>& names() const { return names_; }
+  const std::set<std::string>& names() const { return names_; }
 
  private:
   Dim ReadDim(const onnx_TensorShapeProto_Dimension* dimension);
 
   std::map<std::string, Dim> dims_;
-  std::vector<std::string> names_;
+  std::set<std::string> names_;
 };
 
 }  // namespace frit
