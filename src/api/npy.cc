@@ -160,6 +160,10 @@ StatusOr<std::string> SerializeStrings(const Tensor& tensor) {
     length = std::max(length, points->size());
     items.push_back(*std::move(points));
   }
+  constexpr size_t kMaxPaddedPoints = size_t{1} << 28;
+  if (items.size() > kMaxPaddedPoints / length) {
+    return Unsupported("a .npy file pads every string to the longest, which would take over 1 GiB; use .pb");
+  }
   std::string file = SerializeHeader(StrCat("U", length), tensor.shape());
   for (std::u32string& item : items) {
     item.resize(length);
@@ -193,8 +197,6 @@ StatusOr<Tensor> ParseNpy(std::string_view file) {
 }
 
 StatusOr<std::string> SerializeNpy(const Tensor& tensor) {
-  constexpr size_t kMaxRank = 64;
-  if (tensor.rank() > kMaxRank) return Unsupported("a .npy file cannot hold ", tensor.rank(), " axes; use .pb");
   if (tensor.dtype() == kString) return SerializeStrings(tensor);
   const auto* entry = std::ranges::find(kTypeCodes, tensor.dtype(), [](const auto& pair) { return pair.second; });
   if (entry == kTypeCodes.end()) return Unsupported("a .npy file cannot hold ", tensor.dtype(), "; use .pb");

@@ -62,6 +62,12 @@ TEST(ApiValue, StringsMayHoldZeroBytes) {
   EXPECT_EQ(Value::Strings({text}, {}).string(0), text);
 }
 
+TEST(ApiValue, OneLongStringDoesNotMakeAGiantFile) {
+  std::vector<std::string> strings(20'000);
+  strings[0].assign(20'000, 'x');
+  EXPECT_FAILS(SavedAndLoaded(Value::Strings(strings, {20'000}), "value.npy"), FRIT_UNSUPPORTED, "use .pb");
+}
+
 TEST(ApiValue, SurvivesBothFileFormats) {
   for (const char* name : {"value.npy", "value.pb"}) {
     const Value numbers = SavedAndLoaded(Value::Borrow(kSamples, {1, 3}), name);
