@@ -20,7 +20,7 @@ StatusOr<std::shared_ptr<MappedFile>> MappedFile::Open(const std::string& path) 
   FRIT_REQUIRE(S_ISREG(info.st_mode), path, S_ISDIR(info.st_mode) ? " is a folder" : " is a pipe or a device",
                ", expected a file");
 
-  std::shared_ptr<MappedFile> file(new MappedFile({}));
+  std::shared_ptr<MappedFile> file(new MappedFile);
   if (info.st_size == 0) return file;
   void* data = mmap(nullptr, info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, StrCat("cannot map ", path));

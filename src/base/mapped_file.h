@@ -23,7 +23,7 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   Buffer Lease(std::string_view part);
 
  private:
-  explicit MappedFile(std::string_view bytes) : bytes_(bytes) {}
+  MappedFile() = default;
 
   std::string_view bytes_;
 };

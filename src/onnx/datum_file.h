@@ -13,6 +13,7 @@ struct NamedDatum {
 };
 
 // Parses a TensorProto, SequenceProto, MapProto or OptionalProto. The bytes do not say which; `expected` does.
+// The result does not point into them.
 StatusOr<NamedDatum> ParseDatum(std::string_view bytes, const Fact& expected = {});
 
 }  // namespace frit

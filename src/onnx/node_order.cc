@@ -1,5 +1,4 @@
 #include "src/onnx/node_order.h"
-#include "src/base/hash_map.h"
 
 namespace frit {
 namespace {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <new>
 #include <string>
 #include <string_view>
 
-#include "onnx/onnx-ml.upb.h"
 #include "src/base/tensor.h"
+#include "src/onnx/proto.h"
 
 namespace frit {
 
@@ -45,7 +44,7 @@ class ProtoWriter {
   }
 
  private:
-  std::unique_ptr<upb_Arena, void (*)(upb_Arena*)> arena_;
+  Arena arena_;
 };
 
 }  // namespace frit

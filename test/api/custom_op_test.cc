@@ -1,17 +1,11 @@
-#include <gmock/gmock.h>
-
 #include <algorithm>
 #include <memory>
 
-#include "frit/frit.hpp"
-
-// This file sees only the public interface, whose names the private one also uses.
-namespace frit::test {
-std::string Serialize(std::string_view text);
-}
+#include "test/api/support.h"
 
 namespace {
 
+using frit::test::Elements;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -25,10 +19,6 @@ frit::Session Load(const std::string& graph, const frit::Options& options) {
 
 std::vector<frit::Value> RunGraph(const std::string& graph, const frit::Options& options) {
   return Load(graph, options).Run({{"x", frit::Value::Borrow(kSamples, {3})}});
-}
-
-std::vector<float> Elements(const frit::Value& value) {
-  return {value.data<float>(), value.data<float>() + value.count()};
 }
 
 void Scale(frit::Call& call) {
