@@ -205,14 +205,20 @@ class InferenceSession:
     def _load(self, options: _core.Options) -> _core.Session:
         if self._model_path is not None:
             return _core.Session.load(encode_path(self._model_path), options)
-        folder = self._sess_options._entries.get(_options.EXTERNAL_DATA_FOLDER, "")
-        return _core.Session.load_bytes(self._model_bytes or b"", encode_path(folder), options)
+        return _core.Session.load_bytes(self._model_bytes or b"", encode_path(self._external_folder()), options)
+
+    def _external_folder(self) -> str:
+        return self._sess_options._entries.get(_options.EXTERNAL_DATA_FOLDER, "")
 
     def _save(self, output: str) -> None:
         options = _options.to_core(self._sess_options, self._chosen)
-        with tempfile.NamedTemporaryFile(suffix=".onnx") as stand_in:
+        if self._model_path is not None:
+            _core.optimize(encode_path(self._model_path), encode_path(output), options)
+            return
+        # A file's external data is looked up beside it.
+        with tempfile.NamedTemporaryFile(suffix=".onnx", dir=self._external_folder() or None) as stand_in:
             Path(stand_in.name).write_bytes(self._model_bytes or b"")
-            _core.optimize(encode_path(self._model_path or stand_in.name), encode_path(output), options)
+            _core.optimize(encode_path(stand_in.name), encode_path(output), options)
 
     def _to_values(self, feeds: Feeds) -> dict[str, _core.Value]:
         return _convert.to_values(feeds, self._input_types, self._stream)

@@ -173,8 +173,10 @@ class Options(unittest.TestCase):
         onnx.save(proto, self.folder / "model.onnx", save_as_external_data=True, size_threshold=0)
         options = frit.SessionOptions()
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self.folder))
+        options.optimized_model_filepath = str(self.folder / "saved.onnx")
         loaded = frit.InferenceSession((self.folder / "model.onnx").read_bytes(), options)
-        assert_array_equal(loaded.run(None, {"x": X[0]}), [[4, 6]])
+        for each in (loaded, frit.InferenceSession(self.folder / "saved.onnx")):
+            assert_array_equal(each.run(None, {"x": X[0]}), [[4, 6]])
 
     def test_the_optimized_model_is_saved(self):
         session(DOUBLE, optimized_model_filepath=str(self.folder / "saved.onnx"))
