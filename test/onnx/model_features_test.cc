@@ -61,12 +61,8 @@ TEST(Functions, HaveTheOperatorsOfTheirDefaultBodiesChecked) {
 TEST(Functions, ShareTheirTensorsBetweenCalls) {
   const Model model = Check(Import(StrCat(kWithFunctions, "g () => (y, z) { y = local.F()  z = local.F() }",
                                           kFunctionHeader, "F () => (r) { r = Constant<value = float[2] {1, 2}>() }")));
-  const auto address = [&](int output) {
-    const Value* value = model.graph->outputs()[output];
-    return (value->constant() != nullptr ? *value->constant() : value->producer()->attributes.GetTensor("value"))
-        .data();
-  };
-  EXPECT_EQ(address(0), address(1));
+  const Values& outputs = model.graph->outputs();
+  EXPECT_EQ(outputs[0]->constant()->data(), outputs[1]->constant()->data());
 }
 
 // x + w, where w is [2, 3] and holds 5 and 7 at `indices`.
