@@ -16,15 +16,20 @@ Values CanonicalInputs(const Node& node) {
   return inputs;
 }
 
-// Only the attributes that tell many otherwise equal nodes apart.
+size_t Hash(const Tensor& tensor) {
+  const size_t bytes = tensor.dtype() == kString ? 0 : std::min(tensor.bytes(), kMaxSharedBytes);
+  return absl::HashOf(tensor.dtype(), tensor.shape(), std::string_view(tensor.data<char>(), bytes));
+}
+
+template <class T>
+size_t Hash(const T& value) {
+  return absl::HashOf(value);
+}
+
 size_t HashAttributes(const Attributes& attributes) {
   size_t hash = 0;
   for (const auto& [name, attribute] : attributes.entries()) {
-    if (attribute.type() == AttributeType::kInt) hash = absl::HashOf(hash, attributes.GetInt(name));
-    if (attribute.type() == AttributeType::kFloat) hash = absl::HashOf(hash, attributes.GetFloat(name));
-    if (attribute.type() == AttributeType::kInts) hash = absl::HashOf(hash, attributes.GetInts(name));
-    if (attribute.type() == AttributeType::kString) hash = absl::HashOf(hash, attributes.GetString(name));
-    if (attribute.type() == AttributeType::kDims) hash = absl::HashOf(hash, attributes.GetDims(name));
+    hash = absl::HashOf(hash, std::visit([](const auto& value) { return Hash(value); }, attribute.value()));
   }
   return hash;
 }
@@ -41,8 +46,7 @@ void Duplicates::ShareConstants(Graph& graph, Node& node) {
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     const Tensor* tensor = node.input(i) == nullptr ? nullptr : node.input(i)->constant();
     if (tensor == nullptr || tensor->dtype() == kString || tensor->bytes() > kMaxSharedBytes) continue;
-    const size_t hash =
-        absl::HashOf(tensor->dtype(), tensor->shape(), std::string_view(tensor->data<char>(), tensor->bytes()));
+    const size_t hash = Hash(*tensor);
     Value* first = nullptr;
     for (auto [entry, end] = constants_.equal_range(hash); entry != end && first == nullptr;) {
       if (entry->second->constant() == nullptr) {
