@@ -42,9 +42,9 @@ bool PinsAnything(const Graph& graph, std::string_view pin) {
 bool IsShallow(const Node& product) {
   if (product.is("Conv") || product.is("ConvTranspose")) return false;
   const Value* left = product.input(0);
-  if (!left->has_shape()) return false;
-  const bool transposed = product.is("frit.TransposedMatMul") && product.attributes.GetBool("transpose_a");
-  return left->shape().end()[transposed ? -2 : -1].upper_bound() < kMinDepth;
+  const size_t from_end = product.is("frit.TransposedMatMul") && product.attributes.GetBool("transpose_a") ? 2 : 1;
+  return left->has_shape() && left->rank() >= from_end &&
+         left->shape()[left->rank() - from_end].upper_bound() < kMinDepth;
 }
 
 bool IsEmbedding(const Node& node) {

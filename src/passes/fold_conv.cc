@@ -11,6 +11,7 @@ namespace frit::passes {
 namespace {
 
 constexpr std::string_view kRule = "fold_conv";
+constexpr int64_t kMostPadding = 1 << 20;
 
 // y = scale * x + shift, for each channel.
 struct Affine {
@@ -73,27 +74,32 @@ StatusOr<Tensor> Mapped(const Tensor& source, int64_t run, const ChannelOf& chan
 }
 
 // Replaces `last`, which is the convolution or a node after it, and returns the new convolution.
-StatusOr<Node*> Rebuild(Graph& graph, const Node& conv, Node* last, const Values& inputs, const Attributes& attributes,
+StatusOr<Node*> Rebuild(Graph& graph, Node& conv, Node* last, const Values& inputs, const Attributes& attributes,
                         std::string_view absorbed) {
   Builder builder(graph, last, kRule);
   builder.set_name(conv.name);
   Value* result = builder.Op(conv.op(), inputs, attributes);
   FRIT_TRY(builder.status());
-  result->producer()->absorbed = conv.absorbed;
+  result->producer()->absorbed = std::move(conv.absorbed);
   result->producer()->absorbed.push_back(absorbed);
+  const Values operands = conv.inputs();
   Replace(graph, last, {result});
+  // Each step of a chain would otherwise leave its copy of the weights behind.
+  for (Value* operand : operands) {
+    if (operand != nullptr && operand->uses().empty()) operand->fact.contents = Tensor();
+  }
   return result->producer();
 }
 
 // Returns the new convolution, or null if there is nothing to fold. Half types are left alone, as their weights would
 // be rounded a second time.
-StatusOr<Node*> FoldReader(Graph& graph, const Node& conv, RewriteLog& log) {
+StatusOr<Node*> FoldReader(Graph& graph, Node& conv, RewriteLog& log) {
   const Value* y = conv.output();
   Node* reader = y->only_user();
   const Tensor* weights = conv.input(1)->constant();
   const Value* bias = conv.input(2);
-  if (reader == nullptr || weights == nullptr || weights->count() == 0 || y->dtype() != kFloat32 ||
-      (bias != nullptr && bias->constant() == nullptr)) {
+  if (reader == nullptr || !SameShape(y, reader->output()) || weights == nullptr || weights->count() == 0 ||
+      y->dtype() != kFloat32 || (bias != nullptr && bias->constant() == nullptr)) {
     return nullptr;
   }
   const int64_t channels = y->shape()[1].value();
@@ -151,7 +157,7 @@ StatusOr<Node*> FoldPadding(Graph& graph, Node* conv, RewriteLog& log) {
   auto* next = pads.begin();
   for (size_t i = 0; i < amounts->size(); ++i) {
     const bool spatial = i % rank >= 2;
-    if ((*amounts)[i] < 0 || (*amounts)[i] > (spatial ? 1 << 20 : 0)) return conv;
+    if ((*amounts)[i] < 0 || (*amounts)[i] > (spatial ? kMostPadding - *next : 0)) return conv;
     if (spatial) *next++ += (*amounts)[i];
   }
   Attributes attributes = conv->attributes;

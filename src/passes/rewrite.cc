@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "src/graph/constants.h"
 
@@ -22,10 +23,11 @@ const Node& Subject(const Match& match) {
   return **std::ranges::min_element(match.nodes(), {}, [](const Node* node) { return node->output()->id(); });
 }
 
-bool MayHaveSameType(const Value* a, const Value* b) {
-  if (a->dtype() != b->dtype()) return false;
-  return !a->has_shape() || !b->has_shape() ||
-         std::ranges::equal(a->shape(), b->shape(), std::not_fn(ProvablyDifferent));
+// In a body, a node whose operands do not fit is built all the same, and only lacks a shape.
+bool MayStandFor(const Value* to, const Value* from) {
+  if (from->dtype() != to->dtype()) return false;
+  return !from->has_shape() ||
+         (to->has_shape() && std::ranges::equal(from->shape(), to->shape(), std::not_fn(ProvablyDifferent)));
 }
 
 }  // namespace
@@ -39,7 +41,7 @@ void ApplyRule(Graph& graph, const PassContext& context, std::string_view name, 
     if (node->erased() || node->output() == nullptr || node->output()->dtype() == kFloat64) continue;
     Rewrite at(state, *node);
     rule(at);
-    for (Node* added : at.TakeAddedNodes()) graph.EraseIfDead(added);
+    for (Node* added : at.AddedNodes()) graph.EraseIfDead(added);
   }
   for (const auto& [id, refusal] : state.refusals) {
     if (!refusal.first->erased()) context.log.Refused(name, *refusal.first, refusal.second);
@@ -93,12 +95,18 @@ void Rewrite::Replace(Span<const std::pair<Value*, Value*>> replacements) {
     if (const Status& status = insertion->builder.status(); !status.ok()) return Refuse(node_, status.message());
   }
   for (const auto& [from, to] : replacements) {
-    if (to != nullptr && !MayHaveSameType(from, to)) {
+    if (to != nullptr && !MayStandFor(to, from)) {
       return Refuse(node_, "the result would be ", to->fact.ToString(), " instead of ", from->fact.ToString());
     }
   }
+  std::vector<Node*> perhaps_dead = AddedNodes();
+  for (const Node* added : perhaps_dead) {
+    if (added->is("frit.Dims") && !CanEvaluate(added->attributes.GetDims("dims"))) {
+      return Refuse(node_, "an extent that it needs depends on data");
+    }
+  }
+  insertions_.clear();
   state_.context.log.Applied(state_.name, node_);
-  std::vector<Node*> perhaps_dead = TakeAddedNodes();
   for (const auto& [from, to] : replacements) {
     if (to == nullptr) continue;
     if (to->name.empty()) to->name = from->name;
@@ -112,12 +120,11 @@ void Rewrite::AddRefusal(const Node& subject, std::string reason) {
   state_.refusals.emplace(subject.output()->id(), std::pair(&subject, std::move(reason)));
 }
 
-std::vector<Node*> Rewrite::TakeAddedNodes() {
+std::vector<Node*> Rewrite::AddedNodes() const {
   std::vector<Node*> added;
   for (const auto& insertion : insertions_) {
     for (Node* node = insertion->after->next(); node != insertion->before; node = node->next()) added.push_back(node);
   }
-  insertions_.clear();
   return added;
 }
 
@@ -137,6 +144,10 @@ std::optional<Scaling> AsScaling(const Node* node) {
   Value* operand = node->input(1 - side);
   if (!number || !std::isnormal(*number) || !SameShape(operand, node->output())) return std::nullopt;
   return Scaling{operand, node->is("Mul") ? *number : 1 / *number};
+}
+
+bool IsNormalFloat(double factor) {
+  return std::abs(factor) >= std::numeric_limits<float>::min() && std::abs(factor) <= std::numeric_limits<float>::max();
 }
 
 Values Rebuild(Builder& builder, const Node& model, const Values& inputs, const Attributes& changes) {

@@ -41,7 +41,8 @@ class Rewrite {
   // `x` under `shape`, by way of the latest builder.
   Value* Reshape(Value* x, const Dims& shape);
 
-  // Points the readers of each old value at its new one. Refused instead if building failed or a type would change.
+  // Points the readers of each old value at its new one. Refused instead if building failed, a type would change, a
+  // shape would be lost, or a new node needs an extent that no plan can evaluate.
   void Replace(Span<const std::pair<Value*, Value*>> replacements);
   void Replace(Value* result) { Replace({{node_.output(), result}}); }
 
@@ -70,7 +71,7 @@ class Rewrite {
   Rewrite(SweepState& state, Node& node) : state_(state), node_(node) {}
 
   void AddRefusal(const Node& subject, std::string reason);
-  std::vector<Node*> TakeAddedNodes();
+  std::vector<Node*> AddedNodes() const;
 
   SweepState& state_;
   Node& node_;
@@ -89,6 +90,8 @@ struct Scaling {
   double factor;
 };
 std::optional<Scaling> AsScaling(const Node* node);
+// Whether a product of such factors is still a normal float32, as an attribute must hold it.
+bool IsNormalFloat(double factor);
 
 // A node like `model`, with other inputs, and with `changes` to its attributes.
 Values Rebuild(Builder& builder, const Node& model, const Values& inputs, const Attributes& changes = {});

@@ -63,7 +63,7 @@ std::optional<SymbolicView> SymbolicView::Through(const Value* result) const {
   const int axis = NormalizeAxis(node.attributes.GetInt("axis"), axes_.size()).value();
   const Dim& size = node.input(0)->shape()[axis];
   if (node.is("Gather")) {
-    const auto index = static_cast<int64_t>(*ScalarOf(node.input(1)));
+    const int64_t index = IntsOf(node.input(1))->front();
     const Dim first = index < 0 ? size + index : index;
     if (first.lower_bound() < 0 || !ProvablyLessOrEqual(first + 1, size)) return std::nullopt;
     const std::optional<SymbolicView> one = Narrowed(axis, first, 1);

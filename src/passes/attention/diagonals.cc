@@ -33,8 +33,7 @@ struct Position {
     return {constant + other.constant, query + other.query, key + other.key};
   }
 
-  Dim constant;
-  int64_t query = 0, key = 0;
+  Dim constant, query, key;
 };
 
 std::optional<Frame> BroadcastFrame(const Value* operand, Frame frame) {
@@ -240,8 +239,7 @@ class Reader {
   std::optional<Diagonals> NotNegative(const Position& x) {
     if (x.key == 1 && x.query == -1) return Diagonals{{-x.constant}, {Truth(false), Truth(true)}};
     if (x.key == -1 && x.query == 1) return Diagonals{{x.constant + 1}, {Truth(true), Truth(false)}};
-    const Dim least = x.constant + std::min<int64_t>(x.query, 0) * (extents_[kQueries] - 1) +
-                      std::min<int64_t>(x.key, 0) * (extents_[kKeys] - 1);
+    const Dim least = x.constant + Min(x.query, 0) * (extents_[kQueries] - 1) + Min(x.key, 0) * (extents_[kKeys] - 1);
     return least.lower_bound() >= 0 ? std::optional(Whole(Truth(true))) : std::nullopt;
   }
 

@@ -136,6 +136,9 @@ void Fuse(Rewrite& at, const Scores& scores, const Weights& weights) {
   if (!head_size.is_constant() || !value_size.is_constant() || heads == 0) {
     return at.Refuse(at.node(), "the sizes of the heads, ", head_size, " and ", value_size, ", are not fixed");
   }
+  if (!IsNormalFloat(scores.scale) || (scores.softcap != 0 && !IsNormalFloat(scores.softcap))) {
+    return at.Refuse(at.node(), "the scale or the soft cap is beyond the range of float32");
+  }
   const ScoreLayout result{second.output(), is_swapped};
   const auto stays = [](const Dim& before, const Dim& after) { return before != 1 || after == 1; };
   if (!std::ranges::equal(weights.layout.batch(), result.batch(), stays)) {

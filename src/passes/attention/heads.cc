@@ -98,15 +98,15 @@ void ReadHeadsInPlace(Rewrite& at) {
       *std::ranges::find_if(keys, [&](const Source& key) { return with_heads(values, key.heads) != values.end(); });
   const Source& v = *with_heads(values, k.heads);
   if (&q == &queries.back() && &k == &keys.back() && &v == &values.back()) return;
+  const double scale = node.attributes.GetFloat("scale") * q.scale * k.scale;
+  if (!IsNormalFloat(scale)) return;
 
   Values inputs = node.inputs();
   inputs[kQuery] = at.Reshape(q.value, q.shape);
   inputs[kKey] = at.Reshape(k.value, k.shape);
   inputs[kValue] = at.Reshape(v.value, v.shape);
   at.Replace(Rebuild(at.builder(), node, inputs,
-                     {{"kv_heads", k.heads},
-                      {"offsets", Shape{q.offset, k.offset, v.offset}},
-                      {"scale", node.attributes.GetFloat("scale") * q.scale * k.scale}})[0]);
+                     {{"kv_heads", k.heads}, {"offsets", Shape{q.offset, k.offset, v.offset}}, {"scale", scale}})[0]);
 }
 
 void WriteHeadsInPlace(Rewrite& at) {

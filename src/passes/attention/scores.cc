@@ -22,7 +22,7 @@ bool Covers(const Dim& whole, const Dim& part) {
   return whole == part || (whole.Split(a, b) == Dim::Form::kBroadcast && (Covers(a, part) || Covers(b, part)));
 }
 
-bool IsMatrix(const Value* value) { return value->has_shape() && value->rank() >= 2; }
+bool IsMatrix(const Value* value) { return value != nullptr && value->has_shape() && value->rank() >= 2; }
 
 // Whether a node that reads `from` and makes `to` only regroups the batch, converts, or swaps queries and keys.
 bool CarriesScores(const Node& node, const Value* from, const Value* to) {
@@ -99,7 +99,7 @@ class ScoreTracer {
       const double alpha = node.is("MatMul") ? 1 : node.attributes.GetFloat("alpha");
       return Scores{.product = &node, .transposed = transposed, .scale = alpha};
     }
-    if (node.input(0) == nullptr) return NoProduct();
+    if (node.input(0) == nullptr || node.output() == nullptr) return NoProduct();
     if (CarriesScores(node, node.input(0), node.output()))
       return Trace(node.input(0), transposed != node.is("Transpose"));
     if (const std::optional<Scaling> scaling = AsScaling(&node)) return Scale(*scaling, transposed);
@@ -196,7 +196,8 @@ StatusOr<Weights> TraceWeights(const Node& softmax, bool transposed, Scores& sco
     FRIT_REQUIRE(reader != nullptr, "the attention weights are needed elsewhere too");
     if (reader->is_return()) break;
     if (reader->is("MatMul")) {
-      FRIT_REQUIRE(reader->input(weights.layout.transposed ? 1 : 0) == value && IsMatrix(Other(*reader, value)),
+      FRIT_REQUIRE(reader->input(weights.layout.transposed ? 1 : 0) == value && IsMatrix(Other(*reader, value)) &&
+                       IsMatrix(reader->output()),
                    "the second product does not sum over the axis of the Softmax");
       weights.product = reader;
       return weights;

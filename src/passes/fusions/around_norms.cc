@@ -115,7 +115,7 @@ void FuseEmbedLayerNorm(Rewrite& at) {
   if (!norm.is("LayerNormalization") || !IsPlainRowNorm(norm)) return;
   const Node* sum = norm.input(0)->ProducedBy("Add");
   const Dim& width = norm.input(0)->shape().back();
-  Node* place = sum == nullptr || !width.is_constant() ? nullptr : PlaceFor(norm, sum->output());
+  Node* place = sum == nullptr || !width.is_constant() || width == 0 ? nullptr : PlaceFor(norm, sum->output());
   if (place == nullptr) return;
 
   Values addends = sum->inputs();
@@ -131,8 +131,8 @@ void FuseEmbedLayerNorm(Rewrite& at) {
 
 void FuseSkipNorm(Rewrite& at) {
   Node& norm = at.node();
-  const bool is_group_norm =
-      norm.is("frit.GroupNormalization") && norm.input(3) == nullptr && norm.output(1) == nullptr;
+  const bool is_group_norm = norm.is("frit.GroupNormalization") && norm.output()->has_shape() &&
+                             norm.input(3) == nullptr && norm.output(1) == nullptr;
   const Node* sum = is_group_norm || IsPlainRowNorm(norm) ? norm.input(0)->ProducedBy("Add") : nullptr;
   Node* place = sum == nullptr || !sum->output()->has_shape() ? nullptr : PlaceFor(norm, sum->output());
   if (place == nullptr) return;

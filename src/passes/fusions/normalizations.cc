@@ -8,17 +8,21 @@
 namespace frit::passes {
 namespace {
 
-// The axes that a reduction keeps as units, counted from the end and sorted. Empty if it drops them or they are
-// unknown.
+// A fused node needs a scale with an entry for each element of a row, or for each channel.
+constexpr int64_t kLongestScale = 1 << 22;
+
+// The axes that a reduction keeps as units, counted from the end, sorted and distinct. Empty if it drops them, or they
+// are unknown or do not fit.
 Shape KeptAxes(const Node& reduction) {
   const Value* x = reduction.input(0);
   Shape axes = IntsOf(reduction.input(1)).value_or(Shape());
-  if (!reduction.attributes.GetBool("keepdims")) return {};
+  if (!reduction.attributes.GetBool("keepdims") || x->has_shape() != reduction.output()->has_shape()) return {};
   for (int64_t& axis : axes) {
     if (axis >= 0 && !x->has_shape()) return {};
     if (axis >= 0) axis -= static_cast<int64_t>(x->rank());
   }
   std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   return axes;
 }
 
@@ -34,10 +38,8 @@ std::optional<Shape> NormalizedShape(Rewrite& at, const Value* x, const Match& m
   std::optional<Shape> shape =
       x->has_shape() ? ToShape(absl::MakeConstSpan(x->shape()).last(axes.size())) : std::nullopt;
   if (!shape) at.Refuse(first, "the normalised extents are not fixed");
-  // The fused node needs a scale of that size.
-  constexpr int64_t kLongestRow = 1 << 22;
-  if (shape && ElementCount(*shape) > kLongestRow) {
-    at.Refuse(first, "a row has over ", kLongestRow, " elements");
+  if (shape && ElementCount(*shape) > kLongestScale) {
+    at.Refuse(first, "a row has over ", kLongestScale, " elements");
     return std::nullopt;
   }
   return shape;
@@ -128,6 +130,7 @@ void FuseGroupNorm(Rewrite& at) {
       Mod(shape[1], groups[1]) != 0) {
     return at.Refuse(inner, ToString(groups), " is not ", ToString(shape), " with its channels in groups");
   }
+  if (shape[1].value() > kLongestScale) return at.Refuse(inner, "there are over ", kLongestScale, " channels");
   Builder& b = at.builder();
   Value* scale = Ones(b, {shape[1].value()}, (*match)[x]);
   at.Replace(b.Op("frit.GroupNormalization", {at.Reshape((*match)[x], shape), scale, b.Op("Sub", {scale, scale})},

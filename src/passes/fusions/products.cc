@@ -107,6 +107,7 @@ void FuseTransposedProduct(Rewrite& at) {
     const Node* product = SoleProducer(scaling->operand, "frit.TransposedMatMul");
     if (product == nullptr) return;
     const double alpha = product->attributes.GetFloat("alpha") * scaling->factor;
+    if (!IsNormalFloat(alpha)) return;
     return at.Replace(Rebuild(at.builder(), *product, product->inputs(), {{"alpha", alpha}})[0]);
   }
   const auto is_matrix = [](const Value* x) { return x->has_shape() && x->rank() >= 2; };

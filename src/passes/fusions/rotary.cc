@@ -136,7 +136,7 @@ void RotateBeforeTranspose(Rewrite& at) {
   const Node& rotary = at.node();
   const Node* transpose = rotary.is("frit.RotaryEmbedding") ? SoleProducer(rotary.input(0), "Transpose") : nullptr;
   const std::optional<Shape> permutation = transpose == nullptr ? std::nullopt : PermutationOf(*transpose);
-  if (!permutation || permutation->back() != permutation->size() - 1 || !rotary.output()->has_shape()) return;
+  if (!permutation || !rotary.output()->has_shape() || permutation->back() != permutation->size() - 1) return;
   Shape inverse(permutation->size());
   for (size_t axis = 0; axis < inverse.size(); ++axis) inverse[(*permutation)[axis]] = static_cast<int64_t>(axis);
   Builder& b = at.builder();
