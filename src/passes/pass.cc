@@ -40,6 +40,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("fuse_group_norm", FuseGroupNorm),
           Sweeping("drop_norm_casts", DropNormCasts),
           Sweeping("fold_norm_affine", FoldNormAffine),
+          Sweeping("unflatten_group_norm", UnflattenGroupNorm),
           Sweeping("fuse_group_norm_silu", FuseGroupNormSilu),
           Sweeping("fuse_linear", FuseLinear),
           Sweeping("fuse_rotary", FuseRotary, Sweep::kBackwards),

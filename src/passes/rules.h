@@ -18,6 +18,7 @@ void FuseSoftmax(Rewrite& at);
 // fusions/around_norms.cc
 void DropNormCasts(Rewrite& at);
 void FoldNormAffine(Rewrite& at);
+void UnflattenGroupNorm(Rewrite& at);
 void FuseGroupNormSilu(Rewrite& at);
 void FuseEmbedLayerNorm(Rewrite& at);
 void FuseSkipNorm(Rewrite& at);

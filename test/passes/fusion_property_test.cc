@@ -207,6 +207,22 @@ TEST(FusionProperty, NearMissesAreExplained) {
   EXPECT_THAT(reasons(LayerNorm, Flaw::kOtherAxis), HasSubstr("fuse_layer_norm: the means are not over"));
 }
 
+// This is the operator's decomposition, and so what a saved model holds.
+TEST(FusionProperty, GroupsNormalisedAsRowsFuseWithTheirNeighbours) {
+  Speller s(0);
+  const auto image = [&] { return s.RandomInput("N, 6, H, W", {2, 6, 3, 5}); };
+  const Name first = image();
+  const Name x = s.Op("Add", {first, image()});
+  Name y = s.Reshape(s.Op("LayerNormalization", {s.Reshape(x, {0, 2, -1}), s.Number(1)}), {0, 6, -1});
+  y = s.Op("Mul", {y, s.Weight({6, 1})});
+  y = s.Op("Reshape", {s.Op("Add", {y, s.Weight({6, 1})}), s.Op("Shape", {x})});
+  s.Output(s.Op("Mul", {y, s.Op("Sigmoid", {y})}));
+  const std::unique_ptr<Session> session = s.CheckAgreement();
+  for (const char* pass : {"fuse_group_norm", "unflatten_group_norm", "fuse_group_norm_silu", "fuse_skip_norm"}) {
+    EXPECT_EQ(Applications(*session, pass), 1) << pass << "\n" << session->graph().ToString();
+  }
+}
+
 TEST(FusionProperty, ProductsTakeInTheirNeighbours) {
   for (int seed = 0; seed < 40; ++seed) {
     Draft d(seed, Flaw::kNone);

@@ -103,6 +103,17 @@ void FoldNormAffine(Rewrite& at) {
   at.Replace(Rebuild(b, *norm, inputs)[0]);
 }
 
+// The spatial axes need not be merged for it, and without the two Reshapes it can take in its neighbours.
+void UnflattenGroupNorm(Rewrite& at) {
+  const Value* result = at.node().output();
+  const Node* norm = at.node().is("Reshape") ? SoleProducer(at.node().input(0), "frit.GroupNormalization") : nullptr;
+  const Node* merging = norm == nullptr || norm->input(3) != nullptr ? nullptr : norm->input(0)->ProducedBy("Reshape");
+  if (merging == nullptr || !SameShape(merging->input(0), result) || result->rank() < 2) return;
+  const Dims& merged = norm->output()->shape();
+  if (merged[0] != result->shape()[0] || merged[1] != result->shape()[1]) return;
+  at.Replace(Rebuild(at.builder(), *norm, {merging->input(0), norm->input(1), norm->input(2)})[0]);
+}
+
 void FuseGroupNormSilu(Rewrite& at) {
   if (!at.node().is("frit.Silu") || at.node().attributes.GetFloat("alpha") != 1) return;
   const Node* norm = SoleProducer(at.node().input(0), "frit.GroupNormalization");

@@ -93,6 +93,17 @@ class Normalization {
   Pattern x_, whole_;
 };
 
+// Whether the node, whose scale is one, only normalises each entry of its axis 1 as a whole.
+bool NormalizesEachChannel(const Node& norm) {
+  if (!norm.output()->has_shape() || norm.output(1) != nullptr || norm.output(2) != nullptr) return false;
+  if (norm.is("InstanceNormalization")) return true;
+  const Dims& shape = norm.output()->shape();
+  if (norm.is("LayerNormalization")) {
+    return norm.input(2) == nullptr && NormalizeAxis(norm.attributes.GetInt("axis"), shape.size()).value_or(0) == 2;
+  }
+  return norm.input(3) == nullptr && !norm.attributes.GetBool("silu") && shape[1] == norm.attributes.GetInt("groups");
+}
+
 }  // namespace
 
 void FuseLayerNorm(Rewrite& at) {
@@ -114,20 +125,20 @@ void FuseRmsNorm(Rewrite& at) {
 void FuseGroupNorm(Rewrite& at) {
   static const Pattern x = Pattern::Any();
   static const Pattern grouped = Pattern::Op("Reshape", {x});
-  static const Pattern norm = Pattern::Either(Pattern::Op("InstanceNormalization", {grouped, 1, 0}),
-                                              Pattern::Op("frit.GroupNormalization", {grouped, 1, 0}));
+  static const Pattern norm = Pattern::Either(Pattern::Op("LayerNormalization", {grouped, 1}),
+                                              Pattern::Either(Pattern::Op("InstanceNormalization", {grouped, 1, 0}),
+                                                              Pattern::Op("frit.GroupNormalization", {grouped, 1, 0})));
   static const Pattern restored = Pattern::Op("Reshape", {norm});
-  const std::optional<Match> match = at.Find(restored);
-  if (!match || !at.node().output()->has_shape() || !(*match)[grouped]->has_shape()) return;
+  const std::optional<Match> match =
+      at.Find(restored, [](const Match& found) { return NormalizesEachChannel(*found[norm]->producer()); });
+  if (!match || !at.node().output()->has_shape()) return;
   const Node& inner = *(*match)[norm]->producer();
   const Dims& shape = at.node().output()->shape();
   const Dims& groups = (*match)[grouped]->shape();
-  if (!inner.is("InstanceNormalization") && (inner.input(3) != nullptr || inner.attributes.GetBool("silu") ||
-                                             groups[1] != inner.attributes.GetInt("groups"))) {
-    return;
-  }
   if (shape.size() < 2 || shape[0] != groups[0] || !shape[1].is_constant() || !groups[1].is_constant() ||
       Mod(shape[1], groups[1]) != 0) {
+    // Between two Reshapes, that is ordinary and no near miss.
+    if (inner.is("LayerNormalization")) return;
     return at.Refuse(inner, ToString(groups), " is not ", ToString(shape), " with its channels in groups");
   }
   if (shape[1].value() > kLongestScale) return at.Refuse(inner, "there are over ", kLongestScale, " channels");
