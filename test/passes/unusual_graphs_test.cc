@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "test/support/models.h"
 #include "test/support/tensors.h"
 
@@ -87,6 +89,14 @@ TEST(UnusualGraphs, FactorsAreNotMergedPastTheRangeOfFloat32) {
                                rest, "}"),
                         {{"x", Floats({2, 2}, {1e-18, 0, 0, 1e-18})}, {"v", Random({2, 2}, 1)}});
   }
+}
+
+TEST(UnusualGraphs, AnInfiniteFactorIsNotFoldedIntoANorm) {
+  const Tensor y = Outputs(R"(g (float[2] x) => (y)
+      <float[2] w = {1, 2}, float[2] b = {0, 0}, float zero = {0}, float one = {1}> {
+      n = LayerNormalization(x, w, b) i = Div(one, zero) y = Mul(n, i) })",
+                           {{"x", Floats({2}, {1, 3})}})[0];
+  EXPECT_THAT(y.ToDoubles(), testing::ElementsAre(-HUGE_VAL, HUGE_VAL));
 }
 
 TEST(UnusualGraphs, AFusionMakesNoScaleForVeryManyChannels) {

@@ -1,6 +1,7 @@
 // What a normalisation takes in from the nodes before and after it.
 
 #include <algorithm>
+#include <cmath>
 
 #include "src/graph/constants.h"
 #include "src/passes/layout.h"
@@ -26,6 +27,11 @@ bool IsPlainRowNorm(const Node& node) {
   return !shape.empty() &&
          NormalizeAxis(node.attributes.GetInt("axis"), shape.size()).value_or(-1) == shape.size() - 1 &&
          is_row(node.input(1)) && is_row(node.input(2)) && node.input(1)->dtype() == node.input(0)->dtype();
+}
+
+bool IsFinite(const Tensor& tensor) {
+  const StatusOr<Tensor> aligned = tensor.Owned();
+  return aligned.ok() && std::ranges::all_of(aligned->ToDoubles(), [](double x) { return std::isfinite(x); });
 }
 
 // Where a node can go that replaces both `sum` and the normalisation of it, or null.
@@ -89,6 +95,8 @@ void FoldNormAffine(Rewrite& at) {
   const size_t rank = node.output()->rank();
   const bool is_number = ScalarOf(constant).has_value() && node.is("Mul");
   if (!is_number && WithRank(constant->shape(), rank) != WithRank(layout, rank)) return;
+  // An infinite factor does not distribute over the sum with the bias.
+  if (node.is("Mul") && !IsFinite(*constant->constant())) return;
 
   Builder& b = at.builder();
   constant = b.Constant(constant->constant()->Reshaped(is_number ? Shape() : *ToShape(norm->input(1)->shape())));
