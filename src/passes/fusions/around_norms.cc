@@ -1,6 +1,7 @@
 // What a normalisation takes in from the nodes before and after it.
 
 #include <algorithm>
+#include <cmath>
 
 #include "src/graph/constants.h"
 #include "src/passes/layout.h"
@@ -26,6 +27,11 @@ bool IsPlainRowNorm(const Node& node) {
   return !shape.empty() &&
          NormalizeAxis(node.attributes.GetInt("axis"), shape.size()).value_or(-1) == shape.size() - 1 &&
          is_row(node.input(1)) && is_row(node.input(2)) && node.input(1)->dtype() == node.input(0)->dtype();
+}
+
+bool IsFinite(const Tensor& tensor) {
+  const StatusOr<Tensor> aligned = tensor.Owned();
+  return aligned.ok() && std::ranges::all_of(aligned->ToDoubles(), [](double x) { return std::isfinite(x); });
 }
 
 // Where a node can go that replaces both `sum` and the normalisation of it, or null.
@@ -89,6 +95,8 @@ void FoldNormAffine(Rewrite& at) {
   const size_t rank = node.output()->rank();
   const bool is_number = ScalarOf(constant).has_value() && node.is("Mul");
   if (!is_number && WithRank(constant->shape(), rank) != WithRank(layout, rank)) return;
+  // An infinite factor does not distribute over the sum with the bias.
+  if (node.is("Mul") && !IsFinite(*constant->constant())) return;
 
   Builder& b = at.builder();
   constant = b.Constant(constant->constant()->Reshaped(is_number ? Shape() : *ToShape(norm->input(1)->shape())));
@@ -103,6 +111,17 @@ void FoldNormAffine(Rewrite& at) {
   at.Replace(Rebuild(b, *norm, inputs)[0]);
 }
 
+// The spatial axes need not be merged for it, and without the two Reshapes it can take in its neighbours.
+void UnflattenGroupNorm(Rewrite& at) {
+  const Value* result = at.node().output();
+  const Node* norm = at.node().is("Reshape") ? SoleProducer(at.node().input(0), "frit.GroupNormalization") : nullptr;
+  const Node* merging = norm == nullptr || norm->input(3) != nullptr ? nullptr : norm->input(0)->ProducedBy("Reshape");
+  if (merging == nullptr || !SameShape(merging->input(0), result) || result->rank() < 2) return;
+  const Dims& merged = norm->output()->shape();
+  if (merged[0] != result->shape()[0] || merged[1] != result->shape()[1]) return;
+  at.Replace(Rebuild(at.builder(), *norm, {merging->input(0), norm->input(1), norm->input(2)})[0]);
+}
+
 void FuseGroupNormSilu(Rewrite& at) {
   if (!at.node().is("frit.Silu") || at.node().attributes.GetFloat("alpha") != 1) return;
   const Node* norm = SoleProducer(at.node().input(0), "frit.GroupNormalization");
@@ -115,7 +134,7 @@ void FuseEmbedLayerNorm(Rewrite& at) {
   if (!norm.is("LayerNormalization") || !IsPlainRowNorm(norm)) return;
   const Node* sum = norm.input(0)->ProducedBy("Add");
   const Dim& width = norm.input(0)->shape().back();
-  Node* place = sum == nullptr || !width.is_constant() ? nullptr : PlaceFor(norm, sum->output());
+  Node* place = sum == nullptr || !width.is_constant() || width == 0 ? nullptr : PlaceFor(norm, sum->output());
   if (place == nullptr) return;
 
   Values addends = sum->inputs();
@@ -131,8 +150,8 @@ void FuseEmbedLayerNorm(Rewrite& at) {
 
 void FuseSkipNorm(Rewrite& at) {
   Node& norm = at.node();
-  const bool is_group_norm =
-      norm.is("frit.GroupNormalization") && norm.input(3) == nullptr && norm.output(1) == nullptr;
+  const bool is_group_norm = norm.is("frit.GroupNormalization") && norm.output()->has_shape() &&
+                             norm.input(3) == nullptr && norm.output(1) == nullptr;
   const Node* sum = is_group_norm || IsPlainRowNorm(norm) ? norm.input(0)->ProducedBy("Add") : nullptr;
   Node* place = sum == nullptr || !sum->output()->has_shape() ? nullptr : PlaceFor(norm, sum->output());
   if (place == nullptr) return;

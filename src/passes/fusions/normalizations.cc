@@ -8,17 +8,21 @@
 namespace frit::passes {
 namespace {
 
-// The axes that a reduction keeps as units, counted from the end and sorted. Empty if it drops them or they are
-// unknown.
+// A fused node needs a scale with an entry for each element of a row, or for each channel.
+constexpr int64_t kLongestScale = 1 << 22;
+
+// The axes that a reduction keeps as units, counted from the end, sorted and distinct. Empty if it drops them, or they
+// are unknown or do not fit.
 Shape KeptAxes(const Node& reduction) {
   const Value* x = reduction.input(0);
   Shape axes = IntsOf(reduction.input(1)).value_or(Shape());
-  if (!reduction.attributes.GetBool("keepdims")) return {};
+  if (!reduction.attributes.GetBool("keepdims") || x->has_shape() != reduction.output()->has_shape()) return {};
   for (int64_t& axis : axes) {
     if (axis >= 0 && !x->has_shape()) return {};
     if (axis >= 0) axis -= static_cast<int64_t>(x->rank());
   }
   std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   return axes;
 }
 
@@ -34,10 +38,8 @@ std::optional<Shape> NormalizedShape(Rewrite& at, const Value* x, const Match& m
   std::optional<Shape> shape =
       x->has_shape() ? ToShape(absl::MakeConstSpan(x->shape()).last(axes.size())) : std::nullopt;
   if (!shape) at.Refuse(first, "the normalised extents are not fixed");
-  // The fused node needs a scale of that size.
-  constexpr int64_t kLongestRow = 1 << 22;
-  if (shape && ElementCount(*shape) > kLongestRow) {
-    at.Refuse(first, "a row has over ", kLongestRow, " elements");
+  if (shape && ElementCount(*shape) > kLongestScale) {
+    at.Refuse(first, "a row has over ", kLongestScale, " elements");
     return std::nullopt;
   }
   return shape;
@@ -91,6 +93,17 @@ class Normalization {
   Pattern x_, whole_;
 };
 
+// Whether the node, whose scale is one, only normalises each entry of its axis 1 as a whole.
+bool NormalizesEachChannel(const Node& norm) {
+  if (!norm.output()->has_shape() || norm.output(1) != nullptr || norm.output(2) != nullptr) return false;
+  if (norm.is("InstanceNormalization")) return true;
+  const Dims& shape = norm.output()->shape();
+  if (norm.is("LayerNormalization")) {
+    return norm.input(2) == nullptr && NormalizeAxis(norm.attributes.GetInt("axis"), shape.size()).value_or(0) == 2;
+  }
+  return norm.input(3) == nullptr && !norm.attributes.GetBool("silu") && shape[1] == norm.attributes.GetInt("groups");
+}
+
 }  // namespace
 
 void FuseLayerNorm(Rewrite& at) {
@@ -112,22 +125,23 @@ void FuseRmsNorm(Rewrite& at) {
 void FuseGroupNorm(Rewrite& at) {
   static const Pattern x = Pattern::Any();
   static const Pattern grouped = Pattern::Op("Reshape", {x});
-  static const Pattern norm = Pattern::Either(Pattern::Op("InstanceNormalization", {grouped, 1, 0}),
-                                              Pattern::Op("frit.GroupNormalization", {grouped, 1, 0}));
+  static const Pattern norm = Pattern::Either(Pattern::Op("LayerNormalization", {grouped, 1}),
+                                              Pattern::Either(Pattern::Op("InstanceNormalization", {grouped, 1, 0}),
+                                                              Pattern::Op("frit.GroupNormalization", {grouped, 1, 0})));
   static const Pattern restored = Pattern::Op("Reshape", {norm});
-  const std::optional<Match> match = at.Find(restored);
-  if (!match || !at.node().output()->has_shape() || !(*match)[grouped]->has_shape()) return;
+  const std::optional<Match> match =
+      at.Find(restored, [](const Match& found) { return NormalizesEachChannel(*found[norm]->producer()); });
+  if (!match || !at.node().output()->has_shape()) return;
   const Node& inner = *(*match)[norm]->producer();
   const Dims& shape = at.node().output()->shape();
   const Dims& groups = (*match)[grouped]->shape();
-  if (!inner.is("InstanceNormalization") && (inner.input(3) != nullptr || inner.attributes.GetBool("silu") ||
-                                             groups[1] != inner.attributes.GetInt("groups"))) {
-    return;
-  }
   if (shape.size() < 2 || shape[0] != groups[0] || !shape[1].is_constant() || !groups[1].is_constant() ||
       Mod(shape[1], groups[1]) != 0) {
+    // Between two Reshapes, that is ordinary and no near miss.
+    if (inner.is("LayerNormalization")) return;
     return at.Refuse(inner, ToString(groups), " is not ", ToString(shape), " with its channels in groups");
   }
+  if (shape[1].value() > kLongestScale) return at.Refuse(inner, "there are over ", kLongestScale, " channels");
   Builder& b = at.builder();
   Value* scale = Ones(b, {shape[1].value()}, (*match)[x]);
   at.Replace(b.Op("frit.GroupNormalization", {at.Reshape((*match)[x], shape), scale, b.Op("Sub", {scale, scale})},
