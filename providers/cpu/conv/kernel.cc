@@ -147,11 +147,34 @@ class Filters {
   int64_t packed_size_ = 0;
 };
 
+Epilogue EpilogueOf(const Attributes& attributes) {
+  return {.activation = ActivationOf(attributes), .residual_first = attributes.GetBool("residual_first")};
+}
+
+// All but the weights.
+ConvOperands OperandsOf(const RunContext& run, Epilogue epilogue) {
+  epilogue.bias = run.input<float>(2);
+  epilogue.residual = run.input<float>(kResidualInput);
+  return {.image = run.input<float>(0), .result = run.output<float>(0), .epilogue = epilogue};
+}
+
+// With an empty image, each result is its bias. The operands' other extents may be vast, so they must shape nothing.
+Step EmptySumsStep(PrepareContext& context) {
+  const int64_t filters = context.output(0).shape.back();
+  const ConvProblem pointwise = {
+      .batch = context.output(0).count() / filters, .groups = 1, .filters = filters, .channels = 0};
+  return [step = ImplicitProductMethod().prepare(pointwise, context),
+          epilogue = EpilogueOf(context.attributes())](const RunContext& run) {
+    step(OperandsOf(run, epilogue), run);
+    return OkStatus();
+  };
+}
+
 class ConvKernel final : public Kernel {
  public:
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
     auto kernel = std::make_unique<ConvKernel>();
-    if (const Tensor* weights = node.input(1)->constant()) {
+    if (const Tensor* weights = node.input(1)->constant(); weights != nullptr && weights->count() > 0) {
       kernel->filters_ = std::make_shared<Filters>(node, weights->shape(), weights);
       FRIT_ASSIGN(kernel->packed_, AllocateHost(kernel->filters_->packed_bytes()));
       kernel->filters_->Pack(weights->data(), static_cast<float*>(kernel->packed_.get()));
@@ -160,17 +183,15 @@ class ConvKernel final : public Kernel {
   }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
+    if (context.input(0).count() == 0) return EmptySumsStep(context);
     const Shape& shape = context.input(1).shape;
     const auto filters = filters_ ? filters_ : std::make_shared<Filters>(context.node(), shape, nullptr);
     const size_t scratch = filters_ ? 0 : context.ReserveScratch(filters->packed_bytes());
-    const Epilogue epilogue = {.activation = ActivationOf(context.attributes()),
-                               .residual_first = context.attributes().GetBool("residual_first")};
+    const Epilogue epilogue = EpilogueOf(context.attributes());
     return [=, this, steps = filters->Prepare(context, shape)](const RunContext& run) {
       auto* packed = filters_ ? static_cast<float*>(packed_.get()) : run.scratch<float>(scratch);
       if (!filters_) filters->Pack(run.input(1), packed);
-      ConvOperands operands = {.image = run.input<float>(0), .result = run.output<float>(0), .epilogue = epilogue};
-      operands.epilogue.bias = run.input<float>(2);
-      operands.epilogue.residual = run.input<float>(kResidualInput);
+      ConvOperands operands = OperandsOf(run, epilogue);
       for (const auto& [step, offset] : steps) {
         operands.packed = packed + offset;
         step(operands, run);
@@ -183,7 +204,7 @@ class ConvKernel final : public Kernel {
   size_t packed_bytes() const override { return filters_ ? filters_->packed_bytes() : 0; }
 
  private:
-  std::shared_ptr<const Filters> filters_;  // Null if the weights are fed.
+  std::shared_ptr<const Filters> filters_;  // Null if the weights are fed, or empty.
   Buffer packed_;
 };
 

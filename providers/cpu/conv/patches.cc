@@ -8,8 +8,7 @@ Patches::Patches(const ConvWindow& window, int64_t batch, int64_t channels, bool
     : window_(window),
       channels_(channels),
       joined_(join_rows ? window[2].kernel : 1),
-      count_(batch * window[0].output * window[1].output * window[2].output),
-      zeros_(joined_ * channels) {
+      count_(batch * window[0].output * window[1].output * window[2].output) {
   const auto& [depth, height, width] = window_;
   for (int64_t d = 0; d < depth.kernel; ++d) {
     for (int64_t h = 0; h < height.kernel; ++h) {
@@ -18,6 +17,8 @@ Patches::Patches(const ConvWindow& window, int64_t batch, int64_t channels, bool
         offsets_.push_back((row * width.input + w * width.dilation) * channels);
     }
   }
+  // A transposed convolution may have thousands of phases without a tap.
+  if (!offsets_.empty()) zeros_.resize(joined_ * channels);
 }
 
 Patches::Cursor Patches::Seek(int64_t position) const {

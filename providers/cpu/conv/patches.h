@@ -24,7 +24,6 @@ class Patches {
 
   Patches(const ConvWindow& window, int64_t batch, int64_t channels, bool join_rows);
 
-  const ConvWindow& window() const { return window_; }
   int64_t count() const { return count_; }
   int64_t segments() const { return static_cast<int64_t>(offsets_.size()); }
   int64_t taps_per_segment() const { return joined_; }

@@ -12,14 +12,17 @@ template <class T, bool kTransposed>
 Step ConvolutionStep(PrepareContext& context) {
   const Shape& x = context.input(0).shape;
   const Shape& y = context.output(0).shape;
-  Window window = (kTransposed ? ResolveTransposedWindow : ResolveWindow)(context.attributes(), Spatial(x),
-                                                                          Spatial(context.input(1).shape), Spatial(y));
+  // An empty image adds nothing to the bias, and its other extents may be vast.
+  const bool is_empty = ElementCount(x) == 0;
+  Window window = is_empty ? Window(1)
+                           : (kTransposed ? ResolveTransposedWindow : ResolveWindow)(
+                                 context.attributes(), Spatial(x), Spatial(context.input(1).shape), Spatial(y));
   if (kTransposed) {
     for (WindowAxis& axis : window) std::swap(axis.input, axis.output);
   }
   const TapRows rows(window);
   const int64_t groups = context.attributes().GetInt("group");
-  const int64_t channels = x[1] / groups;
+  const int64_t channels = is_empty ? 0 : x[1] / groups;
   const int64_t filters = y[1] / groups;
   const int64_t x_plane = ElementCount(Spatial(x));
   const int64_t y_plane = ElementCount(Spatial(y));

@@ -123,13 +123,18 @@ Step EigenStep(const ProductBatch& batch, DataType dtype) {
   };
 }
 
+// Packing would walk along an empty matrix's other extent, which may be vast.
+bool IsPackable(const Tensor* weight, DataType dtype) {
+  return weight != nullptr && weight->dtype() == dtype && weight->rank() == 2 && weight->count() > 0;
+}
+
 class ProductKernel final : public Kernel {
  public:
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
     auto kernel = std::make_unique<ProductKernel>();
     kernel->options_ = OptionsOf(node);
     const Tensor* weight = node.input(kRight)->constant();
-    if ((weight != nullptr && weight->dtype() == kFloat32 && weight->rank() == 2) || MultipliesPairs(node)) {
+    if (IsPackable(weight, kFloat32) || MultipliesPairs(node)) {
       const MatrixView view = RightView(weight->shape(), kernel->options_.transpose_right, weight->data());
       FRIT_ASSIGN(kernel->packed_, PackOnce(node.input(kRight), view));
       if (kernel->packed_.use_count() == 1) kernel->packed_bytes_ = kernel->packed_->bytes();
@@ -216,8 +221,8 @@ class WeightLookupKernel final : public Kernel {
 
 bool MultipliesPairs(const Node& node) {
   const Tensor* weight = node.is("frit.Linear") ? node.input(kRight)->constant() : nullptr;
-  return weight != nullptr && weight->dtype() == kBFloat16 && weight->rank() == 2 &&
-         weight->shape()[node.attributes.GetBool("transposed") ? 1 : 0] % 2 == 0 && PackedMatrix::CanPair();
+  return IsPackable(weight, kBFloat16) && weight->shape()[node.attributes.GetBool("transposed") ? 1 : 0] % 2 == 0 &&
+         PackedMatrix::CanPair();
 }
 
 void AddProducts(KernelTable& table) {
