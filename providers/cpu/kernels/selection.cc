@@ -5,6 +5,8 @@
 #include <type_traits>
 
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/table_limit.h"
+#include "providers/cpu/kernels/worker_scratch.h"
 
 namespace frit::cpu {
 namespace {
@@ -92,13 +94,12 @@ StatusOr<Step> PrepareTopK(PrepareContext& context) {
   FRIT_ASSIGN(const Select select,
               Dispatch<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
                   x.dtype, []<class T>() -> StatusOr<Select> { return SelectBest<T>; }));
-  const int64_t list = RoundUp(problem.capacity, kAlignment / sizeof(Candidate));
-  const size_t lists_at = context.ReserveScratch(context.threads() * list * sizeof(Candidate));
+  const WorkerScratch<Candidate> lists(context, problem.capacity);
   return [=, lines = x.count() / problem.extent,
           size = static_cast<int64_t>(ElementSize(x.dtype))](const RunContext& run) {
     const int64_t stride = problem.stride;
     run.pool().ForRanges(lines, 8 * problem.extent + 200 * k, [&](int64_t begin, int64_t end, int worker) {
-      Candidate* best = run.scratch<Candidate>(lists_at) + worker * list;
+      Candidate* best = lists.Get(run, worker);
       for (int64_t line = begin; line < end; ++line) {
         const std::byte* values =
             run.input<std::byte>(0) + (line / stride * problem.extent * stride + line % stride) * size;
@@ -183,6 +184,8 @@ StatusOr<std::vector<Datum>> ComputeUnique(const Node& node, Span<const Datum> i
   const int64_t extent = x.shape()[axis];
   const int64_t inner = Strides(x.shape())[axis];
 
+  // The axis may be vast if the tensor is empty.
+  FRIT_TRY(CheckTableFits(extent, sizeof(int64_t)));
   FRIT_ASSIGN(const std::vector<int64_t> keys, SortKeys(x));
   const auto less = [&](int64_t a, int64_t b) {
     for (const int64_t* slab = keys.data(); slab != keys.data() + keys.size(); slab += extent * inner) {

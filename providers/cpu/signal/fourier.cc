@@ -5,6 +5,7 @@
 
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/table_limit.h"
 #include "providers/cpu/kernels/worker_scratch.h"
 #include "providers/cpu/signal/fft.h"
 
@@ -52,6 +53,8 @@ void StoreSignal(const Transforms& transforms, const Complex* values, T* y) {
 }
 
 StatusOr<Step> TransformStep(PrepareContext& context, const Transforms& t) {
+  // Bluestein's algorithm needs up to four roots for each sample.
+  FRIT_TRY(CheckTableFits(4 * t.length, sizeof(Complex)));
   const Fft fft(t.length);
   const WorkerScratch<Complex> buffers(context, fft.buffer_size());
   return Dispatch<float, double>(context.input(0).dtype, [&]<class T>() -> StatusOr<Step> {
@@ -127,15 +130,16 @@ StatusOr<Step> PrepareMelWeightMatrix(PrepareContext& context) {
   const int64_t bins = context.output(0).shape[0];
   const int64_t bands = context.output(0).shape[1];
   const auto scalar = [&](size_t input) { return context.input(input).contents.ToDoubles()[0]; };
-  FRIT_REQUIRE(scalar(3) >= 0 && scalar(3) <= scalar(4), "the band edges are ", scalar(3), " and ", scalar(4),
+  const double dft_length = scalar(1), sample_rate = scalar(2), lower = scalar(3), upper = scalar(4);
+  FRIT_REQUIRE(lower >= 0 && lower <= upper, "the band edges are ", lower, " and ", upper,
                " Hz, but must be in order and not negative");
   // Evenly spaced on the mel scale, which is the logarithm of 700 Hz plus the frequency.
   Shape edges;
   for (int64_t i = 0; i < bands + 2; ++i) {
     const double progress = static_cast<double>(i) / static_cast<double>(bands + 2);
-    const double hertz = (700 + scalar(3)) * std::pow((700 + scalar(4)) / (700 + scalar(3)), progress) - 700;
-    const double bin = std::floor((scalar(1) + 1) * hertz / scalar(2));
-    FRIT_REQUIRE(bin < static_cast<double>(bins), "upper_edge_hertz is ", scalar(4), ", beyond half the sample rate");
+    const double hertz = (700 + lower) * std::pow((700 + upper) / (700 + lower), progress) - 700;
+    const double bin = std::floor((dft_length + 1) * hertz / sample_rate);
+    FRIT_REQUIRE(bin < static_cast<double>(bins), "upper_edge_hertz is ", upper, ", beyond half the sample rate");
     edges.push_back(static_cast<int64_t>(std::max(bin, 0.0)));
   }
   return [=, output = Converted<double>(context, context.output(0))](const RunContext& run) {

@@ -4,6 +4,7 @@
 
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/table_limit.h"
 #include "providers/cpu/vision/separable.h"
 
 namespace frit::cpu {
@@ -92,6 +93,7 @@ StatusOr<Step> PrepareResize(PrepareContext& context) {
   const auto contents = [&](size_t input) {
     return context.has_input(input) ? context.input(input).contents : Tensor();
   };
+  for (const int64_t extent : context.output(0).shape) FRIT_TRY(CheckTableFits(extent, sizeof(AxisFilter::Taps)));
   std::vector<AxisFilter> filters =
       ResizeFilters(attributes, context.input(0).shape, context.output(0).shape, contents(1), contents(2), contents(3));
   const DataType dtype = context.input(0).dtype;
