@@ -13,8 +13,9 @@ struct Extents {
   explicit Extents(const PrepareContext& context)
       : batch(context.input(0).shape[0]),
         channels(context.input(0).shape[1]),
-        height(context.input(0).shape[2]),
-        width(context.input(0).shape[3]),
+        // If one of these two is zero, the other may be vast.
+        height(context.input(0).count() > 0 ? context.input(0).shape[2] : 0),
+        width(height > 0 ? context.input(0).shape[3] : 0),
         regions(context.output(0).shape[0]),
         rows(context.output(0).shape[2]),
         columns(context.output(0).shape[3]) {}
@@ -36,21 +37,27 @@ struct BinSamples {
     // A box of absurd size still takes bounded time.
     const T most = static_cast<T>(std::max<int64_t>(4 * extent, 1024));
     count = ratio > 0 ? ratio : size > 0 ? static_cast<int64_t>(std::min(std::ceil(size), most)) : 0;
+    while (first < count && !IsInside(first)) ++first;
+    end = first;
+    while (end < count && IsInside(end)) ++end;
   }
 
-  // False for a sample outside the image, which counts as zero.
-  bool Locate(int64_t index, Pair& pair) const {
-    const T x = start + (static_cast<T>(index) + T{0.5}) * size / static_cast<T>(count);
-    if (!(x >= -1 && x <= static_cast<T>(extent)) || extent == 0) return false;
-    const T inside = std::clamp<T>(x, 0, static_cast<T>(extent - 1));
-    pair.low = std::min(static_cast<int64_t>(inside), extent - 1);
-    pair.high = std::min(pair.low + 1, extent - 1);
-    pair.fraction = inside - static_cast<T>(pair.low);
-    return true;
+  T Coordinate(int64_t index) const { return start + (static_cast<T>(index) + T{0.5}) * size / static_cast<T>(count); }
+
+  bool IsInside(int64_t index) const {
+    const T x = Coordinate(index);
+    return x >= -1 && x <= static_cast<T>(extent) && extent > 0;
+  }
+
+  Pair Locate(int64_t index) const {
+    const T x = std::clamp<T>(Coordinate(index), 0, static_cast<T>(extent - 1));
+    const int64_t low = std::min(static_cast<int64_t>(x), extent - 1);
+    return {low, std::min(low + 1, extent - 1), x - static_cast<T>(low)};
   }
 
   T start, size;
   int64_t extent, count;
+  int64_t first = 0, end = 0;  // Of the samples inside the image. The others count as zero.
 };
 
 // Pools one bin of every channel. The standard's maximum is over the weighted corners of each sample.
@@ -59,21 +66,19 @@ void AlignBin(const Extents& e, const T* image, const BinSamples<T>& ys, const B
               T* bin) {
   const int64_t bins = e.rows * e.columns;
   const T share = 1 / std::max(static_cast<T>(ys.count) * static_cast<T>(xs.count), T{1});
-  const T initial = maximum && ys.count > 0 && xs.count > 0 ? -std::numeric_limits<T>::infinity() : 0;
+  const auto all_inside = [](const BinSamples<T>& s) { return s.count > 0 && s.end - s.first == s.count; };
+  const T initial = maximum && all_inside(ys) && all_inside(xs) ? -std::numeric_limits<T>::infinity() : 0;
   for (int64_t channel = 0; channel < e.channels; ++channel) bin[channel * bins] = initial;
-  for (int64_t i = 0; i < ys.count; ++i) {
-    for (int64_t j = 0; j < xs.count; ++j) {
-      typename BinSamples<T>::Pair y{};
-      typename BinSamples<T>::Pair x{};
-      const bool inside = ys.Locate(i, y) && xs.Locate(j, x);
-      for (int64_t channel = 0; channel < e.channels && (inside || maximum); ++channel) {
-        std::array<T, 4> corners = {};
-        if (inside) {
-          const T* top = image + (channel * e.height + y.low) * e.width;
-          const T* bottom = image + (channel * e.height + y.high) * e.width;
-          corners = {(1 - y.fraction) * (1 - x.fraction) * top[x.low], (1 - y.fraction) * x.fraction * top[x.high],
-                     y.fraction * (1 - x.fraction) * bottom[x.low], y.fraction * x.fraction * bottom[x.high]};
-        }
+  for (int64_t i = ys.first; i < ys.end; ++i) {
+    const auto y = ys.Locate(i);
+    for (int64_t j = xs.first; j < xs.end; ++j) {
+      const auto x = xs.Locate(j);
+      for (int64_t channel = 0; channel < e.channels; ++channel) {
+        const T* top = image + (channel * e.height + y.low) * e.width;
+        const T* bottom = image + (channel * e.height + y.high) * e.width;
+        const std::array<T, 4> corners = {
+            (1 - y.fraction) * (1 - x.fraction) * top[x.low], (1 - y.fraction) * x.fraction * top[x.high],
+            y.fraction * (1 - x.fraction) * bottom[x.low], y.fraction * x.fraction * bottom[x.high]};
         T& result = bin[channel * bins];
         result = maximum ? std::max(result, std::ranges::max(corners))
                          : result + share * (corners[0] + corners[1] + corners[2] + corners[3]);
@@ -83,11 +88,15 @@ void AlignBin(const Extents& e, const T* image, const BinSamples<T>& ys, const B
 }
 
 template <class T>
-Step RoiAlignStep(PrepareContext& context) {
+StatusOr<Step> RoiAlignStep(PrepareContext& context) {
   const Attributes& attributes = context.attributes();
   const bool maximum = attributes.GetString("mode") == "max";
   const bool half_pixel = attributes.GetString("coordinate_transformation_mode") == "half_pixel";
   const int64_t ratio = attributes.GetInt("sampling_ratio");
+  // Each result costs the square of this. Models use at most four or so.
+  constexpr int64_t kLargestRatio = 64;
+  if (ratio > kLargestRatio)
+    return Unsupported("sampling_ratio is ", ratio, ", but at most ", kLargestRatio, " is supported");
   const T scale = attributes.GetFloat("spatial_scale");
   return [=, e = Extents(context)](const RunContext& run) {
     const Span<const int64_t> items(run.input<int64_t>(2), e.regions);
