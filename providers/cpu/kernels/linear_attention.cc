@@ -3,6 +3,7 @@
 
 #include "hwy/highway.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/worker_scratch.h"
 
 namespace frit::cpu {
 namespace {
@@ -86,15 +87,14 @@ StatusOr<Step> PrepareLinearAttention(PrepareContext& context) {
   const Problem p = Describe(context);
   const int64_t state_size = p.key_size * p.value_size;
   // Each worker has room for a state too, in case nothing reads the present one.
-  const int64_t per_worker = RoundUp(state_size + p.key_size + p.value_size, kAlignment / sizeof(float));
-  const size_t scratch = context.ReserveScratch(context.threads() * per_worker * sizeof(float));
+  const WorkerScratch<float> scratch(context, state_size + p.key_size + p.value_size);
 
   return [=](const RunContext& run) {
     const auto* past = run.input<float>(kPastState);
     auto* present = run.output<float>(1);
-    const int64_t cost = (p.length + 1) * state_size * (4 + 2 * p.group);
+    const int64_t cost = state_size * (4 + p.length * (4 + 2 * p.group));
     run.pool().ForRanges(p.batch * p.kv_heads, cost, [&](int64_t begin, int64_t end, int worker) {
-      float* own = run.scratch<float>(scratch) + worker * per_worker;
+      float* own = scratch.Get(run, worker);
       for (int64_t task = begin; task < end; ++task) {
         float* state = present != nullptr ? present + task * state_size : own;
         if (past != nullptr) {

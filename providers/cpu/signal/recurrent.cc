@@ -243,6 +243,9 @@ class RecurrentKernel final : public Kernel {
   }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
+    // An input without features may have any number of steps, and each is projected into scratch memory.
+    const Shape& x = context.input(kX).shape;
+    FRIT_TRY(CheckedByteSize({x[0], x[1], context.input(kR).shape[1]}, sizeof(double)).status());
     return context.input(kX).dtype == kFloat32 ? PrepareAs<float>(context) : PrepareAs<double>(context);
   }
 

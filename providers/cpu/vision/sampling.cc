@@ -242,6 +242,10 @@ StatusOr<Step> PrepareDeformConv(PrepareContext& context) {
   const Shape& y = context.output(0).shape;
   const Span<const int64_t> kernel = Spatial(context.input(1).shape);
   FRIT_ASSIGN(const Sampler sampler, LinearSampler(x));
+  const int64_t offset_groups = context.attributes().GetInt("offset_group");
+  // The shape rule cannot compare a product that overflows.
+  FRIT_REQUIRE(context.input(2).shape[1] / ElementCount(kernel) / std::ssize(kernel) == offset_groups,
+               "offset_group is ", offset_groups, ", but the offsets have shape ", ToString(context.input(2).shape));
   return Dispatch<float, double>(context.input(0).dtype, [&]<class T>() -> StatusOr<Step> {
     return DeformConv<T>{.sampler = sampler,
                          .window = ResolveWindow(context.attributes(), Spatial(x), kernel, Spatial(y)),
@@ -251,7 +255,7 @@ StatusOr<Step> PrepareDeformConv(PrepareContext& context) {
                          .taps = ElementCount(kernel),
                          .positions = ElementCount(Spatial(y)),
                          .groups = context.attributes().GetInt("group"),
-                         .offset_groups = context.attributes().GetInt("offset_group"),
+                         .offset_groups = offset_groups,
                          .gathered = WorkerScratch<T>(context, x[1] * ElementCount(kernel) * kBlock)};
   });
 }

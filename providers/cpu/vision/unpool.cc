@@ -14,6 +14,7 @@ StatusOr<Step> PrepareMaxUnpool(PrepareContext& context) {
   const Dims x = ToDims(context.input(0).shape);
   const Dims kernel = ToDims(context.attributes().GetInts("kernel_shape"));
   FRIT_ASSIGN(const Dims extents, TransposedWindowExtents(context.attributes(), Spatial(x), kernel));
+  FRIT_REQUIRE(ToShape(extents), "the size of the unpooled image overflows");
   const Shape natural = *ToShape(ImageShape(x[0], x[1], extents));
   const Shape strides = Strides(context.output(0).shape);
   const size_t width = ElementSize(context.input(0).dtype);
@@ -60,6 +61,8 @@ StatusOr<Step> PrepareCol2Im(PrepareContext& context) {
   const Shape image = context.ints(1);
   const Shape block = context.ints(2);
   FRIT_ASSIGN(const Dims positions, WindowExtents(context.attributes(), ToDims(image), ToDims(block)));
+  // The shape rule cannot compare a product that overflows.
+  FRIT_REQUIRE(Product(positions).is_constant(), "the number of blocks overflows");
   const TapRows rows(ResolveWindow(context.attributes(), image, block, *ToShape(positions)));
   const DataType dtype = context.input(0).dtype;
   if (kIntegerTypes.contains(dtype)) return Col2ImStep<uint64_t>(context, rows);
