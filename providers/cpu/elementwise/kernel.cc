@@ -167,8 +167,9 @@ class ChainKernel final : public Kernel {
   }
 
   Register Reinterpret(Register x, DataType to) {
-    // Tiny signed integers are stored sign-extended.
-    if (StoredBits(to) < 8 && to != kBool) return chain_.Call(WrapTinyIntegers, {x}, to, {.to = to});
+    // A bool holds zero or one, and tiny signed integers are stored sign-extended.
+    if (to == kBool) return Convert({x.index, kUint8}, kBool);
+    if (StoredBits(to) < 8) return chain_.Call(WrapTinyIntegers, {x}, to, {.to = to});
     return {x.index, to};
   }
 

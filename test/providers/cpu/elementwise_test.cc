@@ -158,6 +158,10 @@ TEST(Cast, NamesTextThatIsNoNumber) {
               testing::HasSubstr("cannot cast '1,5' to float32"));
 }
 
+TEST(BitCast, GivesOnlyValidBools) {
+  EXPECT_EQ(Result("y = BitCast<to = 9>(x)", {{"x", Vector(kUint8, {0, 1, 2})}}), Vector(kBool, {0, 1, 1}));
+}
+
 TEST(TinyFloat, EveryNumberSurvivesARoundTrip) {
   for (const DataType type : {kFloat8E4M3FN, kFloat8E4M3FNUZ, kFloat8E5M2, kFloat8E5M2FNUZ, kFloat8E8M0, kFloat4E2M1}) {
     for (int bits = 0; bits < 1 << StoredBits(type); ++bits) {
