@@ -4,6 +4,7 @@
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/padding/skip_padding.h"
 #include "providers/cpu/widen.h"
+#include "src/ops/op_def.h"
 #include "src/provider/channels_last.h"
 
 namespace frit::cpu {
@@ -11,6 +12,17 @@ namespace {
 
 bool HasChannelsLastForm(const Node& node) {
   return node.is("Conv") || node.is("ConvTranspose") ? HasChannelsLastKernel(node) : node.output()->dtype() == kFloat32;
+}
+
+// A self-sized operator may be given any kind of value, but each built-in kernel reads just one kind.
+Status CheckInputKinds(const Node& node) {
+  const Kind expected =
+      node.is("ai.onnx.ml.DictVectorizer") || node.is("ai.onnx.ml.CastMap") ? Kind::kMap : Kind::kTensor;
+  for (const Value* input : node.inputs()) {
+    FRIT_REQUIRE(input == nullptr || (input->fact.kind == expected && !input->fact.optional), "input '", input->name,
+                 "' is ", input->fact.ToString(), ", expected a ", Name(expected));
+  }
+  return OkStatus();
 }
 
 class CpuProvider final : public Provider {
@@ -27,7 +39,11 @@ class CpuProvider final : public Provider {
     return options_.disabled.contains("channels_last") ? OkStatus()
                                                        : RunChannelsLast(graph, this, HasChannelsLastForm, log);
   }
-  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return TableFor(node).Compile(node); }
+  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override {
+    const KernelTable& table = TableFor(node);
+    if (&table != &options_.custom && node.def().is(Trait::kSelfSized)) FRIT_TRY(CheckInputKinds(node));
+    return table.Compile(node);
+  }
 
  private:
   const KernelTable& TableFor(const Node& node) const {
