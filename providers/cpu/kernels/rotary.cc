@@ -2,6 +2,7 @@
 
 #include "hwy/highway.h"
 #include "providers/cpu/kernels/families.h"
+#include "src/base/broadcast_offset.h"
 
 // Rotation is bound by memory, so the baseline instruction set serves and there is no run-time dispatch.
 namespace frit::cpu {
@@ -50,13 +51,6 @@ void RotateNeighbours(const Row& row, int64_t width) {
   }
 }
 
-// Where the row of cos or sin lies that is broadcast to a row of x.
-int64_t TableOffset(int64_t row, const Shape& rows, const Shape& strides) {
-  int64_t offset = 0;
-  for (size_t axis = rows.size(); axis-- > 0; row /= rows[axis]) offset += row % rows[axis] * strides[axis];
-  return offset;
-}
-
 StatusOr<Step> PrepareRotary(PrepareContext& context) {
   Shape rows = context.input(0).shape;
   const Shape cos_strides = BroadcastStrides(context.input(1).shape, rows.size());
@@ -73,8 +67,8 @@ StatusOr<Step> PrepareRotary(PrepareContext& context) {
   return [=](const RunContext& run) {
     run.pool().ForRanges(ElementCount(rows), size * 8, [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t i = begin; i < end;) {
-        const float* cos = run.input<float>(1) + TableOffset(i, rows, cos_strides);
-        const float* sin = run.input<float>(2) + TableOffset(i, rows, sin_strides);
+        const float* cos = run.input<float>(1) + BroadcastOffset(i, rows, cos_strides);
+        const float* sin = run.input<float>(2) + BroadcastOffset(i, rows, sin_strides);
         const int64_t count = std::min(end - i, run_length - i % run_length);
         for (int64_t n = 0; n < count; ++n, ++i) {
           const Row row = {run.input<float>(0) + i * size, cos + n * cos_step, sin + n * sin_step,

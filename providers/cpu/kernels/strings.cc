@@ -5,6 +5,7 @@
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/ml/loaded_kernel.h"
 #include "providers/cpu/ml/regex.h"
+#include "src/base/broadcast_offset.h"
 #include "src/base/letter_case.h"
 #include "src/ops/ml/lists.h"
 
@@ -22,13 +23,8 @@ StatusOr<Step> PrepareStringConcat(PrepareContext& context) {
   const int64_t count = ElementCount(shape);
   return [=](const RunContext& run) {
     for (int64_t i = 0; i < count; ++i) {
-      const auto* left = run.input<std::string>(0);
-      const auto* right = run.input<std::string>(1);
-      for (int64_t axis = std::ssize(shape) - 1, rest = i; axis >= 0; rest /= shape[axis--]) {
-        left += rest % shape[axis] * left_strides[axis];
-        right += rest % shape[axis] * right_strides[axis];
-      }
-      run.output<std::string>(0)[i] = *left + *right;
+      run.output<std::string>(0)[i] = run.input<std::string>(0)[BroadcastOffset(i, shape, left_strides)] +
+                                      run.input<std::string>(1)[BroadcastOffset(i, shape, right_strides)];
     }
     return OkStatus();
   };

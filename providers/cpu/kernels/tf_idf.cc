@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/worker_scratch.h"
 #include "providers/cpu/ml/loaded_kernel.h"
 #include "providers/cpu/ml/vocabulary.h"
 #include "src/base/hash_map.h"
@@ -31,10 +32,10 @@ class TfIdfVectorizer final : public Kernel {
     const int64_t rows = x.rank() == 2 ? x.shape[0] : 1;
     const int64_t length = x.count() / rows;
     const int64_t width = context.output(0).shape.back();
-    const size_t scratch = context.ReserveScratch(context.threads() * length * sizeof(int64_t));
+    const WorkerScratch<int64_t> scratch(context, length);
     return [=, this](const RunContext& run) {
       run.pool().ForRanges(rows, 4 * width + 500 * length, [&](int64_t begin, int64_t end, int worker) {
-        int64_t* tokens = run.scratch<int64_t>(scratch) + worker * length;
+        int64_t* tokens = scratch.Get(run, worker);
         for (int64_t row = begin; row < end; ++row) {
           pool_.Find(dtype, run.input<std::byte>(0) + row * length * ElementSize(dtype), length, tokens);
           float* scores = run.output<float>(0) + row * width;

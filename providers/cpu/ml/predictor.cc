@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "providers/cpu/kernels/worker_scratch.h"
 #include "src/base/convert.h"
 #include "src/ops/ml/lists.h"
 
@@ -73,32 +74,23 @@ StatusOr<Step> Predictor::Prepare(PrepareContext& context) const {
   const size_t converted_bytes = dtype == needs.dtype ? 0 : features * ElementSize(needs.dtype);
   const auto sample_bytes = static_cast<int64_t>(converted_bytes + needs.workspace_bytes + width * sizeof(double));
   const int64_t length = std::clamp<int64_t>(kBlockBytes / sample_bytes, 1, std::min(samples, kMaxBlockSamples));
-  // Each worker has its own of these.
-  struct Area {
-    size_t offset, stride;
-    void* of(const RunContext& run, int worker) const { return run.scratch(offset + worker * stride); }
-  };
-  const auto reserve = [&](size_t bytes_per_sample) {
-    const size_t stride = RoundUp(static_cast<int64_t>(length * bytes_per_sample), kAlignment);
-    return Area{context.ReserveScratch(stride * context.threads()), stride};
-  };
-  const Area converted = reserve(converted_bytes);
-  const Area workspace = reserve(needs.workspace_bytes);
-  const Area scores = reserve(width * sizeof(double));
-  const Area winners = reserve(sizeof(int64_t));
+  const WorkerScratch<std::byte> converted(context, length * converted_bytes);
+  const WorkerScratch<std::byte> workspace(context, length * needs.workspace_bytes);
+  const WorkerScratch<double> scores(context, length * width);
+  const WorkerScratch<int64_t> winners(context, length);
 
   const auto run_block = [=, this](const RunContext& run, int64_t first, int64_t count, int worker) {
     Block block = {.samples = run.input<std::byte>(0) + first * features * ElementSize(dtype),
                    .count = count,
                    .features = features,
-                   .workspace = workspace.of(run, worker),
-                   .scores = static_cast<double*>(scores.of(run, worker)),
+                   .workspace = workspace.Get(run, worker),
+                   .scores = scores.Get(run, worker),
                    .width = width,
-                   .winners = static_cast<int64_t*>(winners.of(run, worker)),
+                   .winners = winners.Get(run, worker),
                    .idle_pool = samples == 1 ? &run.pool() : nullptr};
     if (dtype != needs.dtype) {
-      ConvertElements(dtype, block.samples, needs.dtype, converted.of(run, worker), count * features);
-      block.samples = converted.of(run, worker);
+      ConvertElements(dtype, block.samples, needs.dtype, converted.Get(run, worker), count * features);
+      block.samples = converted.Get(run, worker);
     }
     Score(block);
     for (int64_t i = 0; i < count; ++i) ApplyTransform({block.scores + i * width, static_cast<size_t>(width)});
