@@ -41,7 +41,7 @@ class CpuProvider final : public Provider {
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override {
     const KernelTable& table = TableFor(node);
-    if (&table != &options_.custom && node.def().is(Trait::kSelfSized)) FRIT_TRY(CheckInputKinds(node));
+    if (&table != &custom_ && node.def().is(Trait::kSelfSized)) FRIT_TRY(CheckInputKinds(node));
     return table.Compile(node);
   }
 

@@ -115,9 +115,12 @@ Status UseStores(Graph& graph, Node* attention, const Append (&appends)[2], cons
   for (const int operand : {kKey, kValue}) {
     const Append& append = appends[operand - kKey];
     inputs[operand] = b.Cast(append.concat->input(1), dtype);
-    Fact fact = OfUnknownExtents(dtype, 4);
-    (*fact.shape)[1] = attention->attributes.GetInt("kv_heads");
-    inputs.push_back(graph.AddInput(StrCat("frit.store.", append.cache, ".", append.half), fact));
+    // All stores have the same prompts and capacity.
+    Dims shape = stores.empty() ? *OfUnknownExtents(dtype, 4).shape : stores[0].input->shape();
+    shape[1] = attention->attributes.GetInt("kv_heads");
+    shape[3] = attention->attributes.GetInt(operand == kKey ? "head_size" : "value_size");
+    inputs.push_back(
+        graph.AddInput(StrCat("frit.store.", append.cache, ".", append.half), Fact::OfTensor(dtype, shape)));
     inputs.back()->device = device;
     stores.push_back({inputs.back(), append.cache, append.half});
   }

@@ -41,9 +41,6 @@ Status KeepShapesSteady(Graph& graph, Decoder& decoder, const CompileContext& co
   for (const Store& store : decoder.stores) growing.push_back(signature.caches[store.cache].past);
   FRIT_ASSIGN(std::shared_ptr<Graph> lengths, HoistLengths(graph, signature, growing));
   decoder.per_key = PerKeyInputs(graph, lengths.get());
-  std::ranges::copy_if(growing, std::back_inserter(decoder.withheld), [&](const std::string& name) {
-    return FindInput(graph, name) != nullptr && FindInput(graph, name)->uses().empty();
-  });
   if (lengths == nullptr) return OkStatus();
   const Providers host = {context.providers.back()};
   FRIT_ASSIGN(decoder.lengths, Network::Compile(std::move(lengths), {host, context.threads, context.log}));

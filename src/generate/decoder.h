@@ -29,8 +29,6 @@ struct Decoder {
 
   // Runs on the host before each step, which reads its outputs.
   std::optional<Network> lengths;
-  // Inputs that the step is not given, as their shapes would change its plan.
-  std::vector<std::string> withheld;
   // If set, these inputs and the slots may be padded with keys that do not exist.
   std::optional<std::vector<std::string>> per_key;
   // Whether the step answers questions about its logits, in place of giving them.

@@ -166,7 +166,6 @@ StatusOr<Answers> Decoding::Step(int64_t added) {
     feeds.merge(lengths);
   }
   if (decoder_.per_key && added == 1) FRIT_TRY(PadKeys(*decoder_.per_key, feeds));
-  for (const std::string& name : decoder_.withheld) feeds.erase(name);
   FRIT_ASSIGN(const Tensors outputs, decoder_.step.Run(feeds, pool_));
   FRIT_TRY(past_.Keep(outputs));
   return AnswersOf(decoder_, outputs);

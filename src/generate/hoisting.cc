@@ -124,6 +124,12 @@ StatusOr<std::shared_ptr<Graph>> HoistLengths(Graph& graph, const Signature& sig
     forget(input->fact.shape);
     forget(input->fact.elements);
   }
+  // A graph cannot lose an input, so a scalar takes its place.
+  for (Value* input : graph.inputs()) {
+    if (is_steady(*input) || !input->uses().empty()) continue;
+    input->name = StrCat("frit.unused.", input->id());
+    input->fact = Fact::OfTensor(kBool, Dims());
+  }
   for (Node* node : graph.nodes()) FRIT_TRY(Annotate(Infer(*node), node->Describe()));
   return lengths;
 }

@@ -13,7 +13,7 @@ namespace frit::generate {
 StatusOr<std::shared_ptr<Graph>> HoistContext(Graph& graph, const Signature& signature);
 
 // Moves all that depends on the sequence's length but not on its tokens: masks, positions and relative biases. What
-// remains need not be given `growing`, the inputs whose shapes tell that length, unless it reads their elements.
+// remains loses the inputs in `growing`, whose shapes tell that length, unless it reads their elements.
 StatusOr<std::shared_ptr<Graph>> HoistLengths(Graph& graph, const Signature& signature,
                                               Span<const std::string> growing);
 

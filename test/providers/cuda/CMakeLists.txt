@@ -11,7 +11,7 @@ set(cases ${PROJECT_SOURCE_DIR}/test/cases/cases.tar.xz)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cases})
 file(ARCHIVE_EXTRACT INPUT ${cases})
 execute_process(COMMAND ${Python3_EXECUTABLE} -c "import onnx; print(onnx.__path__[0], end='')" OUTPUT_VARIABLE onnx_package)
-set_source_files_properties(models_test.cc PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(generation_test.cc models_test.cc PROPERTIES COMPILE_DEFINITIONS
   "FRIT_CASES=\"${CMAKE_CURRENT_BINARY_DIR}\";FRIT_NODE_TESTS=\"${onnx_package}/backend/test/data/node\"")
 
 if(TARGET frit_cuda)

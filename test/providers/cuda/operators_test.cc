@@ -168,6 +168,16 @@ TEST_P(Cuda, FindsTheFirstOrLastExtreme) {
   ExpectSameAsCpu(kBody, {{"x", Floats({1, 4}, {1, NAN, 5, NAN})}}, "y, z, w");
 }
 
+TEST_P(Cuda, LongRowsTakeWholeBlocks) {
+  for (const DataType dtype : kNumberTypeList) {
+    ExpectSameAsCpu("a = Constant<value_ints=[1]>() y = ReduceSum(x, a) z = ReduceMin(x, a) w = ArgMax<axis=1>(x)",
+                    {{"x", RandomInts({4, 2100}, -4, 4, 1, dtype)}}, "y, z, w");
+  }
+  for (const DataType dtype : kRealTypeList) {
+    ExpectSameAsCpu("y = Softmax<axis=0>(x) z = LogSoftmax<axis=0>(x)", {{"x", Random({2100, 4}, 1, dtype)}}, "y, z");
+  }
+}
+
 TEST_P(Cuda, CumSumRunsEitherWay) {
   for (const DataType dtype : kNumberTypeList) {
     for (const char* form : {"", "<exclusive=1>", "<reverse=1>", "<exclusive=1, reverse=1>"}) {

@@ -101,6 +101,20 @@ std::string Weight(std::string_view name, DataType dtype, const Tensor& elements
                 "}>() ", name, " = Cast<to=", static_cast<int>(dtype), ">(", name, "32) ");
 }
 
+TEST_P(Cuda, AConstantWeightServesFewAndManyRows) {
+  for (const DataType dtype : kRealTypeList) {
+    for (const auto& [rows, depth] : {std::pair{1, 1064}, {4, 8}, {5, 16}, {2, 12}}) {
+      const std::string body = StrCat(Weight("w", dtype, Random({depth, 13}, 2), 0.125),
+                                      R"(y = frit.Linear<activation="gelu">(x, w, b, r))");
+      const Inputs inputs = {
+          {"x", Random({rows, depth}, 1, dtype)}, {"b", Random({13}, 3, dtype)}, {"r", Random({rows, 13}, 4, dtype)}};
+      ExpectSameAsCpu(body, inputs, "y", 2);
+    }
+  }
+  ExpectSameAsCpu(StrCat(Weight("w", kFloat16, Random({8, 3}, 2), 9), "y = frit.Linear<wide_result=1>(x, w, b)"),
+                  {{"x", Make(kFloat16, {1, 8}, std::vector<double>(8, 6e4))}, {"b", Random({3}, 1)}});
+}
+
 TEST_P(Cuda, BlockQuantizedProductsOfFewAndManyRows) {
   constexpr int64_t kColumns = 14, kBlockSize = 16;
   for (const DataType dtype : kRealTypeList) {

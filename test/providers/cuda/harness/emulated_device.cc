@@ -47,7 +47,10 @@ class EmulatedQueue final : public cuda::Queue {
 
   Status Precede(void* other) override { return static_cast<cuda::Queue*>(other)->Follow(static_cast<Queue*>(this)); }
 
-  Status Wait() override { return RunUntil(done_ + work_.size()); }
+  Status Wait() override {
+    if (!work_.empty()) ++device_.counts.waits;
+    return RunUntil(done_ + work_.size());
+  }
 
   StatusOr<std::unique_ptr<cuda::Recording>> Record(absl::FunctionRef<Status()> add_work) override;
 
