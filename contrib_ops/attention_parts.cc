@@ -78,8 +78,8 @@ Status UsePackedProjection(const Node& node, Value* packed, const Dim& width, At
   Dims widths(3, FloorDiv(width, 3));
   if (node.attributes.Has("qkv_hidden_sizes")) widths = ToDims(node.attributes.GetInts("qkv_hidden_sizes"));
   if (!ToShape(widths)) return NeedsShapeOf("the weights");
-  FRIT_REQUIRE(widths.size() == 3 && widths[0] == widths[1], "qkv_hidden_sizes is ", ToString(widths),
-               ", but must hold three widths, the first two equal");
+  FRIT_REQUIRE(widths.size() == 3 && widths[0] == widths[1] && widths[0].value() >= 0 && widths[2].value() >= 0,
+               "qkv_hidden_sizes is ", ToString(widths), ", but must hold three widths, the first two equal");
   call.head_size = FloorDiv(widths[0], call.heads);
   call.value_size = FloorDiv(widths[2], call.heads);
   const Dim used = call.heads * (2 * call.head_size + call.value_size);

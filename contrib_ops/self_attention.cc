@@ -9,6 +9,9 @@
 namespace frit::contrib {
 namespace {
 
+// Their frequencies are tabulated at load, when the weights may be only a declared shape.
+constexpr int64_t kMaxRotatedChannels = 1 << 16;
+
 // Where an operator keeps the inputs that both have.
 struct Slots {
   size_t mask;
@@ -52,9 +55,12 @@ StatusOr<Values> AttendToProjection(Builder& b, const Node& node, Value* packed,
     const int64_t declared = node.attributes.GetInt("rotary_embedding_dim");
     const int64_t size = call.head_size.value();
     FRIT_REQUIRE(declared >= 0 && declared <= size, "rotary_embedding_dim is ", declared, ", but a head has ", size);
+    const int64_t turned = declared != 0 ? declared : size;
+    FRIT_REQUIRE(turned <= kMaxRotatedChannels, "do_rotary would turn ", turned, " channels of a head; the limit is ",
+                 kMaxRotatedChannels);
     Value* first = past.key != nullptr ? TokenCount(b, past.key) : b.Ints({0});
     if (past.length != nullptr) first = AsInt64(b, past.length, {1});
-    RotateByPosition(b, declared != 0 ? declared : size, first, call);
+    RotateByPosition(b, turned, first, call);
   }
   if (past.key != nullptr || node.output(1) != nullptr) {
     FRIT_REQUIRE(call.head_size == call.value_size, "past and present need keys and values of the same size");

@@ -108,7 +108,7 @@ Value* Builder::DimScalar(const Dim& dim) {
 
 Value* Builder::Extent(Value* x, int64_t axis) {
   Attributes attributes = {{"start", axis}};
-  if (axis != -1) attributes.Set("end", axis + 1);
+  if (axis != -1 && axis != INT64_MAX) attributes.Set("end", axis + 1);
   return Op("Shape", {x}, std::move(attributes));
 }
 

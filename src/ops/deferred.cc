@@ -13,12 +13,6 @@ constexpr std::string_view kOperator = "frit.operator";
 constexpr std::string_view kResultTypes = "frit.result_types";
 
 Status DeferredTypes(ShapeContext& context) {
-  const Attribute* name = context.attributes().Find(kOperator);
-  const Attribute* listed = context.attributes().Find(kResultTypes);
-  FRIT_REQUIRE(name != nullptr && name->type() == AttributeType::kString && listed != nullptr &&
-                   listed->type() == AttributeType::kInts &&
-                   context.attributes().GetInts(kResultTypes).size() == context.output_count(),
-               "only Frit makes such nodes");
   for (size_t i = 0; i < context.output_count(); ++i) {
     context.output(i).dtype = DataTypeFromCode(context.attributes().GetInts(kResultTypes)[i]).value_or(kUndefined);
   }
@@ -71,7 +65,8 @@ void ops::DefineDeferred(OpRegistry& ops) {
       .Output("outputs...", kAllTypes)
       .OptionalAttr("...", AttributeType::kTensor)
       .Is(Trait::kSelfSized)
-      .Types(DeferredTypes);
+      .Types(DeferredTypes)
+      .Internal();
 }
 
 }  // namespace frit

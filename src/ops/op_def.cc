@@ -1,6 +1,7 @@
 #include "src/ops/op_def.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "absl/strings/strip.h"
@@ -102,6 +103,11 @@ OpDef& OpDef::InputWasAttr(int version, int index, std::string name) {
     }
     return OkStatus();
   });
+}
+
+OpDef& OpDef::Internal() {
+  return Before(std::numeric_limits<int>::max(),
+                [](Builder& /*builder*/, NodeDraft& /*draft*/) { return Invalid("only Frit makes such nodes"); });
 }
 
 std::string_view OpDef::short_name() const { return std::string_view(name_).substr(name_.rfind('.') + 1); }

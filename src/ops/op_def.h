@@ -52,7 +52,7 @@ enum class Trait : uint8_t {
   // The shape rule gives the result's elements from shapes alone, so no provider has a kernel.
   kShapeOnly,
   // The kernel makes its own results, because their sizes depend on data or they are not tensors.
-  // Only such an operator may take a sequence, a map or an optional.
+  // Only such an operator may take a sequence or a map, and only if it has no shape rule.
   kSelfSized,
   // Two runs may differ, so the node is neither folded nor merged with its twin.
   kRandom,
@@ -105,6 +105,8 @@ class OpDef {
   OpDef& Before(int version, Upgrade upgrade);
   // The most common upgrade: before `version`, the input at `index` was the attribute `name`.
   OpDef& InputWasAttr(int version, int index, std::string name);
+  // The runtime trusts such a node to be as Frit made it, so no file may name the operator.
+  OpDef& Internal();
 
   const std::string& name() const { return name_; }
   // Without the domain.

@@ -26,10 +26,11 @@ std::optional<std::vector<size_t>> RowInputs(const Node& node) {
 
 std::optional<int64_t> PickedRow(const Use& use) {
   const Node& node = *use.node;
-  if (!node.is("Gather") || use.index != 0 || !node.input(0)->has_shape() || !ScalarOf(node.input(1)))
-    return std::nullopt;
+  if (!node.is("Gather") || use.index != 0 || !ScalarOf(node.input(1))) return std::nullopt;
+  // In a body, a node whose operands do not fit has a result without a shape.
+  if (!node.input(0)->has_shape() || node.input(0)->rank() < 2 || !node.output()->has_shape()) return std::nullopt;
   const int64_t axis = node.attributes.GetInt("axis");
-  if (axis != -2 && axis + 2 != node.input(0)->rank()) return std::nullopt;
+  if (axis != -2 && axis != node.input(0)->rank() - 2) return std::nullopt;
   return IntsOf(node.input(1))->front();
 }
 

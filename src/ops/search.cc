@@ -53,7 +53,8 @@ void DefineSearch(OpRegistry& ops) {
       .Is(Trait::kSelfSized)
       // The bodies' inputs are as they declare.
       .BodyInputs([](const NodeDraft& /*draft*/, int /*version*/, Span<Fact> /*inputs*/) { return OkStatus(); })
-      .Shapes(SearchShapes);
+      .Shapes(SearchShapes)
+      .Internal();
 }
 
 }  // namespace frit::ops

@@ -8,13 +8,16 @@
 namespace frit {
 namespace {
 
+bool HasFixedShape(const Fact& fact) { return fact.shape && std::ranges::all_of(*fact.shape, &Dim::is_constant); }
+
 Status CheckInputTypes(const OpDef& def, Span<const Fact* const> inputs) {
+  const bool takes_containers = def.is(Trait::kSelfSized) && !def.shape_rule();
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] == nullptr) continue;
     const Parameter& parameter = *def.input(i);
     const Fact& fact = *inputs[i];
-    FRIT_REQUIRE(fact.kind == Kind::kTensor || def.is(Trait::kSelfSized), "input '", parameter.name, "' is a ",
-                 Name(fact.kind), ", expected a tensor");
+    FRIT_REQUIRE(fact.kind == Kind::kTensor || takes_containers, "input '", parameter.name, "' is a ", Name(fact.kind),
+                 ", expected a tensor");
     if (fact.dtype == kUndefined) continue;
     FRIT_REQUIRE(parameter.type.allowed.contains(fact.dtype), "input '", parameter.name, "' is ", fact.dtype,
                  ", expected ", parameter.type.allowed.ToString());
@@ -39,9 +42,7 @@ Status InferTypes(ShapeContext& context, Span<const Fact* const> inputs) {
 
 Status InferShapes(ShapeContext& context, Span<const Fact* const> inputs) {
   const ShapeRule& rule = context.node().def().shape_rule();
-  const auto has_no_rank = [](const Fact* fact) {
-    return fact != nullptr && fact->kind == Kind::kTensor && !fact->shape;
-  };
+  const auto has_no_rank = [](const Fact* fact) { return fact != nullptr && !fact->shape; };
   if (!rule || std::ranges::any_of(inputs, has_no_rank)) return OkStatus();
   FRIT_TRY(rule(context));
   for (size_t i = 0; i < context.output_count(); ++i) {
@@ -53,6 +54,10 @@ Status InferShapes(ShapeContext& context, Span<const Fact* const> inputs) {
 }
 
 }  // namespace
+
+const Dims* ShapeContext::elements(size_t index) const {
+  return input(index).elements && HasFixedShape(input(index)) ? &*input(index).elements : nullptr;
+}
 
 std::optional<Shape> ShapeContext::ints(size_t index) const {
   if (const Dims* dims = elements(index)) return ToShape(*dims);
@@ -73,9 +78,11 @@ void ShapeContext::SetRank(size_t index, size_t rank) {
 }
 
 void ShapeContext::SetElements(size_t index, Dims elements) {
-  if (index < outputs_.size() && elements.size() <= kMaxTrackedElements &&
-      (kIntegerTypes | kBool).contains(outputs_[index].dtype)) {
-    outputs_[index].elements = std::move(elements);
+  if (index >= outputs_.size() || elements.size() > kMaxTrackedElements) return;
+  Fact& fact = outputs_[index];
+  if ((kIntegerTypes | kBool).contains(fact.dtype) && HasFixedShape(fact) &&
+      Product(*fact.shape) == static_cast<int64_t>(elements.size())) {
+    fact.elements = std::move(elements);
   }
 }
 
@@ -90,6 +97,12 @@ Status ShapeContext::RequireRank(size_t index, size_t rank) const {
 
 Status ShapeContext::RequireMinRank(size_t index, size_t rank) const {
   FRIT_REQUIRE(!has_input(index) || this->rank(index) >= rank, Describe(index), ", expected rank ", rank, " or more");
+  return OkStatus();
+}
+
+Status ShapeContext::RequireOneElement(size_t index) const {
+  FRIT_REQUIRE(!has_input(index) || !ProvablyDifferent(Product(shape(index)), 1), Describe(index),
+               ", expected one element");
   return OkStatus();
 }
 

@@ -26,7 +26,8 @@ class ShapeContext {
 
   // An input's contents, where known. For a PlanInput, `contents` and (if it holds integers) the other two are
   // always known at plan time; at load time, fall back on SetRank or leave the shape unset.
-  const Dims* elements(size_t index) const { return input(index).elements ? &*input(index).elements : nullptr; }
+  // An input with elements has a fixed shape that holds just that many.
+  const Dims* elements(size_t index) const;
   std::optional<Shape> ints(size_t index) const;
   const Tensor* contents(size_t index) const {
     return input(index).contents.defined() ? &input(index).contents : nullptr;
@@ -39,13 +40,15 @@ class ShapeContext {
   void SetShape(size_t index, Dims shape);
   // The extents depend on data.
   void SetRank(size_t index, size_t rank);
-  // Lets shape arithmetic pass through the operator. Ignored unless the result is small and holds integers.
+  // Lets shape arithmetic pass through the operator. Ignored unless the result holds integers, and has been
+  // given a small, fixed shape.
   void SetElements(size_t index, Dims elements);
 
-  // Checks whose messages name the input.
+  // Checks whose messages name the input. They pass for one that is left out.
   Status RequireRank(size_t index, size_t rank) const;
   Status RequireMinRank(size_t index, size_t rank) const;
-  // Passes for an input that is left out.
+  // Of any rank, as exporters write vectors in place of scalars.
+  Status RequireOneElement(size_t index) const;
   Status RequireShape(size_t index, const Dims& shape) const;
   Status RequireBroadcastsTo(size_t index, const Dims& shape) const;
 

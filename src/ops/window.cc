@@ -113,6 +113,11 @@ StatusOr<Dims> TransposedWindowExtents(const Attributes& attributes, Span<const 
   const size_t rank = input.size();
   FRIT_ASSIGN(const Window window, CheckedWindow(attributes, rank, kernel));
   FRIT_TRY(CheckList(attributes, "output_padding", rank, 0));
+  for (size_t i = 0; i < rank; ++i) {
+    // An empty image may have any extents, and output_shape hides them from the check on the result's size.
+    FRIT_REQUIRE(input[i].lower_bound() <= kLargestAttribute * kLargestAttribute / window[i].stride, "spatial axis ", i,
+                 " of extent ", input[i], " is too long for a stride of ", window[i].stride);
+  }
   if (const Shape wanted = IntsOr(attributes, "output_shape", 0, 0); !wanted.empty()) {
     // Some exporters include batch and channels.
     FRIT_TRY(CheckList(attributes, "output_shape", wanted.size() == rank + 2 ? rank + 2 : rank, 0));

@@ -26,6 +26,8 @@ constexpr BadNode kBadNodes[] = {
     {kProjection, "Attention <num_heads = 2, qkv_hidden_sizes = [8, 16]> (x, w, b)", "must hold three widths"},
     {kProjection, "Attention <num_heads = 2, past_present_share_buffer = 1> (x, w, b)", "needs the inputs past"},
     {kProjection, "Attention <num_heads = 2, do_rotary = 1, rotary_embedding_dim = 8> (x, w, b)", "a head has 4"},
+    {kProjection, "Attention <num_heads = 2, qkv_hidden_sizes = [-2, -2, 28]> (x, w, b)", "must hold three widths"},
+    {"float[B, S, 8] x, float[8, 12884901888] w", "Attention <num_heads = 1, do_rotary = 1> (x, w)", "do_rotary would"},
     {"float[2, 3, 8] x, float[8, 24] w, int32[5] m", "Attention <num_heads = 2> (x, w, , m)", "needs B, 2B or 3B + 2"},
     {kHeads, "MultiHeadAttention <num_heads = 3> (q, k, k)", "does not divide into heads"},
     {kHeads, "MultiHeadAttention <num_heads = 2> (q, k)", "without a value"},

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "src/ops/tensor/operands.h"
+
 namespace frit::ops {
 namespace {
 
@@ -84,10 +86,8 @@ bool Fits(const Dim& value, DataType dtype) {
 }
 
 // Element `index` of an input that is broadcast to `shape`.
-Element BroadcastElement(const ShapeContext& context, size_t input, const Shape& shape, int64_t index) {
-  const std::optional<Shape> input_shape = ToShape(context.shape(input));
-  if (!input_shape) return std::nullopt;
-  const Shape strides = BroadcastStrides(*input_shape, shape.size());
+Dim BroadcastElement(const ShapeContext& context, size_t input, const Shape& shape, int64_t index) {
+  const Shape strides = BroadcastStrides(*ToShape(context.shape(input)), shape.size());
   int64_t offset = 0;
   for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) offset += index % shape[axis] * strides[axis];
   return (*context.elements(input))[offset];
@@ -98,16 +98,15 @@ std::optional<Dims> FollowElements(ShapeContext& context) {
     if (!context.has_input(input) || context.elements(input) == nullptr) return std::nullopt;
   }
   const DataType dtype = context.output(0).dtype;
-  const std::optional<Shape> shape = ToShape(*context.output(0).shape);
-  if (!shape || ElementCount(*shape) > kMaxTrackedElements) return std::nullopt;
+  const std::optional<Shape> shape = TrackedShape(context, 0);
+  if (!shape) return std::nullopt;
 
   Dims results;
   for (int64_t index = 0; index < ElementCount(*shape); ++index) {
     Dims operands;
     for (size_t input = 0; input < context.input_count(); ++input) {
-      const Element operand = BroadcastElement(context, input, *shape, index);
-      if (!operand || !Fits(*operand, context.dtype(input))) return std::nullopt;
-      operands.push_back(*operand);
+      operands.push_back(BroadcastElement(context, input, *shape, index));
+      if (!Fits(operands.back(), context.dtype(input))) return std::nullopt;
     }
     const Element result = Apply(context.node(), operands, dtype);
     if (!result || !Fits(*result, dtype)) return std::nullopt;

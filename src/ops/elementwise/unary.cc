@@ -54,15 +54,9 @@ StatusOr<Values> DecomposeShrink(Builder& builder, const Node& node) {
   return Values{builder.Cast(builder.Op("Where", {below, builder.Op("Add", {x, bias}), rest}), dtype)};
 }
 
-Status RequireOneElement(const ShapeContext& context, size_t index, std::string_view name) {
-  FRIT_REQUIRE(!context.has_input(index) || !ProvablyDifferent(Product(context.shape(index)), 1), "input '", name,
-               "' has shape ", ToString(context.shape(index)), "; expected a scalar");
-  return OkStatus();
-}
-
 Status ClipShapes(ShapeContext& context) {
-  FRIT_TRY(RequireOneElement(context, 1, "min"));
-  FRIT_TRY(RequireOneElement(context, 2, "max"));
+  FRIT_TRY(context.RequireOneElement(1));
+  FRIT_TRY(context.RequireOneElement(2));
   return SameShapeAsInput(context);
 }
 
@@ -79,8 +73,8 @@ Status ClipBoundsWereAttributes(Builder& builder, NodeDraft& draft) {
 }
 
 Status DropoutShapes(ShapeContext& context) {
-  FRIT_TRY(RequireOneElement(context, 1, "ratio"));
-  FRIT_TRY(RequireOneElement(context, 2, "training_mode"));
+  FRIT_TRY(context.RequireOneElement(1));
+  FRIT_TRY(context.RequireOneElement(2));
   context.SetShape(0, context.shape(0));
   context.SetShape(1, context.shape(0));
   return OkStatus();

@@ -92,8 +92,6 @@ Status CastMapTypes(ShapeContext& context) {
 }
 
 Status ZipMapTypes(ShapeContext& context) {
-  FRIT_REQUIRE(context.input(0).kind == Kind::kTensor, "the input is a ", Name(context.input(0).kind),
-               ", expected a tensor");
   context.output(0).kind = Kind::kSequence;
   return OkStatus();
 }

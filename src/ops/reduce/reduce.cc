@@ -68,8 +68,7 @@ Status ArgExtremumShapes(ShapeContext& context) {
 }
 
 Status CumulativeShapes(ShapeContext& context) {
-  FRIT_REQUIRE(!ProvablyDifferent(Product(context.shape(1)), 1), "input 'axis' has shape ", ToString(context.shape(1)),
-               "; expected a scalar");
+  FRIT_TRY(context.RequireOneElement(1));
   if (const std::optional<Shape> axis = context.ints(1)) FRIT_TRY(NormalizeAxis((*axis)[0], context.rank(0)).status());
   return SameShapeAsInput(context);
 }

@@ -7,8 +7,7 @@ namespace {
 // The one integer of an input; unknown until plan time unless it is a constant or an expression.
 StatusOr<Dim> ScalarAtLeast(const ShapeContext& context, size_t index, int64_t lowest) {
   const std::string& name = context.node().def().input(index)->name;
-  FRIT_REQUIRE(!ProvablyDifferent(Product(context.shape(index)), 1), name, " has shape ",
-               ToString(context.shape(index)), ", but one value is expected");
+  FRIT_TRY(context.RequireOneElement(index));
   const Dims* elements = context.elements(index);
   if (elements == nullptr) return Dim::Unknown();
   const Dim& value = elements->front();
@@ -53,7 +52,7 @@ Status StftShapes(ShapeContext& context) {
     FRIT_TRY(context.RequireRank(0, 3));
     FRIT_TRY(RequireRealOrComplex(signal));
   }
-  if (context.has_input(2)) FRIT_TRY(context.RequireRank(2, 1));
+  FRIT_TRY(context.RequireRank(2, 1));
   const Dim& natural = context.has_input(2) ? context.shape(2)[0] : signal[1];
   FRIT_ASSIGN(const Dim length, context.has_input(3) ? ScalarAtLeast(context, 3, 1) : natural);
   FRIT_TRY(context.RequireShape(2, {length}));

@@ -14,7 +14,7 @@ namespace {
 
 // One character per axis: a letter, or for the axes of an ellipsis 1, 2, 3... counted from its right.
 using Labels = std::string;
-constexpr size_t kMaxEllipsisAxes = 'A' - 1;
+constexpr size_t kMaxAxes = 'A' - 1;
 
 struct Term {
   Value* value;
@@ -70,11 +70,12 @@ StatusOr<Equation> ParseEquation(const Node& node) {
   for (size_t i = 0; i < terms.size(); ++i) {
     Value* operand = node.input(i);
     FRIT_ASSIGN(const Labels letters, ParseLabels(terms[i], 0));
+    FRIT_REQUIRE(letters.size() <= kMaxAxes, "term ", i, " has ", letters.size(), " letters; the limit is ", kMaxAxes);
     if (letters != terms[i] && !operand->has_shape()) {
       return Unsupported("the rank of operand ", i, " is unknown, so '...' is too; declare the model's input shapes");
     }
     const size_t rank = operand->has_shape() ? operand->rank() : letters.size();
-    const size_t ellipsis_axes = std::min(rank - letters.size(), kMaxEllipsisAxes);
+    const size_t ellipsis_axes = std::min(rank - letters.size(), kMaxAxes);
     FRIT_ASSIGN(const Labels labels, ParseLabels(terms[i], ellipsis_axes));
     FRIT_REQUIRE(labels.size() == rank, "'", terms[i], "' does not fit operand ", i, ", which has rank ", rank);
     widest_ellipsis = std::max(widest_ellipsis, ellipsis_axes);

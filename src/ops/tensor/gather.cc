@@ -14,8 +14,9 @@ Status GatherShapes(ShapeContext& context) {
   context.SetShape(0, shape);
 
   const Dims* elements = context.elements(0);
+  if (elements == nullptr || context.elements(1) == nullptr || data.size() != 1) return OkStatus();
   const std::optional<Shape> indices = context.ints(1);
-  if (elements == nullptr || !indices || data.size() != 1) return OkStatus();
+  if (!indices) return OkStatus();
   const auto size = static_cast<int64_t>(elements->size());
   Dims picked;
   for (const int64_t index : *indices) {

@@ -43,7 +43,7 @@ Status FloatRangeShapes(ShapeContext& context) {
 }
 
 Status RangeShapes(ShapeContext& context) {
-  for (const size_t index : {0, 1, 2}) FRIT_TRY(RequireOneElement(context, index));
+  for (const size_t index : {0, 1, 2}) FRIT_TRY(context.RequireOneElement(index));
   context.SetRank(0, 1);
   return kFloatTypes.contains(context.dtype(0)) ? FloatRangeShapes(context) : IntegerRangeShapes(context);
 }

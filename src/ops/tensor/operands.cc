@@ -10,7 +10,8 @@ StatusOr<std::optional<Dims>> ListedExtents(const ShapeContext& context, size_t 
   if (context.elements(index) != nullptr) {
     extents = *context.elements(index);
   } else if (context.contents(index) != nullptr) {
-    extents = ToDims(context.contents(index)->ToInts());
+    FRIT_ASSIGN(const Tensor aligned, context.contents(index)->Owned());
+    extents = ToDims(aligned.ToInts());
   } else {
     const Dim& length = context.shape(index)[0];
     if (!length.is_constant() || length.value() > kMaxTrackedElements) return std::nullopt;
@@ -32,11 +33,6 @@ StatusOr<Shape> DistinctAxes(const Shape& axes, size_t rank) {
     normalized.push_back(axis);
   }
   return normalized;
-}
-
-Status RequireOneElement(const ShapeContext& context, size_t index) {
-  if (!context.has_input(index) || context.rank(index) == 0) return OkStatus();
-  return context.RequireShape(index, {1});
 }
 
 std::optional<Shape> TrackedShape(ShapeContext& context, size_t output) {

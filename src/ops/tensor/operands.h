@@ -6,7 +6,7 @@
 #include "src/ops/shape_context.h"
 #include "src/ops/tensor/strided_view.h"
 
-// What the definitions of this folder share.
+// What the definitions of operators on tensors and their shapes share.
 namespace frit::ops {
 
 // The extents that a vector input lists, each unknown if only its length is known. Empty if not even that is.
@@ -14,9 +14,6 @@ StatusOr<std::optional<Dims>> ListedExtents(const ShapeContext& context, size_t 
 
 // Maps axes to [0, rank), and rejects one that is listed twice.
 StatusOr<Shape> DistinctAxes(const Shape& axes, size_t rank);
-
-// Passes for a scalar, for a vector of one element, which exporters write in its place, and for an input left out.
-Status RequireOneElement(const ShapeContext& context, size_t index);
 
 // The shape of a result that is small enough to be followed element by element.
 std::optional<Shape> TrackedShape(ShapeContext& context, size_t output);

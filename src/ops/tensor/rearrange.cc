@@ -54,7 +54,7 @@ Status TileShapes(ShapeContext& context) {
 
 Status TriluShapes(ShapeContext& context) {
   FRIT_TRY(context.RequireMinRank(0, 2));
-  FRIT_TRY(RequireOneElement(context, 1));
+  FRIT_TRY(context.RequireOneElement(1));
   return SameShapeAsInput(context);
 }
 

@@ -9,7 +9,7 @@ namespace {
 Status TopKShapes(ShapeContext& context) {
   Dims shape = context.shape(0);
   FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), shape.size()));
-  FRIT_TRY(RequireOneElement(context, 1));
+  FRIT_TRY(context.RequireOneElement(1));
   const Dim k = context.elements(1) != nullptr ? (*context.elements(1))[0] : Dim::Unknown();
   FRIT_REQUIRE(k.upper_bound() >= 0 && k.lower_bound() <= shape[axis].upper_bound(), "K is ", k,
                ", but must be from 0 to the axis's extent, ", shape[axis]);

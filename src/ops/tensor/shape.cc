@@ -69,7 +69,7 @@ void DefineShapeOps(OpRegistry& ops) {
       .Before(std::numeric_limits<int>::max(), BecomeConstant);
   // Partitioning puts these on the borders between memories, and the runtime carries them out.
   for (const std::string_view name : {"frit.CopyToDevice", "frit.CopyToHost"}) {
-    ops.Define(name).Input("source").Output("copy").Shapes(SameShapeAsInput);
+    ops.Define(name).Input("source").Output("copy").Shapes(SameShapeAsInput).Internal();
   }
 }
 

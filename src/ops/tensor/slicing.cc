@@ -138,7 +138,7 @@ Status PadShapes(ShapeContext& context) {
   const std::string& mode = context.attributes().GetString("mode");
   FRIT_REQUIRE(mode == "constant" || mode == "reflect" || mode == "edge" || mode == "wrap", "mode is '", mode,
                "', but must be constant, reflect, edge or wrap");
-  FRIT_TRY(RequireOneElement(context, kFill));
+  FRIT_TRY(context.RequireOneElement(kFill));
   Dims shape = context.shape(kData);
   if (context.has_input(kAxes) && !context.ints(kAxes)) {
     context.SetRank(0, shape.size());

@@ -82,7 +82,7 @@ Value* Zeros(Builder& b, const Values& extents, const Value* like) {
 }
 
 Value* PadLastAxis(Builder& b, Value* x, Value* extent, double fill) {
-  if (const std::optional<Dims>& known = extent->fact.elements; known && known->front() == KnownExtent(x, -1)) return x;
+  if (extent->fact.elements == Dims{KnownExtent(x, -1)}) return x;
   Value* pads = Concat(b, {b.Ints({0}), b.Op("Sub", {extent, b.Extent(x, -1)})});
   return b.Op("Pad", {x, pads, b.Scalar(fill, x), b.Ints({-1})});
 }

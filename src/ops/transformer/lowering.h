@@ -12,7 +12,7 @@ namespace frit::ops {
 StatusOr<size_t> InputRank(const Node& node, size_t index, std::initializer_list<size_t> allowed = {});
 // Fails if the input is given and provably lacks this shape. Dim::Unknown() matches any extent.
 Status CheckInputShape(const Node& node, size_t index, const Dims& shape);
-// An input whose rank the operator fixes, with that rank known even if it was not. Null if it is left out.
+// An input whose rank the operator fixes. If that rank is unknown, each run checks it. Null if it is left out.
 StatusOr<Value*> InputOfRank(Builder& b, const Node& node, size_t index, size_t rank);
 // What is known at load time about an extent. `x` may be null, and `axis` negative.
 Dim KnownExtent(const Value* x, int64_t axis);

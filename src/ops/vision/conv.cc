@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "src/ops/builder.h"
 #include "src/ops/families.h"
 #include "src/ops/shape_context.h"
@@ -15,15 +17,18 @@ StatusOr<Dims> KernelExtents(const ShapeContext& context, size_t image, size_t w
   FRIT_TRY(context.RequireRank(weights, context.rank(image)));
   const int64_t groups = context.attributes().GetInt("group");
   FRIT_REQUIRE(groups >= 1, "group is ", groups, ", but must be positive");
-  // Kernels visit every group, and only the size of the weights bounds their number.
-  constexpr int64_t kMaxEmptyGroups = 1 << 16;
-  FRIT_REQUIRE(groups <= kMaxEmptyGroups || std::ranges::count(context.shape(weights), Dim(0)) == 0, "group is ",
-               groups, ", but the weights are empty");
+  const Span<const Dim> actual = Spatial(context.shape(weights));
+  // Kernels visit every group and tap, and only the size of the weights bounds their number.
+  if (std::ranges::count(context.shape(weights), Dim(0)) > 0) {
+    constexpr int64_t kMaxEmptyParts = 1 << 16;
+    FRIT_REQUIRE(groups <= kMaxEmptyParts, "group is ", groups, ", but the weights are empty");
+    FRIT_REQUIRE(Product(actual).lower_bound() <= kMaxEmptyParts, "the kernel is ", ToString(actual),
+                 ", but the weights are empty");
+  }
   const Dim& filters = context.shape(weights)[0];
   FRIT_REQUIRE(!ProvablyDifferent(Mod(filters, groups), 0), "the weights' first extent, ", filters,
                ", is not a multiple of group, ", groups);
 
-  const Span<const Dim> actual = Spatial(context.shape(weights));
   Dims kernel(actual.begin(), actual.end());
   const Shape declared = IntsOr(context.attributes(), "kernel_shape", 0, 0);
   FRIT_REQUIRE(declared.empty() || declared.size() == kernel.size(), "kernel_shape is ", ToString(declared),
@@ -66,8 +71,10 @@ Status ConvTransposeShapes(ShapeContext& context) {
 Status DeformConvShapes(ShapeContext& context) {
   FRIT_ASSIGN(const Dims shape, ConvolvedShape(context, 0, 1, 3));
   const int64_t offset_groups = context.attributes().GetInt("offset_group");
-  FRIT_REQUIRE(offset_groups >= 1 && !ProvablyDifferent(Mod(context.shape(0)[1], offset_groups), 0), "offset_group is ",
-               offset_groups, ", but must divide the input's ", context.shape(0)[1], " channels");
+  const Dim& channels = context.shape(0)[1];
+  FRIT_REQUIRE(offset_groups >= 1 && offset_groups <= std::max<int64_t>(channels.upper_bound(), 1) &&
+                   !ProvablyDifferent(Mod(channels, offset_groups), 0),
+               "offset_group is ", offset_groups, ", but must divide the input's ", channels, " channels");
   const Dim taps = Product(Spatial(context.shape(1))) * offset_groups;
   const Span<const Dim> extents = Spatial(shape);
   FRIT_TRY(context.RequireShape(2, ImageShape(shape[0], taps * static_cast<int64_t>(extents.size()), extents)));

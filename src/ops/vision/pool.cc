@@ -14,12 +14,24 @@ Status RequireValidOrder(const Attributes& attributes) {
   return OkStatus();
 }
 
+// Kernels visit every tap, and nothing in the file grows with their number.
+Status RequireBoundedWindow(Span<const Dim> image, Span<const Dim> kernel) {
+  constexpr int64_t kMaxPaddedTaps = 1 << 20;
+  if (ProvablyLessOrEqual(Product(kernel), kMaxPaddedTaps)) return OkStatus();
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    FRIT_REQUIRE(kernel[i].value() <= image[i].upper_bound(), "kernel_shape is ", ToString(kernel),
+                 ", but a window of over ", kMaxPaddedTaps, " elements must fit the image, which is ", ToString(image));
+  }
+  return OkStatus();
+}
+
 Status PoolShapes(ShapeContext& context) {
   FRIT_TRY(context.RequireMinRank(0, 3));
   FRIT_TRY(RequireValidOrder(context.attributes()));
   const Dims& x = context.shape(0);
   const Dims kernel = ToDims(context.attributes().GetInts("kernel_shape"));
   FRIT_ASSIGN(const Dims extents, WindowExtents(context.attributes(), Spatial(x), kernel));
+  FRIT_TRY(RequireBoundedWindow(Spatial(x), kernel));
   context.SetShape(0, ImageShape(x[0], x[1], extents));
   context.SetShape(1, ImageShape(x[0], x[1], extents));
   return OkStatus();
@@ -59,6 +71,9 @@ Status Col2ImShapes(ShapeContext& context) {
   if (image == nullptr || block == nullptr) return OkStatus();
   FRIT_REQUIRE(!image->empty(), "image_shape is empty, but at least one extent is expected");
   FRIT_ASSIGN(const Dims positions, WindowExtents(context.attributes(), *image, *block));
+  // A product that overflows is no constant, and would match any extent.
+  FRIT_REQUIRE(!ToShape(positions) || Product(positions).is_constant(), "the ", ToString(positions),
+               " positions of the block are too many");
   const Dims& x = context.shape(0);
   const Dim channels = FloorDiv(x[1], Product(*block));
   FRIT_TRY(context.RequireShape(0, {x[0], channels * Product(*block), Product(positions)}));

@@ -99,7 +99,8 @@ Status ResizeShapes(ShapeContext& context) {
 // Before it had attributes for them, resizing was asymmetric, and rounded down unless it shrank the image.
 void SetOriginalModes(const Value* scales, Attributes& attributes) {
   bool shrinks = false;
-  if (scales != nullptr && scales->constant() != nullptr && scales->dtype() == kFloat32) {
+  if (scales != nullptr && scales->constant() != nullptr && !scales->constant()->borrowed() &&
+      scales->dtype() == kFloat32) {
     shrinks = std::ranges::all_of(scales->constant()->ToDoubles(), [](double scale) { return scale <= 1; });
   }
   attributes.Set("coordinate_transformation_mode", "asymmetric");
