@@ -1,9 +1,9 @@
 #include "contrib_ops/products.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "contrib_ops/families.h"
+#include "src/ops/window.h"
 
 // Convolutions and matrix products. They lower to the plain nodes that they were fused from, which Frit fuses its own
 // way.
@@ -41,12 +41,6 @@ StatusOr<Values> LowerFusedGemm(Builder& b, const Node& node) {
   return Activate(b, node, b.Op("Gemm", node.inputs(), AttributesFor(b, "Gemm", node)), {});
 }
 
-Shape Axes(size_t rank) {
-  Shape axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 StatusOr<Values> LowerNhwcConv(Builder& b, const Node& node) {
   FRIT_ASSIGN(const size_t rank, InputRank(node, 1, {3, 4, 5}));
   const auto [to_first, to_last] = ChannelOrders::OfRank(rank);
@@ -61,7 +55,7 @@ StatusOr<Value*> MatMulOperand(Builder& b, const Node& node, size_t index) {
   if (!moves_batch && !swaps) return node.input(index);
   FRIT_ASSIGN(const size_t rank, InputRank(node, index));
   if (rank < 2) return node.input(index);
-  Shape axes = Axes(rank);
+  Shape axes = FirstAxes(rank);
   if (moves_batch) std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
   if (swaps) std::swap(axes[rank - 2], axes[rank - 1]);
   return b.Transpose(node.input(index), axes);
@@ -93,17 +87,13 @@ StatusOr<Values> LowerMatMulIntegerToFloat(Builder& b, const Node& node) {
 }
 
 OpDef& DefineConvolution(OpRegistry& ops, std::string_view name) {
-  return ops.Define(name)
+  return WithWindowAttributes(ops.Define(name))
       .Input("X", kFloatTypes)
       .Input("W", SameAs(0))
       .Input("B?", SameAs(0))
       .Output("Y")
-      .Attr("auto_pad", "NOTSET")
       .Attr("group", 1)
-      .OptionalAttr("dilations", AttributeType::kInts)
-      .OptionalAttr("kernel_shape", AttributeType::kInts)
-      .OptionalAttr("pads", AttributeType::kInts)
-      .OptionalAttr("strides", AttributeType::kInts);
+      .OptionalAttr("kernel_shape", AttributeType::kInts);
 }
 
 OpDef& DefineProduct(OpRegistry& ops, std::string_view name) {
@@ -127,7 +117,7 @@ Attributes AttributesFor(const Builder& b, std::string_view op, const Node& node
 }
 
 ChannelOrders ChannelOrders::OfRank(size_t rank) {
-  ChannelOrders orders = {Axes(rank), Axes(rank)};
+  ChannelOrders orders = {FirstAxes(rank), FirstAxes(rank)};
   std::rotate(orders.to_first.begin() + 1, orders.to_first.end() - 1, orders.to_first.end());
   std::rotate(orders.to_last.begin() + 1, orders.to_last.begin() + 2, orders.to_last.end());
   return orders;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <string>
 
+#include "src/ops/tensor/operands.h"
+
 namespace frit {
 namespace {
 
@@ -124,15 +126,8 @@ AxisFilter PoolFilter(const Attributes& attributes, const WindowAxis& axis) {
 }
 
 StatusOr<Shape> ResizedAxes(const Attributes& attributes, size_t rank) {
-  Shape axes;
-  for (const int64_t given : IntsOr(attributes, "axes", 0, 0)) {
-    FRIT_ASSIGN(const int axis, NormalizeAxis(given, rank));
-    FRIT_REQUIRE(std::ranges::count(axes, axis) == 0, "axes names axis ", axis, " twice");
-    axes.push_back(axis);
-  }
-  if (!axes.empty()) return axes;
-  for (size_t axis = 0; axis < rank; ++axis) axes.push_back(axis);
-  return axes;
+  const Shape given = IntsOr(attributes, "axes", 0, 0);
+  return ops::DistinctAxes(given.empty() ? ops::FirstAxes(rank) : given, rank);
 }
 
 int LimitingSize(const Attributes& attributes, const Shape& input, const Shape& axes, const Shape& sizes) {

@@ -1,4 +1,5 @@
 #include "src/ops/builder.h"
+#include "src/ops/choice.h"
 #include "src/ops/elementwise/shape_arithmetic.h"
 #include "src/ops/families.h"
 
@@ -41,14 +42,11 @@ Status PReluShapes(ShapeContext& context) {
 }
 
 Status CheckShiftDirection(ShapeContext& context) {
-  const std::string& direction = context.attributes().GetString("direction");
-  FRIT_REQUIRE(direction == "LEFT" || direction == "RIGHT", "direction is '", direction, "'; expected LEFT or RIGHT");
-  return OkStatus();
+  return RequireChoice(context.attributes(), "direction", {"LEFT", "RIGHT"});
 }
 
 Status RequireOneType(ShapeContext& context) {
   for (size_t i = 0; i < context.input_count(); ++i) {
-    FRIT_REQUIRE(context.has_input(i), "input ", i, " is missing");
     FRIT_REQUIRE(context.dtype(i) == context.dtype(0), "input ", i, " is ", context.dtype(i), "; expected ",
                  context.dtype(0), " like input 0");
   }

@@ -1,4 +1,5 @@
 #include "src/ops/builder.h"
+#include "src/ops/choice.h"
 #include "src/ops/elementwise/shape_arithmetic.h"
 #include "src/ops/families.h"
 
@@ -10,9 +11,7 @@ constexpr TypeSet kCastTypes = kAllTypes - kComplexTypes;
 Status CastTypes(ShapeContext& context) {
   FRIT_ASSIGN(const DataType to, DataTypeFromCode(context.attributes().GetInt("to")));
   FRIT_REQUIRE(kCastTypes.contains(to), "cannot cast to ", to);
-  const std::string& mode = context.attributes().GetString("round_mode");
-  FRIT_REQUIRE(mode == "up" || mode == "down" || mode == "nearest", "round_mode is '", mode,
-               "'; expected 'up', 'down' or 'nearest'");
+  FRIT_TRY(RequireChoice(context.attributes(), "round_mode", {"up", "down", "nearest"}));
   context.output(0).dtype = to;
   return OkStatus();
 }

@@ -3,6 +3,7 @@
 
 #include "src/graph/constants.h"
 #include "src/ops/builder.h"
+#include "src/ops/choice.h"
 #include "src/ops/elementwise/shape_arithmetic.h"
 #include "src/ops/families.h"
 
@@ -12,9 +13,7 @@ namespace {
 constexpr TypeSet kFloatsWithNaN = kFloatTypes | (kTinyFloatTypes - kFloat8E8M0 - kFloat4E2M1);
 
 Status CheckGeluForm(ShapeContext& context) {
-  const std::string& form = context.attributes().GetString("approximate");
-  FRIT_REQUIRE(form == "none" || form == "tanh", "approximate is '", form, "'; expected 'none' or 'tanh'");
-  return OkStatus();
+  return RequireChoice(context.attributes(), "approximate", {"none", "tanh"});
 }
 
 StatusOr<Values> DecomposeGelu(Builder& builder, const Node& node) {

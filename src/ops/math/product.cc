@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "src/ops/builder.h"
 #include "src/ops/families.h"
-#include "src/ops/shape_context.h"
+#include "src/ops/tensor/operands.h"
 
 namespace frit::ops {
 namespace {
@@ -26,8 +25,7 @@ StatusOr<Value*> Oriented(Builder& b, const Node& node, size_t index, std::strin
   if (!node.attributes.GetBool(flag)) return x;
   if (!x->has_shape()) return Unsupported("the rank of a transposed operand must be known");
   FRIT_REQUIRE(x->rank() >= 2, "a transposed operand has rank ", x->rank(), ", expected at least 2");
-  Shape order(x->rank());
-  std::iota(order.begin(), order.end(), 0);
+  Shape order = FirstAxes(x->rank());
   std::swap(order[order.size() - 2], order.back());
   return b.Transpose(x, order);
 }

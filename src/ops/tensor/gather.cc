@@ -1,4 +1,5 @@
 #include "src/ops/builder.h"
+#include "src/ops/choice.h"
 #include "src/ops/families.h"
 #include "src/ops/shape_context.h"
 
@@ -74,8 +75,7 @@ Status GatherNDShapes(ShapeContext& context) {
 Status CheckReduction(ShapeContext& context) {
   const std::string& reduction = context.attributes().GetString("reduction");
   if (reduction == "none") return OkStatus();
-  FRIT_REQUIRE(reduction == "add" || reduction == "mul" || reduction == "max" || reduction == "min", "reduction is '",
-               reduction, "', but must be none, add, mul, max or min");
+  FRIT_TRY(RequireChoice(context.attributes(), "reduction", {"none", "add", "mul", "max", "min"}));
   FRIT_REQUIRE((kNumberTypes | kBool).contains(context.dtype(0)), "reduction '", reduction,
                "' needs numbers, but the data is ", context.dtype(0));
   return OkStatus();
@@ -94,8 +94,7 @@ Status ScatterNDShapes(ShapeContext& context) {
 }
 
 Status TensorScatterShapes(ShapeContext& context) {
-  const std::string& mode = context.attributes().GetString("mode");
-  FRIT_REQUIRE(mode == "linear" || mode == "circular", "mode is '", mode, "', but must be linear or circular");
+  FRIT_TRY(RequireChoice(context.attributes(), "mode", {"linear", "circular"}));
   const Dims& cache = context.shape(0);
   FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), cache.size()));
   FRIT_REQUIRE(axis > 0, "the sequence axis cannot be the batch axis, 0");

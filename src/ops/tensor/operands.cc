@@ -1,6 +1,7 @@
 #include "src/ops/tensor/operands.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace frit::ops {
 
@@ -22,6 +23,12 @@ StatusOr<std::optional<Dims>> ListedExtents(const ShapeContext& context, size_t 
                  ToString(extents), ", but must hold no negative number");
   }
   return extents;
+}
+
+Shape FirstAxes(size_t count) {
+  Shape axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
 StatusOr<Shape> DistinctAxes(const Shape& axes, size_t rank) {

@@ -12,6 +12,8 @@ namespace frit::ops {
 // The extents that a vector input lists, each unknown if only its length is known. Empty if not even that is.
 StatusOr<std::optional<Dims>> ListedExtents(const ShapeContext& context, size_t index);
 
+// 0, 1, ..., count - 1.
+Shape FirstAxes(size_t count);
 // Maps axes to [0, rank), and rejects one that is listed twice.
 StatusOr<Shape> DistinctAxes(const Shape& axes, size_t rank);
 

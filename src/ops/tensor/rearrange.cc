@@ -1,4 +1,5 @@
 #include "src/ops/builder.h"
+#include "src/ops/choice.h"
 #include "src/ops/families.h"
 #include "src/ops/tensor/operands.h"
 
@@ -88,13 +89,12 @@ StatusOr<BlockedImage> MeasureImage(Builder& builder, const Node& node) {
 }
 
 StatusOr<Values> DecomposeDepthToSpace(Builder& builder, const Node& node) {
-  const std::string& mode = node.attributes.GetString("mode");
-  FRIT_REQUIRE(mode == "DCR" || mode == "CRD", "mode is '", mode, "', but must be DCR or CRD");
+  FRIT_TRY(RequireChoice(node.attributes, "mode", {"DCR", "CRD"}));
   FRIT_ASSIGN(const BlockedImage image, MeasureImage(builder, node));
   const auto& [batch, channels, height, width, block] = image;
   Value* depth = builder.Op("Div", {channels, builder.Op("Mul", {block, block})});
   Value* x = node.input(0);
-  x = mode == "DCR"
+  x = node.attributes.GetString("mode") == "DCR"
           ? builder.Transpose(ReshapeTo(builder, x, {batch, block, block, depth, height, width}), {0, 3, 4, 1, 5, 2})
           : builder.Transpose(ReshapeTo(builder, x, {batch, depth, block, block, height, width}), {0, 1, 4, 2, 5, 3});
   return Values{

@@ -1,19 +1,13 @@
 #include <algorithm>
-#include <numeric>
 
 #include "src/ops/builder.h"
+#include "src/ops/choice.h"
 #include "src/ops/families.h"
 #include "src/ops/tensor/operands.h"
 
 // Operators that cut tensors apart, join them, or change their borders.
 namespace frit::ops {
 namespace {
-
-Shape FirstAxes(size_t count) {
-  Shape axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
 
 void ConcatElements(ShapeContext& context, int axis) {
   const std::optional<Shape> shape = TrackedShape(context, 0);
@@ -136,8 +130,7 @@ Status SliceShapes(ShapeContext& context) {
 Status PadShapes(ShapeContext& context) {
   enum : uint8_t { kData, kPads, kFill, kAxes };
   const std::string& mode = context.attributes().GetString("mode");
-  FRIT_REQUIRE(mode == "constant" || mode == "reflect" || mode == "edge" || mode == "wrap", "mode is '", mode,
-               "', but must be constant, reflect, edge or wrap");
+  FRIT_TRY(RequireChoice(context.attributes(), "mode", {"constant", "reflect", "edge", "wrap"}));
   FRIT_TRY(context.RequireOneElement(kFill));
   Dims shape = context.shape(kData);
   if (context.has_input(kAxes) && !context.ints(kAxes)) {
@@ -172,7 +165,6 @@ Status PadValueWasAttr(Builder& builder, NodeDraft& draft) {
   const Attribute* value = draft.attributes.Find("value");
   if (value == nullptr) return OkStatus();
   FRIT_REQUIRE(value->type() == AttributeType::kFloat, "attribute 'value' must be a float");
-  FRIT_REQUIRE(!draft.inputs.empty() && draft.inputs[0] != nullptr, "input 'data' is missing");
   draft.inputs.resize(3);
   draft.inputs[2] = builder.Scalar(draft.attributes.GetFloat("value"), draft.inputs[0]);
   draft.attributes.Erase("value");

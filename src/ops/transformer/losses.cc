@@ -1,3 +1,4 @@
+#include "src/ops/choice.h"
 #include "src/ops/families.h"
 #include "src/ops/transformer/lowering.h"
 
@@ -7,8 +8,7 @@ namespace {
 // The loss of the node's targets (input 1), under its class weights (input 2).
 StatusOr<Value*> NegativeLogLikelihood(Builder& b, const Node& node, Value* log_probabilities) {
   const std::string& reduction = node.attributes.GetString("reduction");
-  FRIT_REQUIRE(reduction == "none" || reduction == "sum" || reduction == "mean", "reduction is '", reduction,
-               "', but must be none, sum or mean");
+  FRIT_TRY(RequireChoice(node.attributes, "reduction", {"none", "sum", "mean"}));
   FRIT_TRY(CheckInputShape(node, 2, {KnownExtent(log_probabilities, 1)}));
   const DataType dtype = log_probabilities->dtype();
   const DataType precision = dtype == kFloat64 ? kFloat64 : kFloat32;

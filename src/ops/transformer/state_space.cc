@@ -1,3 +1,4 @@
+#include "src/ops/choice.h"
 #include "src/ops/deferred.h"
 #include "src/ops/families.h"
 #include "src/ops/shape_context.h"
@@ -13,8 +14,7 @@ Status LinearAttentionTypes(ShapeContext& context) {
   const std::string& rule = context.attributes().GetString("update_rule");
   const bool gated = rule == "gated" || rule == "gated_delta";
   const bool delta = rule == "delta" || rule == "gated_delta";
-  FRIT_REQUIRE(gated || delta || rule == "linear", "update_rule is '", rule,
-               "', but must be linear, gated, delta or gated_delta");
+  FRIT_TRY(RequireChoice(context.attributes(), "update_rule", {"linear", "gated", "delta", "gated_delta"}));
   FRIT_REQUIRE(context.has_input(kDecay) == gated, "update_rule '", rule, gated ? "' needs" : "' takes no", " decay");
   FRIT_REQUIRE(context.has_input(kBeta) == delta, "update_rule '", rule, delta ? "' needs" : "' takes no", " beta");
   if (context.output_count() > 1)
@@ -53,9 +53,7 @@ Status LinearAttentionShapes(ShapeContext& context) {
 }
 
 StatusOr<Values> DecomposeCausalConv(Builder& b, const Node& node) {
-  const std::string& activation = node.attributes.GetString("activation");
-  FRIT_REQUIRE(activation == "none" || activation == "silu" || activation == "swish", "activation is '", activation,
-               "', but must be none, silu or swish");
+  FRIT_TRY(RequireChoice(node.attributes, "activation", {"none", "silu", "swish"}));
   Value* x = node.input(0);
   Value* weight = node.input(1);
   const Dim channels = FirstConstant({KnownExtent(weight, 0), KnownExtent(x, 1)});
@@ -69,7 +67,7 @@ StatusOr<Values> DecomposeCausalConv(Builder& b, const Node& node) {
     past = Zeros(b, {b.Extent(x, 0), b.Extent(x, 1), b.Op("Sub", {b.Extent(weight, 2), b.Int(1)})}, x);
   Value* history = Concat(b, {past, x}, 2);
   Value* y = b.Op("Conv", {history, weight, node.input(2)}, {{"group", channels.value()}});
-  if (activation != "none") y = b.Op("frit.Silu", {y});
+  if (node.attributes.GetString("activation") != "none") y = b.Op("frit.Silu", {y});
   return ResultsFor(node, {y, b.Op("Slice", {history, b.Extent(x, 2), b.Extent(history, 2), b.Ints({2})})});
 }
 
