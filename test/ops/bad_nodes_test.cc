@@ -73,11 +73,11 @@ TEST(BadNodes, AnOverflowedCountMatchesNoExtent) {
               HasSubstr("are too many"));
 }
 
-TEST(BadNodes, TheLargestAxisIsOutOfRange) {
+TEST(BadNodes, TheLargestAxisDoesNotOverflow) {
   const std::string model = GraphText("int8[4] x, float[N] scale",
                                       "y = DequantizeLinear<axis = 9223372036854775807, block_size = 2>(x, scale)");
   EXPECT_THAT(Failure(model, {{"x", Make(kInt8, {4}, {1, 2, 3, 4})}, {"scale", Random({2}, 1)}}),
-              HasSubstr("out of range"));
+              HasSubstr("DequantizeLinear node"));
 }
 
 }  // namespace
