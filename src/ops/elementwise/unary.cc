@@ -3,6 +3,7 @@
 
 #include "src/graph/constants.h"
 #include "src/ops/builder.h"
+#include "src/ops/choice.h"
 #include "src/ops/elementwise/shape_arithmetic.h"
 #include "src/ops/families.h"
 
@@ -12,9 +13,7 @@ namespace {
 constexpr TypeSet kFloatsWithNaN = kFloatTypes | (kTinyFloatTypes - kFloat8E8M0 - kFloat4E2M1);
 
 Status CheckGeluForm(ShapeContext& context) {
-  const std::string& form = context.attributes().GetString("approximate");
-  FRIT_REQUIRE(form == "none" || form == "tanh", "approximate is '", form, "'; expected 'none' or 'tanh'");
-  return OkStatus();
+  return RequireChoice(context.attributes(), "approximate", {"none", "tanh"});
 }
 
 StatusOr<Values> DecomposeGelu(Builder& builder, const Node& node) {
@@ -54,15 +53,9 @@ StatusOr<Values> DecomposeShrink(Builder& builder, const Node& node) {
   return Values{builder.Cast(builder.Op("Where", {below, builder.Op("Add", {x, bias}), rest}), dtype)};
 }
 
-Status RequireOneElement(const ShapeContext& context, size_t index, std::string_view name) {
-  FRIT_REQUIRE(!context.has_input(index) || !ProvablyDifferent(Product(context.shape(index)), 1), "input '", name,
-               "' has shape ", ToString(context.shape(index)), "; expected a scalar");
-  return OkStatus();
-}
-
 Status ClipShapes(ShapeContext& context) {
-  FRIT_TRY(RequireOneElement(context, 1, "min"));
-  FRIT_TRY(RequireOneElement(context, 2, "max"));
+  FRIT_TRY(context.RequireOneElement(1));
+  FRIT_TRY(context.RequireOneElement(2));
   return SameShapeAsInput(context);
 }
 
@@ -79,8 +72,8 @@ Status ClipBoundsWereAttributes(Builder& builder, NodeDraft& draft) {
 }
 
 Status DropoutShapes(ShapeContext& context) {
-  FRIT_TRY(RequireOneElement(context, 1, "ratio"));
-  FRIT_TRY(RequireOneElement(context, 2, "training_mode"));
+  FRIT_TRY(context.RequireOneElement(1));
+  FRIT_TRY(context.RequireOneElement(2));
   context.SetShape(0, context.shape(0));
   context.SetShape(1, context.shape(0));
   return OkStatus();

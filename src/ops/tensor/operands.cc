@@ -1,6 +1,7 @@
 #include "src/ops/tensor/operands.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace frit::ops {
 
@@ -10,7 +11,8 @@ StatusOr<std::optional<Dims>> ListedExtents(const ShapeContext& context, size_t 
   if (context.elements(index) != nullptr) {
     extents = *context.elements(index);
   } else if (context.contents(index) != nullptr) {
-    extents = ToDims(context.contents(index)->ToInts());
+    FRIT_ASSIGN(const Tensor aligned, context.contents(index)->Owned());
+    extents = ToDims(aligned.ToInts());
   } else {
     const Dim& length = context.shape(index)[0];
     if (!length.is_constant() || length.value() > kMaxTrackedElements) return std::nullopt;
@@ -23,6 +25,12 @@ StatusOr<std::optional<Dims>> ListedExtents(const ShapeContext& context, size_t 
   return extents;
 }
 
+Shape FirstAxes(size_t count) {
+  Shape axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
 StatusOr<Shape> DistinctAxes(const Shape& axes, size_t rank) {
   Shape normalized;
   for (const int64_t listed : axes) {
@@ -32,11 +40,6 @@ StatusOr<Shape> DistinctAxes(const Shape& axes, size_t rank) {
     normalized.push_back(axis);
   }
   return normalized;
-}
-
-Status RequireOneElement(const ShapeContext& context, size_t index) {
-  if (!context.has_input(index) || context.rank(index) == 0) return OkStatus();
-  return context.RequireShape(index, {1});
 }
 
 std::optional<Shape> TrackedShape(ShapeContext& context, size_t output) {
