@@ -17,6 +17,13 @@ StatusOr<Buffer> AllocateStrings(size_t count) {
   });
 }
 
+// A weight in a file may start anywhere.
+void ConvertUnaligned(const Tensor& source, DataType dtype, void* target) {
+  std::vector<std::byte> aligned;
+  if (source.borrowed()) aligned.assign(source.data<std::byte>(), source.data<std::byte>() + source.bytes());
+  ConvertElements(source.dtype(), source.borrowed() ? aligned.data() : source.data(), dtype, target, source.count());
+}
+
 }  // namespace
 
 StatusOr<Tensor> Tensor::Allocate(DataType dtype, Shape shape) {
@@ -49,6 +56,7 @@ Tensor Tensor::Borrow(DataType dtype, Shape shape, const void* data, Buffer leas
 
 Tensor Tensor::Scalar(double value, DataType dtype) {
   Tensor tensor = AllocateSmall(dtype, {});
+  std::memset(tensor.data_, 0, tensor.bytes());
   ConvertElements(kFloat64, &value, dtype, tensor.data_, 1);
   return tensor;
 }
@@ -83,13 +91,13 @@ StatusOr<Tensor> Tensor::To(DataType dtype) const {
 
 std::vector<double> Tensor::ToDoubles() const {
   std::vector<double> values(count());
-  ConvertElements(dtype_, data_, kFloat64, values.data(), count());
+  ConvertUnaligned(*this, kFloat64, values.data());
   return values;
 }
 
 Shape Tensor::ToInts() const {
   Shape values(count());
-  ConvertElements(dtype_, data_, kInt64, values.data(), count());
+  ConvertUnaligned(*this, kInt64, values.data());
   return values;
 }
 

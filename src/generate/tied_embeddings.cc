@@ -11,7 +11,9 @@ namespace {
 
 const Tensor* FloatMatrix(const Value* value) {
   const Tensor* tensor = value->constant();
-  return tensor != nullptr && kFloatTypes.contains(tensor->dtype()) && tensor->rank() == 2 ? tensor : nullptr;
+  return tensor != nullptr && kFloatTypes.contains(tensor->dtype()) && tensor->rank() == 2 && tensor->count() > 0
+             ? tensor
+             : nullptr;
 }
 
 // Compares bytes, since weights in a file may be unaligned, and in strips that stay in the cache.

@@ -32,14 +32,32 @@ HeadStrides BroadcastStridesOf(const Shape* shape) {
   return {.batch = strides[0], .head = strides[1], .row = strides[2], .column = strides[3]};
 }
 
+// The attributes are checked here too, since a node of unknown ranks is decomposed without its shape rule.
+Status AttentionTypes(ShapeContext& context) {
+  const Attributes& attributes = context.attributes();
+  FRIT_REQUIRE(attributes.GetInts("offsets").size() == 3, "attribute 'offsets' must have 3 entries");
+  for (const int operand : {kQuery, kKey, kValue}) {
+    const HeadLayout layout(attributes, operand);
+    constexpr int64_t kLimit = 1 << 24;
+    FRIT_REQUIRE(layout.heads > 0 && layout.size > 0 && layout.offset >= 0 &&
+                     std::max({layout.heads, layout.size, layout.offset}) < kLimit,
+                 layout.heads, " heads of size ", layout.size, " from column ", layout.offset, " are out of range");
+  }
+  FRIT_REQUIRE(attributes.GetInt("heads") % attributes.GetInt("kv_heads") == 0, "the ", attributes.GetInt("heads"),
+               " query heads are no multiple of the ", attributes.GetInt("kv_heads"), " key heads");
+  for (const int operand : {kBias, kSink}) {
+    if (!context.has_input(operand)) continue;
+    const DataType dtype = context.dtype(operand);
+    FRIT_REQUIRE(dtype == context.dtype(kQuery) || (dtype == kFloat32 && kHalfTypes.contains(context.dtype(kQuery))),
+                 "a bias or a sink is ", dtype, ", expected ", context.dtype(kQuery));
+  }
+  return OkStatus();
+}
+
 // Returns the operand's length.
 StatusOr<Dim> CheckOperand(const ShapeContext& context, int operand) {
   const HeadLayout layout(context.attributes(), operand);
   const Dims& shape = context.shape(operand);
-  constexpr int64_t kLimit = 1 << 24;
-  FRIT_REQUIRE(layout.heads > 0 && layout.size > 0 && layout.offset >= 0 &&
-                   std::max({layout.heads, layout.size, layout.offset}) < kLimit,
-               layout.heads, " heads of size ", layout.size, " from column ", layout.offset, " are out of range");
   if (shape.size() == 4) {
     FRIT_TRY(context.RequireShape(operand, {shape[0], layout.heads, shape[2], layout.size}));
     return shape[2];
@@ -52,14 +70,11 @@ StatusOr<Dim> CheckOperand(const ShapeContext& context, int operand) {
 
 Status AttentionShapes(ShapeContext& context) {
   const Attributes& attributes = context.attributes();
-  FRIT_REQUIRE(attributes.GetInts("offsets").size() == 3, "attribute 'offsets' must have 3 entries");
   FRIT_ASSIGN(const Dim queries, CheckOperand(context, kQuery));
   FRIT_ASSIGN(const Dim key_count, CheckOperand(context, kKey));
   FRIT_ASSIGN(const Dim value_count, CheckOperand(context, kValue));
   FRIT_ASSIGN(const Dim keys, Unify(key_count, value_count, "the numbers of keys and values"));
   const int64_t heads = attributes.GetInt("heads");
-  FRIT_REQUIRE(heads % attributes.GetInt("kv_heads") == 0, "the ", heads, " query heads are no multiple of the ",
-               attributes.GetInt("kv_heads"), " key heads");
   FRIT_TRY(context.RequireRank(kBias, 4));
   FRIT_TRY(context.RequireRank(kMask, 4));
 
@@ -208,16 +223,7 @@ void ops::DefineAttention(OpRegistry& ops) {
       .Attr("mask_replaces", 0)
       .Attr("nan_to_zero", 0)
       .Attr("merge_heads", 0)
-      .Types([](ShapeContext& context) {
-        for (const int operand : {kBias, kSink}) {
-          if (!context.has_input(operand)) continue;
-          const DataType dtype = context.dtype(operand);
-          FRIT_REQUIRE(
-              dtype == context.dtype(kQuery) || (dtype == kFloat32 && kHalfTypes.contains(context.dtype(kQuery))),
-              "a bias or a sink is ", dtype, ", expected ", context.dtype(kQuery));
-        }
-        return OkStatus();
-      })
+      .Types(AttentionTypes)
       .Shapes(AttentionShapes)
       .Decompose(DecomposeAttention);
 }

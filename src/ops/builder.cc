@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/base/convert.h"
 #include "src/ops/shape_context.h"
 
 namespace frit {
@@ -87,7 +88,8 @@ Values Builder::MultiOp(const OpDef& def, const Values& inputs, int output_count
 Value* Builder::Constant(Tensor tensor) { return graph_.AddConstant(std::move(tensor)); }
 
 Value* Builder::Scalar(double value, const Value* like) {
-  if (like->dtype() == kUndefined || like->dtype() == kString) {
+  if (like->dtype() == kUndefined || like->dtype() == kString ||
+      (value != 0 && !kConvertibleTypes.contains(like->dtype()))) {
     return Fail(Invalid("node '", name_, "' needs numbers, but has ", like->fact.ToString()), 1)[0];
   }
   return Constant(Tensor::Scalar(value, like->dtype()));

@@ -7,6 +7,7 @@
 
 #include "providers/cpu/kernels/attention.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/table_limit.h"
 
 namespace frit::cpu {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 StatusOr<std::vector<Datum>> FindTokens(const Node& node, Span<const Datum> inputs, ThreadPool& /*pool*/) {
   const Tensor& padding = inputs[0].tensor();
   const int64_t batch = padding.shape()[0], length = padding.shape()[3];
+  FRIT_TRY(CheckTableFits(batch, sizeof(int64_t)));  // It may be vast if the length is zero.
   const auto bias = [&](int64_t i) {
     return padding.dtype() == kBool ? (padding.data<bool>()[i] ? 0 : -1e38F) : padding.data<float>()[i];
   };

@@ -88,15 +88,11 @@ void AlignBin(const Extents& e, const T* image, const BinSamples<T>& ys, const B
 }
 
 template <class T>
-StatusOr<Step> RoiAlignStep(PrepareContext& context) {
+Step RoiAlignStep(PrepareContext& context) {
   const Attributes& attributes = context.attributes();
   const bool maximum = attributes.GetString("mode") == "max";
   const bool half_pixel = attributes.GetString("coordinate_transformation_mode") == "half_pixel";
   const int64_t ratio = attributes.GetInt("sampling_ratio");
-  // Each result costs the square of this. Models use at most four or so.
-  constexpr int64_t kLargestRatio = 64;
-  if (ratio > kLargestRatio)
-    return Unsupported("sampling_ratio is ", ratio, ", but at most ", kLargestRatio, " is supported");
   const T scale = attributes.GetFloat("spatial_scale");
   return [=, e = Extents(context)](const RunContext& run) {
     const Span<const int64_t> items(run.input<int64_t>(2), e.regions);

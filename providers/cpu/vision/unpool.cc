@@ -61,8 +61,6 @@ StatusOr<Step> PrepareCol2Im(PrepareContext& context) {
   const Shape image = context.ints(1);
   const Shape block = context.ints(2);
   FRIT_ASSIGN(const Dims positions, WindowExtents(context.attributes(), ToDims(image), ToDims(block)));
-  // The shape rule cannot compare a product that overflows.
-  FRIT_REQUIRE(Product(positions).is_constant(), "the number of blocks overflows");
   const TapRows rows(ResolveWindow(context.attributes(), image, block, *ToShape(positions)));
   const DataType dtype = context.input(0).dtype;
   if (kIntegerTypes.contains(dtype)) return Col2ImStep<uint64_t>(context, rows);

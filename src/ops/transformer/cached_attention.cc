@@ -65,6 +65,7 @@ const OpDef& Define(OpRegistry& registry) {
                    .Input("slots", kInt64)
                    .PlanInput("filled?")
                    .Output("output")
+                   .Types(PlainAttention().type_rule())
                    .Shapes(CachedAttentionShapes);
   for (const AttributeDef& attribute : PlainAttention().attributes()) def.OptionalAttr(attribute.name, attribute.type);
   return def;

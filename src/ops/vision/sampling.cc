@@ -62,7 +62,7 @@ Status RoiAlignShapes(ShapeContext& context) {
   FRIT_TRY(RequireChoice(attributes, "mode", {"avg", "max"}));
   FRIT_TRY(RequireChoice(attributes, "coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}));
   // Each bin takes the square of this many samples.
-  constexpr int64_t kMaxRatio = 128;
+  constexpr int64_t kMaxRatio = 64;
   FRIT_REQUIRE(attributes.GetInt("sampling_ratio") <= kMaxRatio, "sampling_ratio is ",
                attributes.GetInt("sampling_ratio"), ", but must be at most ", kMaxRatio);
   return SetRegionShape(context, 4, {attributes.GetInt("output_height"), attributes.GetInt("output_width")});
