@@ -14,7 +14,9 @@ struct ConvolutionCall {
   int64_t groups = 1;
   bool transposed = false;     // Goes from the features to the image.
   bool channels_last = false;  // Of all three tensors in memory. Their shapes list the channels second regardless.
-  bool has_epilogue = false;   // Gives relu(features + bias + c), where c may be null.
+  bool has_epilogue = false;   // Gives relu(features + bias + c), where c may be null. Channels last only.
+
+  bool operator==(const ConvolutionCall&) const = default;
 };
 
 }  // namespace frit::cuda

@@ -31,6 +31,10 @@ struct ProductCall {
   float alpha = 1;
   bool has_c = false, has_bias = false;
   Operation activation = Operation::kNone;  // Or kRelu, or kGeluTanh.
+
+  bool has_epilogue() const { return has_c || has_bias || activation != Operation::kNone; }
+  int64_t depth() const { return a.transposed ? a.rows : a.columns; }
+  bool operator==(const ProductCall&) const = default;
 };
 
 struct ProductOperands {

@@ -205,6 +205,37 @@ struct ResampleArgs {
   Axis axes[kAxes] = {};
 };
 
+// A ProductCall. An item is one element of d.
+struct MultiplyArgs {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  const void* c = nullptr;
+  const void* bias = nullptr;
+  void* d = nullptr;
+  Element type = Element::kFloat32, result_type = Element::kFloat32;
+  float alpha = 1;
+  Function activation;
+  int64_t depth = 0, a_step = 0, b_step = 0;
+  Walk<3> walk;  // Over d: where the sum starts in a and in b, and the bias.
+};
+
+// The sums of a ConvolutionCall. An item is one element of the result.
+struct ConvolveArgs {
+  static constexpr int kAxes = 3;
+
+  struct Axis {
+    int64_t operand = 1, result = 1, taps = 1, pad = 0, stride = 1, dilation = 1;
+  };
+
+  const void* weights = nullptr;
+  const void* operand = nullptr;
+  void* result = nullptr;
+  Element type = Element::kFloat32;
+  bool transposed = false, channels_last = false;
+  int64_t count = 0, operand_channels = 0, result_channels = 0, groups = 1;
+  Axis axes[kAxes];
+};
+
 inline constexpr int kRunLength = 8;
 inline constexpr int kFewRows = 4;
 

@@ -33,6 +33,8 @@ KernelFor<ActivateArgs> ActivateKernel(bool packs);
 KernelFor<RotateArgs> RotateKernel(bool packs);
 KernelFor<NormalizeGroupsArgs> NormalizeGroupsKernel(bool packs);
 KernelFor<ResampleArgs> ResampleKernel();
+KernelFor<MultiplyArgs> MultiplyKernel();
+KernelFor<ConvolveArgs> ConvolveKernel();
 KernelFor<DequantizeArgs> DequantizeKernel();
 // `vectors` needs rows and addresses that are multiples of kVectorBytes.
 KernelFor<FewRowsArgs> FewRowsKernel(bool vectors);

@@ -10,6 +10,7 @@
 #include "providers/cuda/kernels/move.h"
 #include "providers/cuda/kernels/normalize.h"
 #include "providers/cuda/kernels/normalize_groups.h"
+#include "providers/cuda/kernels/plain_products.h"
 #include "providers/cuda/kernels/reduce.h"
 #include "providers/cuda/kernels/resample.h"
 #include "providers/cuda/kernels/rotate.h"
@@ -73,6 +74,8 @@ KernelFor<ActivateArgs> ActivateKernel(bool packs) { return ByPacks<Activate>(pa
 KernelFor<RotateArgs> RotateKernel(bool packs) { return ByPacks<Rotate>(packs); }
 KernelFor<NormalizeGroupsArgs> NormalizeGroupsKernel(bool packs) { return ByPacks<NormalizeGroups>(packs); }
 KernelFor<ResampleArgs> ResampleKernel() { return CodeOf<Resample>(); }
+KernelFor<MultiplyArgs> MultiplyKernel() { return CodeOf<Multiply>(); }
+KernelFor<ConvolveArgs> ConvolveKernel() { return CodeOf<Convolve>(); }
 KernelFor<DequantizeArgs> DequantizeKernel() { return CodeOf<Dequantize>(); }
 
 KernelFor<FewRowsArgs> FewRowsKernel(bool vectors) {
