@@ -52,9 +52,40 @@ Shape WithChannelsFirst(const Image& image) {
   return shape;
 }
 
+// The parts of a step that follow the sums.
+struct Ending {
+  bool bias = false, residual = false, relu = false;
+};
+
+// What a library could do, given that it adds the residual before the activation.
+Ending FusibleEnding(const PrepareContext& context, const ActivateArgs& rest) {
+  const Operation activation = rest.activation.operation;
+  return {.bias = context.has_input(2),
+          .residual = context.has_input(kResidualInput) && (rest.residual_first || activation == Operation::kNone),
+          .relu = activation == Operation::kRelu};
+}
+
+// With the channels last, one tap at every pixel is a matrix product. cuBLASLt has more epilogues, and is tuned.
+std::optional<ProductCall> AsProduct(const ConvolutionCall& call, const Ending& ending) {
+  const auto all = [](Span<const int64_t> values, int64_t value) {
+    return std::ranges::all_of(values, [=](int64_t each) { return each == value; });
+  };
+  if (!call.channels_last || call.transposed || call.groups != 1 || !all(Spatial(call.weights), 1) ||
+      !all(call.strides, 1) || !all(call.pads, 0)) {
+    return std::nullopt;
+  }
+  const int64_t filters = call.weights[0], channels = call.weights[1];
+  const Factor pixels = {{ElementCount(call.image) / channels, channels}};
+  ProductCall product = PlanMatMul(pixels, {{filters, channels}, true}, call.dtype, call.dtype).call;
+  product.has_bias = ending.bias;
+  product.has_c = ending.residual;
+  product.activation = ending.relu ? Operation::kRelu : Operation::kNone;
+  return product;
+}
+
 // The library's share of a step.
 struct Convolution {
-  static StatusOr<Convolution> Plan(PrepareContext& context, const Device& device, bool has_epilogue) {
+  static StatusOr<Convolution> Plan(PrepareContext& context, const Device& device, const Ending& fusible) {
     const bool transposed = context.node().def().short_name() == "ConvTranspose";
     const Image operand(context.node(), context.input(0).shape);
     const TensorSpec x = {context.input(0).dtype, WithChannelsFirst(operand)};
@@ -69,8 +100,7 @@ struct Convolution {
                          .features = transposed ? x.shape : y,
                          .groups = context.attributes().GetInt("group"),
                          .transposed = transposed,
-                         .channels_last = operand.channels_last,
-                         .has_epilogue = has_epilogue};
+                         .channels_last = operand.channels_last};
     const Window window = (transposed ? ResolveTransposedWindow : ResolveWindow)(context.attributes(), Spatial(x.shape),
                                                                                  Spatial(call.weights), Spatial(y));
     std::optional<Frame> frame;
@@ -82,9 +112,15 @@ struct Convolution {
           ElementCount(target) * ElementSize(x.dtype),
           CopyOverlap(x.dtype, as_stored(transposed ? call.image : x.shape), as_stored(target), as_stored(*origin))};
     }
+    if (const std::optional<ProductCall> pointwise = AsProduct(call, fusible)) {
+      auto product = device.PlanProduct(*pointwise);
+      if (product.ok()) return Convolution{PlannedProduct(context, *std::move(product)), frame, transposed, fusible};
+    }
     AddAxesOfOne(call);
+    call.has_epilogue = call.channels_last && !transposed && fusible.bias && fusible.relu;
     FRIT_ASSIGN(auto product, device.PlanConvolution(call));
-    return Convolution{PlannedProduct(context, std::move(product)), frame, transposed};
+    return Convolution{PlannedProduct(context, std::move(product)), frame, transposed,
+                       call.has_epilogue ? fusible : Ending()};
   }
 
   void Run(const RunContext& run, ProductOperands operands) const {
@@ -102,6 +138,7 @@ struct Convolution {
   PlannedProduct product;
   std::optional<Frame> frame;
   bool transposed;
+  Ending done;
 };
 
 // [filters, channels, taps...] to [filters, taps..., channels].
@@ -142,13 +179,9 @@ class ConvolutionKernel final : public Kernel {
                             .inner = image.channels_last ? 1 : ElementCount(image.extents),
                             .activation = FunctionOf(ActivationOf(context.attributes()))};
     // An empty sum is zero, which needs no library.
-    const bool has_sums = context.input(0).count() > 0;
-    const bool library_finishes = has_sums && context.node().is("last.Conv") && context.has_input(2) &&
-                                  rest.activation.operation == Operation::kRelu &&
-                                  (rest.residual_first || !context.has_input(kResidualInput));
     std::optional<Convolution> convolution;
-    if (has_sums) {
-      FRIT_ASSIGN(convolution, Convolution::Plan(context, device_, library_finishes));
+    if (context.input(0).count() > 0) {
+      FRIT_ASSIGN(convolution, Convolution::Plan(context, device_, FusibleEnding(context, rest)));
     }
     return [=, this](const RunContext& run) {
       ActivateArgs args = rest;
@@ -156,12 +189,16 @@ class ConvolutionKernel final : public Kernel {
       args.residual = run.input(kResidualInput);
       args.output = run.output(0);
       if (convolution) {
-        const void* weights = weights_ != nullptr ? weights_.get() : run.input(1);
-        convolution->Run(run,
-                         {.a = weights, .b = run.input(0), .c = args.residual, .bias = args.bias, .d = args.output});
+        const Ending& done = convolution->done;
+        convolution->Run(run, {.a = weights_ != nullptr ? weights_.get() : run.input(1),
+                               .b = run.input(0),
+                               .c = done.residual ? std::exchange(args.residual, nullptr) : nullptr,
+                               .bias = done.bias ? std::exchange(args.bias, nullptr) : nullptr,
+                               .d = args.output});
+        if (done.relu) args.activation = {};
         args.input = args.output;
       }
-      return library_finishes ? OkStatus() : LaunchActivate(run, args);
+      return LaunchActivate(run, args);
     };
   }
 

@@ -50,6 +50,20 @@ TEST_P(Cuda, ChannelsLastConvolutionsTakeAnyPaddingAndEpilogue) {
   }
 }
 
+TEST_P(Cuda, ConvolutionsOfOneTapTakeAnyEpilogue) {
+  const std::string weights = Weight("w", {8, 8, 1, 1}) + Weight("b", {8});
+  for (const DataType dtype : {kFloat32, kFloat16}) {
+    const Inputs inputs = {{"x", Random({2, 8, 3, 5}, 1, dtype)}};
+    for (const char* rest : {"y = Relu(c)", "y = Add(c, x)", "s = Add(c, x) y = Relu(s)", "r = Relu(c) y = Add(r, x)",
+                             "r = HardSwish(c) y = Add(r, x)", "s = Add(x, c) y = LeakyRelu(s)"}) {
+      ExpectSameAsCpu(StrCat(weights, "c = Conv(x, w, b) ", rest), inputs, "y", 4);
+    }
+    for (const char* window : {"group=1", "pads=[0, 1, 2, 0]", "pads=[1, 1, 1, 1]", "strides=[2, 1]"}) {
+      ExpectSameAsCpu(StrCat(weights, "c = Conv<", window, ">(x, w) y = Relu(c)"), inputs, "y", 4);
+    }
+  }
+}
+
 TEST_P(Cuda, ChannelsStayLastFromEndToEnd) {
   // Groups of eight channels are read in packs, and groups of four are not.
   for (const int groups : {2, 4}) {
