@@ -13,6 +13,7 @@ using namespace frit::cuda;
 
 template <int kWidth>
 FRIT_DEVICE void Run(const ChainArgs& args) {
+  WaitForEarlierKernels();
   ForEachMapItem<kWidth>(args, [](const auto& item) {
     float v[$0][kWidth];
 $1  });

@@ -33,6 +33,7 @@ Status Commands::Submit(Queue& queue) {
   if (pending_.bytes.size() <= sizeof(Command)) return Issue(pending_, queue);
   Remembered& known = Remember();
   if (known.runs++ == kRunsBeforeRecording) {
+    for (const auto& product : known.list.products) product->Tune();
     // A library may do something that cannot be recorded. Such a list goes on being issued.
     auto recording = queue.Record([&] { return Issue(known.list, queue); });
     if (recording.ok()) known.recording = *std::move(recording);

@@ -47,6 +47,8 @@ class Product {
 
   virtual size_t workspace_bytes() const = 0;
   virtual Status Enqueue(Queue& queue, const ProductOperands& operands) const = 0;
+  // Says that the call recurs, so that a search for a faster algorithm pays. It touches no operand and no run's queue.
+  virtual void Tune() const {}
 };
 
 class Device {
@@ -59,7 +61,7 @@ class Device {
   // Host memory that the device can reach too, at the same address.
   virtual StatusOr<Buffer> AllocatePinned(size_t bytes) const = 0;
   virtual StatusOr<std::unique_ptr<Queue>> CreateQueue() const = 0;
-  // Fails as Unsupported if the library has no algorithm for the call.
+  // Fails as Unsupported if the library has no algorithm with the call's epilogue.
   virtual StatusOr<std::shared_ptr<const Product>> PlanProduct(const ProductCall& call) const = 0;
   virtual StatusOr<std::shared_ptr<const Product>> PlanConvolution(const ConvolutionCall& call) const = 0;
   // The kernels last as long as the device.

@@ -3,9 +3,15 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <vector>
 
 #include "providers/cuda/gpu/calls.h"
+#include "providers/cuda/gpu/product_trial.h"
 #include "providers/cuda/layout.h"
+#include "providers/cuda/plain_products.h"
 
 // Descriptors are initialised in place, which allocates nothing and needs no clean-up.
 namespace frit::cuda {
@@ -13,12 +19,21 @@ namespace {
 
 // An algorithm reserves only what it uses of this.
 constexpr uint64_t kMaxWorkspaceBytes = 32 << 20;
+// Reserved regardless, so that tuning may pick an algorithm that splits its sums.
+constexpr uint64_t kLeastWorkspaceBytes = 4 << 20;
+constexpr int kTunedCandidates = 6;
+// A smaller gain may be noise, and is not worth a change in the last bits of a result.
+constexpr float kLeastGain = 1.03F;
+
+using Algorithm = cublasLtMatmulHeuristicResult_t;
 
 Status Check(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return OkStatus();
   const std::string message = StrCat("cuBLASLt failed: ", cublasLtGetStatusString(status));
   if (status == CUBLAS_STATUS_ALLOC_FAILED) return absl::ResourceExhaustedError(message);
-  return status == CUBLAS_STATUS_NOT_SUPPORTED ? Unsupported(message) : absl::InternalError(message);
+  const bool refused = status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
+                       status == CUBLAS_STATUS_ARCH_MISMATCH;
+  return refused ? Unsupported(message) : absl::InternalError(message);
 }
 
 // T must be the very type that cublasLt.h gives for the attribute.
@@ -78,8 +93,16 @@ struct Descriptors {
   cublasLtMatrixLayoutOpaque_t a, b, d;
 };
 
-StatusOr<cublasLtMatmulHeuristicResult_t> ChooseAlgorithm(cublasLtHandle_t blas, Descriptors& call, int alignment,
-                                                          uint64_t workspace_bytes) {
+// Up to `count` algorithms and at least one, the likeliest to be fast first. Nothing is timed or compiled.
+StatusOr<std::vector<Algorithm>> Suggest(Blas blas, const ProductCall& call, int alignment, uint64_t workspace_bytes,
+                                         int count) {
+  if (std::max({call.batch, call.a.rows, call.a.columns, call.b.rows, call.b.columns}) > INT32_MAX) {
+    return Unsupported("cuBLASLt takes no product with an extent above ", INT32_MAX);
+  }
+  // The heuristic reads nothing of the bias but the alignment of its address.
+  alignas(2 * kVectorBytes) static constexpr char kStandIn[2 * kVectorBytes] = {};
+  Descriptors described;
+  FRIT_TRY(described.Init(call, kStandIn + kVectorBytes));
   cublasLtMatmulPreferenceOpaque_t preference;
   FRIT_TRY(Check(cublasLtMatmulPreferenceInit(&preference)));
   FRIT_TRY(Set<uint64_t>(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes));
@@ -91,62 +114,105 @@ StatusOr<cublasLtMatmulHeuristicResult_t> ChooseAlgorithm(cublasLtHandle_t blas,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
     FRIT_TRY(Set<uint32_t>(&preference, attribute, alignment));
   }
-  cublasLtMatmulHeuristicResult_t best{};
-  int found = 0;
-  FRIT_TRY(Check(cublasLtMatmulAlgoGetHeuristic(blas, &call.operation, &call.a, &call.b, &call.d, &call.d, &preference,
-                                                1, &best, &found)));
-  FRIT_TRY(Check(found > 0 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED));
-  return best;
+  std::vector<Algorithm> found(count);
+  FRIT_TRY(Check(cublasLtMatmulAlgoGetHeuristic(blas, &described.operation, &described.a, &described.b, &described.d,
+                                                &described.d, &preference, count, found.data(), &count)));
+  found.resize(count);
+  std::erase_if(found, [](const Algorithm& each) { return each.state != CUBLAS_STATUS_SUCCESS; });
+  if (found.empty()) return Check(CUBLAS_STATUS_NOT_SUPPORTED);
+  return found;
 }
 
 class BlasProduct final : public Product {
  public:
-  BlasProduct(Blas blas, const ProductCall& call, const cublasLtMatmulHeuristicResult_t& choice)
-      : blas_(std::move(blas)), call_(call), choice_(choice) {}
+  BlasProduct(const Device& device, Blas blas, const ProductCall& call, const Algorithm& first)
+      : device_(device), blas_(blas), call_(call), first_(first) {}
 
-  size_t workspace_bytes() const override { return choice_.workspaceSize; }
+  size_t workspace_bytes() const override { return std::max(first_.workspaceSize, kLeastWorkspaceBytes); }
 
   Status Enqueue(Queue& queue, const ProductOperands& operands) const override {
-    const auto& gpu_queue = static_cast<GpuQueue&>(queue);
-    const UsingGpu gpu(gpu_queue.ordinal());
-    Descriptors call;
-    FRIT_TRY(call.Init(call_, operands.bias));
-    cublasLtMatmulHeuristicResult_t choice = choice_;
-    // Frit's own tensors are always as aligned as was planned for.
-    const int alignment = AddressAlignment(operands.a, operands.b, operands.c, operands.bias, operands.d);
-    if (alignment < call_.alignment) {
-      FRIT_ASSIGN(choice, ChooseAlgorithm(blas_.get(), call, alignment, workspace_bytes()));
-    }
-    const float beta = call_.has_c ? 1 : 0;
-    return Check(cublasLtMatmul(blas_.get(), &call.operation, &call_.alpha, operands.a, &call.a, operands.b, &call.b,
-                                &beta, call_.has_c ? operands.c : operands.d, &call.d, operands.d, &call.d,
-                                &choice.algo, operands.workspace, workspace_bytes(), gpu_queue.stream()));
+    const Status status = EnqueueInLibrary(static_cast<GpuQueue&>(queue), operands);
+    return absl::IsUnimplemented(status) ? MultiplyPlainly(queue, call_, operands) : status;
+  }
+
+  // Whatever goes wrong, the first choice still serves.
+  void Tune() const override {
+    std::call_once(tuning_, [this] { ChooseFastest().IgnoreError(); });
   }
 
  private:
+  Status EnqueueInLibrary(GpuQueue& queue, const ProductOperands& operands) const {
+    const UsingGpu gpu(queue.ordinal());
+    // The heuristic may pick a kernel that faults on such a bias, whatever address it is shown.
+    if (AddressAlignment(operands.bias) < kVectorBytes) return Check(CUBLAS_STATUS_NOT_SUPPORTED);
+    // Frit's own tensors are always as aligned as was planned for.
+    const int alignment = AddressAlignment(operands.a, operands.b, operands.c, operands.d);
+    if (alignment >= call_.alignment) return Call(queue, *chosen_.load(), operands);
+    FRIT_ASSIGN(const auto found, Suggest(blas_, call_, alignment, workspace_bytes(), 1));
+    return Call(queue, found[0], operands);
+  }
+
+  Status Call(GpuQueue& queue, const Algorithm& algorithm, const ProductOperands& operands) const {
+    Descriptors call;
+    FRIT_TRY(call.Init(call_, operands.bias));
+    const float beta = call_.has_c ? 1 : 0;
+    return Check(cublasLtMatmul(blas_, &call.operation, &call_.alpha, operands.a, &call.a, operands.b, &call.b, &beta,
+                                call_.has_c ? operands.c : operands.d, &call.d, operands.d, &call.d, &algorithm.algo,
+                                operands.workspace, workspace_bytes(), queue.StreamForKernel()));
+  }
+
+  Status ChooseFastest() const {
+    FRIT_ASSIGN(ProductTrial trial, ProductTrial::Create(device_, call_, workspace_bytes()));
+    const UsingGpu gpu(trial.ordinal());
+    const auto time = [&](const Algorithm& algorithm) {
+      return trial.Time(
+          [&](GpuQueue& queue, const ProductOperands& operands) { return Call(queue, algorithm, operands); });
+    };
+    FRIT_ASSIGN(const auto candidates, Suggest(blas_, call_, call_.alignment, workspace_bytes(), kTunedCandidates));
+    FRIT_ASSIGN(float shortest, time(first_));
+    const Algorithm* fastest = nullptr;
+    for (const Algorithm& candidate : candidates) {
+      if (std::ranges::equal(candidate.algo.data, first_.algo.data)) continue;
+      const StatusOr<float> taken = time(candidate);
+      if (!taken.ok() || *taken * kLeastGain >= shortest) continue;
+      shortest = *taken;
+      fastest = &candidate;
+    }
+    if (fastest != nullptr) {
+      tuned_ = *fastest;
+      chosen_ = &tuned_;
+    }
+    return OkStatus();
+  }
+
+  const Device& device_;
   Blas blas_;
   ProductCall call_;
-  cublasLtMatmulHeuristicResult_t choice_;
+  Algorithm first_;
+  mutable Algorithm tuned_{};  // Written once, before any other thread can reach it.
+  mutable std::atomic<const Algorithm*> chosen_ = &first_;
+  mutable std::once_flag tuning_;
 };
 
 }  // namespace
 
-StatusOr<Blas> CreateBlas() {
-  cublasLtHandle_t handle = nullptr;
-  FRIT_TRY(Check(cublasLtCreate(&handle)));
-  return Blas(handle, cublasLtDestroy);
+StatusOr<Blas> BlasOf(int ordinal) {
+  static std::mutex mutex;
+  static auto& handles = *new std::map<int, Blas>;
+  const std::scoped_lock lock(mutex);
+  if (!handles.contains(ordinal)) {
+    Blas handle = nullptr;
+    FRIT_TRY(Check(cublasLtCreate(&handle)));
+    handles[ordinal] = handle;
+  }
+  return handles[ordinal];
 }
 
-StatusOr<std::shared_ptr<const Product>> PlanBlasProduct(const Blas& blas, const ProductCall& call) {
-  if (std::max({call.batch, call.a.rows, call.a.columns, call.b.rows, call.b.columns}) > INT32_MAX) {
-    return Unsupported("cuBLASLt takes no product with an extent above ", INT32_MAX);
-  }
-  // The heuristic reads nothing of the bias but the alignment of its address.
-  alignas(2 * kVectorBytes) static constexpr char kStandIn[2 * kVectorBytes] = {};
-  Descriptors descriptors;
-  FRIT_TRY(descriptors.Init(call, kStandIn + call.alignment));
-  FRIT_ASSIGN(const auto choice, ChooseAlgorithm(blas.get(), descriptors, call.alignment, kMaxWorkspaceBytes));
-  return std::make_shared<BlasProduct>(blas, call, choice);
+StatusOr<std::shared_ptr<const Product>> PlanBlasProduct(const Device& device, Blas blas, const ProductCall& call) {
+  const auto found = Suggest(blas, call, call.alignment, kMaxWorkspaceBytes, 1);
+  if (absl::IsUnimplemented(found.status()) && !call.has_epilogue()) return PlanPlainly(call);
+  FRIT_TRY(found.status());
+  return std::make_shared<BlasProduct>(device, blas, call, found->front());
 }
 
 }  // namespace frit::cuda

@@ -8,10 +8,11 @@ struct cublasLtContext;
 
 namespace frit::cuda {
 
-// A cuBLASLt handle on the current GPU. Threads share it; each call brings its own stream and workspace.
-using Blas = std::shared_ptr<cublasLtContext>;
+// A cuBLASLt handle. Threads share it; each call brings its own stream and workspace.
+using Blas = cublasLtContext*;
 
-StatusOr<Blas> CreateBlas();
-StatusOr<std::shared_ptr<const Product>> PlanBlasProduct(const Blas& blas, const ProductCall& call);
+// That of the current GPU. It is never destroyed, as that can crash a process which is exiting.
+StatusOr<Blas> BlasOf(int ordinal);
+StatusOr<std::shared_ptr<const Product>> PlanBlasProduct(const Device& device, Blas blas, const ProductCall& call);
 
 }  // namespace frit::cuda

@@ -2,10 +2,14 @@
 
 #include <cuda_runtime_api.h>
 
+#include <memory>
+#include <optional>
 #include <string_view>
 
 #include "providers/cuda/device.h"
 #include "providers/cuda/gpu/dnn.h"
+
+struct CUctx_st;
 
 // What the files that call CUDA share.
 namespace frit::cuda {
@@ -22,35 +26,60 @@ class UsingGpu {
   ~UsingGpu();
 
  private:
-  int previous_ = -1;  // Stays -1 if there is nothing to restore.
+  std::optional<CUctx_st*> previous_;  // Empty if there is nothing to restore.
 };
+
+// A handle that `destroy` is given while its GPU is the current one.
+template <class T>
+std::shared_ptr<T> Own(int ordinal, T* handle, cudaError_t (*destroy)(T*)) {
+  return {handle, [=](T* owned) {
+            const UsingGpu gpu(ordinal);
+            destroy(owned);
+          }};
+}
 
 class GpuQueue final : public Queue {
  public:
-  static StatusOr<std::unique_ptr<Queue>> Create(int ordinal);
+  // With `overlaps_launches`, a kernel is started while the one before it finishes; see WaitForEarlierKernels.
+  static StatusOr<std::unique_ptr<Queue>> Create(int ordinal, bool overlaps_launches);
 
-  GpuQueue(int ordinal, cudaStream_t stream) : ordinal_(ordinal), stream_(stream) {}
-  ~GpuQueue() override;
+  GpuQueue(int ordinal, cudaStream_t stream, bool overlaps_launches)
+      : ordinal_(ordinal),
+        overlaps_launches_(overlaps_launches),
+        stream_(Own(ordinal, stream, cudaStreamDestroy)),
+        dnn_(ordinal) {}
 
   Status Launch(const KernelCode& kernel, int64_t items, const void* args) override;
   Status Copy(const void* source, void* target, size_t bytes) override;
-  Status Follow(void* other) override { return Order(static_cast<cudaStream_t>(other), stream_); }
-  Status Precede(void* other) override { return Order(stream_, static_cast<cudaStream_t>(other)); }
+  Status Follow(void* other) override { return Order(static_cast<cudaStream_t>(other), Stream()); }
+  Status Precede(void* other) override { return Order(Stream(), static_cast<cudaStream_t>(other)); }
   Status Wait() override;
   StatusOr<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> add_work) override;
 
   int ordinal() const { return ordinal_; }
-  cudaStream_t stream() const { return stream_; }
   // A handle serves one stream at a time.
   Dnn& dnn() { return dnn_; }
+
+  // Overlap is defined between kernels only, so whoever adds work says which kind it is.
+  cudaStream_t StreamForKernel() {
+    ends_in_kernel_ = true;
+    return stream_.get();
+  }
+  cudaStream_t Stream() {
+    ends_in_kernel_ = false;
+    return stream_.get();
+  }
 
  private:
   Status Order(cudaStream_t first, cudaStream_t second);
 
   int ordinal_;
-  cudaStream_t stream_;
+  bool overlaps_launches_, ends_in_kernel_ = false;
+  std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUevent_st> event_;
   Dnn dnn_;
 };
+
+StatusOr<std::shared_ptr<CUevent_st>> CreateEvent(int ordinal, unsigned flags);
 
 }  // namespace frit::cuda

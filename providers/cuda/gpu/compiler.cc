@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -30,7 +31,17 @@ Status Check(nvrtcResult result) {
                                  : absl::InternalError(StrCat("NVRTC failed: ", nvrtcGetErrorString(result)));
 }
 
-StatusOr<std::string> Compile(const std::string& source, const std::string& architecture) {
+// For a card that is newer than NVRTC, the result is PTX, which the driver compiles.
+StatusOr<std::string> Compile(const std::string& source, int capability) {
+  int count = 0;
+  FRIT_TRY(Check(nvrtcGetNumSupportedArchs(&count)));
+  std::vector<int> known(count);
+  FRIT_TRY(Check(nvrtcGetSupportedArchs(known.data())));
+  int target = 0;
+  for (const int each : known) target = each <= capability ? std::max(target, each) : target;
+  const bool exact = target == capability;
+  const std::string architecture = StrCat("--gpu-architecture=", exact ? "sm_" : "compute_", target);
+
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const Header& header : kHeaders) {
@@ -45,24 +56,27 @@ StatusOr<std::string> Compile(const std::string& source, const std::string& arch
   // Without contraction, a chain rounds as its operators would alone.
   const char* options[] = {architecture.c_str(), "--std=c++20", "--device-as-default-execution-space", "--fmad=false"};
   const Status compiled = Check(nvrtcCompileProgram(program, std::size(options), options));
-  size_t size = 0;
-  FRIT_TRY(Check((compiled.ok() ? nvrtcGetCUBINSize : nvrtcGetProgramLogSize)(program, &size)));
-  std::string result(size, '\0');
-  FRIT_TRY(Check((compiled.ok() ? nvrtcGetCUBIN : nvrtcGetProgramLog)(program, result.data())));
-  if (!compiled.ok()) return absl::InternalError(StrCat(compiled.message(), ": ", result.c_str()));
-  return result;
+  const auto read = [&](auto get_size, auto get) -> StatusOr<std::string> {
+    size_t size = 0;
+    FRIT_TRY(Check(get_size(program, &size)));
+    std::string result(size, '\0');
+    FRIT_TRY(Check(get(program, result.data())));
+    return result;
+  };
+  if (compiled.ok()) return exact ? read(nvrtcGetCUBINSize, nvrtcGetCUBIN) : read(nvrtcGetPTXSize, nvrtcGetPTX);
+  FRIT_ASSIGN(const std::string log, read(nvrtcGetProgramLogSize, nvrtcGetProgramLog));
+  return absl::InternalError(StrCat(compiled.message(), ": ", log.c_str()));
 }
 
 }  // namespace
 
 StatusOr<std::string> CompileForGpu(const std::string& source, int capability, const std::string& cache_folder) {
-  const std::string architecture = StrCat("--gpu-architecture=sm_", capability);
   int major = 0;
   int minor = 0;
   FRIT_TRY(Check(nvrtcVersion(&major, &minor)));
-  std::string key = StrCat(major, ".", minor, architecture, source);
+  std::string key = StrCat(major, ".", minor, " sm_", capability, source);
   for (const Header& header : kHeaders) key += header.text;
-  return Cached(cache_folder, key, [&] { return Compile(source, architecture); });
+  return Cached(cache_folder, key, [&] { return Compile(source, capability); });
 }
 
 }  // namespace frit::cuda

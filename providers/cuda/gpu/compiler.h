@@ -6,7 +6,7 @@
 
 namespace frit::cuda {
 
-// Machine code for a compute capability such as 90, from NVRTC or from the disk cache in `cache_folder`. The source
+// Loadable code for a compute capability such as 90, from NVRTC or from the disk cache in `cache_folder`. The source
 // may include kernels/combine.h. No GPU is needed.
 StatusOr<std::string> CompileForGpu(const std::string& source, int capability, const std::string& cache_folder);
 

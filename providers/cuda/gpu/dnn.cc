@@ -3,18 +3,30 @@
 #include <cudnn.h>
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <vector>
 
 #include "providers/cuda/gpu/calls.h"
+#include "providers/cuda/plain_products.h"
 
 namespace frit::cuda {
 namespace {
 
 constexpr size_t kMaxWorkspaceBytes = 256 << 20;
+// The fused call has no query of its own, and refuses if it needs more than the plain one.
+constexpr size_t kLeastFusedWorkspaceBytes = 4 << 20;
 
 Status Check(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return OkStatus();
-  return absl::InternalError(StrCat("cuDNN failed: ", cudnnGetErrorString(status)));
+  const std::string message = StrCat("cuDNN failed: ", cudnnGetErrorString(status));
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+      status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
+    return absl::ResourceExhaustedError(message);
+  }
+  const auto category = CUDNN_STATUS_CATEGORY(status);
+  const bool refused = category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
+  return refused ? Unsupported(message) : absl::InternalError(message);
 }
 
 cudnnDataType_t TypeOf(DataType dtype) {
@@ -24,152 +36,198 @@ cudnnDataType_t TypeOf(DataType dtype) {
 
 std::vector<int> Narrow(const Shape& values) { return {values.begin(), values.end()}; }
 
-class DnnConvolution final : public Product {
- public:
-  DnnConvolution() = default;
-  DnnConvolution(const DnnConvolution&) = delete;
-  DnnConvolution& operator=(const DnnConvolution&) = delete;
+// They last for one call, so that nothing of cuDNN's is left to destroy when the process exits.
+struct Descriptors {
+  Descriptors() = default;
+  Descriptors(const Descriptors&) = delete;
+  Descriptors& operator=(const Descriptors&) = delete;
 
-  ~DnnConvolution() override {
-    cudnnDestroyTensorDescriptor(image_);
-    cudnnDestroyTensorDescriptor(features_);
-    cudnnDestroyTensorDescriptor(bias_);
-    cudnnDestroyActivationDescriptor(relu_);
-    cudnnDestroyFilterDescriptor(weights_);
-    cudnnDestroyConvolutionDescriptor(window_);
+  ~Descriptors() {
+    for (auto* tensor : {image, features, bias}) {
+      if (tensor != nullptr) cudnnDestroyTensorDescriptor(tensor);
+    }
+    if (relu != nullptr) cudnnDestroyActivationDescriptor(relu);
+    if (weights != nullptr) cudnnDestroyFilterDescriptor(weights);
+    if (window != nullptr) cudnnDestroyConvolutionDescriptor(window);
   }
 
-  Status Describe(const ConvolutionCall& call) {
-    transposed_ = call.transposed;
+  Status Init(const ConvolutionCall& call) {
+    if (std::max({ElementCount(call.image), ElementCount(call.weights), ElementCount(call.features),
+                  std::ranges::max(call.pads), std::ranges::max(call.strides), std::ranges::max(call.dilations)}) >
+        INT32_MAX) {
+      return Unsupported("cuDNN takes no tensor of more than ", INT32_MAX, " elements");
+    }
     const cudnnDataType_t type = TypeOf(call.dtype);
     const auto rank = static_cast<int>(call.image.size());
     const cudnnTensorFormat_t format = call.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     Shape per_filter(rank, 1);
     per_filter[1] = call.features[1];
     for (const auto& [tensor, shape] :
-         {std::pair{&image_, &call.image}, {&features_, &call.features}, {&bias_, &per_filter}}) {
+         {std::pair{&image, &call.image}, {&features, &call.features}, {&bias, &per_filter}}) {
       FRIT_TRY(Check(cudnnCreateTensorDescriptor(tensor)));
       FRIT_TRY(Check(cudnnSetTensorNdDescriptorEx(*tensor, format, type, rank, Narrow(*shape).data())));
     }
-    if (call.has_epilogue) {
-      FRIT_TRY(Check(cudnnCreateActivationDescriptor(&relu_)));
-      FRIT_TRY(Check(cudnnSetActivationDescriptor(relu_, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0)));
-    }
-    FRIT_TRY(Check(cudnnCreateFilterDescriptor(&weights_)));
-    FRIT_TRY(Check(cudnnSetFilterNdDescriptor(weights_, type, format, rank, Narrow(call.weights).data())));
-    FRIT_TRY(Check(cudnnCreateConvolutionDescriptor(&window_)));
-    FRIT_TRY(Check(cudnnSetConvolutionNdDescriptor(window_, rank - 2, Narrow(call.pads).data(),
+    FRIT_TRY(Check(cudnnCreateActivationDescriptor(&relu)));
+    FRIT_TRY(Check(cudnnSetActivationDescriptor(relu, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0)));
+    FRIT_TRY(Check(cudnnCreateFilterDescriptor(&weights)));
+    FRIT_TRY(Check(cudnnSetFilterNdDescriptor(weights, type, format, rank, Narrow(call.weights).data())));
+    FRIT_TRY(Check(cudnnCreateConvolutionDescriptor(&window)));
+    FRIT_TRY(Check(cudnnSetConvolutionNdDescriptor(window, rank - 2, Narrow(call.pads).data(),
                                                    Narrow(call.strides).data(), Narrow(call.dilations).data(),
                                                    CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT)));
-    FRIT_TRY(Check(cudnnSetConvolutionGroupCount(window_, static_cast<int>(call.groups))));
+    FRIT_TRY(Check(cudnnSetConvolutionGroupCount(window, static_cast<int>(call.groups))));
     // The default would round fp32 operands to TF32.
-    return Check(cudnnSetConvolutionMathType(window_, call.dtype == kFloat32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
+    return Check(cudnnSetConvolutionMathType(window, call.dtype == kFloat32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
   }
 
-  // Takes the heuristic's first choice that fits. Nothing is timed.
-  Status ChooseAlgorithm(cudnnHandle_t dnn) {
-    int count = 0;
-    const auto fits = [&](cudnnStatus_t status) {
-      return status == CUDNN_STATUS_SUCCESS && workspace_bytes_ <= kMaxWorkspaceBytes;
-    };
-    if (transposed_) {
-      cudnnConvolutionBwdDataAlgoPerf_t ranked[CUDNN_CONVOLUTION_BWD_DATA_ALGO_COUNT];
-      FRIT_TRY(Check(cudnnGetConvolutionBackwardDataAlgorithm_v7(dnn, weights_, features_, window_, image_,
-                                                                 std::size(ranked), &count, ranked)));
-      for (const auto& choice : Span(ranked, count)) {
-        backward_ = choice.algo;
-        if (choice.status == CUDNN_STATUS_SUCCESS &&
-            fits(cudnnGetConvolutionBackwardDataWorkspaceSize(dnn, weights_, features_, window_, image_, backward_,
-                                                              &workspace_bytes_))) {
-          return OkStatus();
-        }
-      }
-    } else {
-      cudnnConvolutionFwdAlgoPerf_t ranked[CUDNN_CONVOLUTION_FWD_ALGO_COUNT];
-      FRIT_TRY(Check(cudnnGetConvolutionForwardAlgorithm_v7(dnn, image_, weights_, window_, features_,
-                                                            std::size(ranked), &count, ranked)));
-      for (const auto& choice : Span(ranked, count)) {
-        forward_ = choice.algo;
-        if (choice.status == CUDNN_STATUS_SUCCESS &&
-            fits(cudnnGetConvolutionForwardWorkspaceSize(dnn, image_, weights_, window_, features_, forward_,
-                                                         &workspace_bytes_))) {
-          return OkStatus();
-        }
-      }
-    }
-    return Unsupported("cuDNN has no algorithm for this convolution");
-  }
+  cudnnTensorDescriptor_t image = nullptr, features = nullptr, bias = nullptr;
+  cudnnActivationDescriptor_t relu = nullptr;
+  cudnnFilterDescriptor_t weights = nullptr;
+  cudnnConvolutionDescriptor_t window = nullptr;
+};
 
-  size_t workspace_bytes() const override { return workspace_bytes_; }
+struct Choice {
+  int algorithm;  // Forward, or backward for a transposed call.
+  size_t workspace_bytes;
+};
+
+// The first of the `allowed` algorithms that fits, in the order of the heuristic, which times nothing.
+template <class Ranked, class Algorithm, class Rank, class Measure>
+StatusOr<Choice> FirstThatFits(const std::vector<Algorithm>& allowed, Rank rank, Measure measure) {
+  Ranked ranked[2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT];  // Each may be listed with and without tensor cores.
+  int count = 0;
+  if (rank(static_cast<int>(std::size(ranked)), &count, ranked) != CUDNN_STATUS_SUCCESS) count = 0;
+  std::vector<Algorithm> order;
+  for (const Ranked& each : Span(ranked, count)) {
+    if (each.status == CUDNN_STATUS_SUCCESS && std::ranges::count(allowed, each.algo) > 0) order.push_back(each.algo);
+  }
+  order.insert(order.end(), allowed.begin(), allowed.end());
+  for (const Algorithm algorithm : order) {
+    size_t bytes = 0;
+    const Status status = Check(measure(algorithm, &bytes));
+    if (absl::IsResourceExhausted(status)) return status;
+    if (status.ok() && bytes <= kMaxWorkspaceBytes) return Choice{algorithm, bytes};
+  }
+  return Check(CUDNN_STATUS_NOT_SUPPORTED);
+}
+
+// Only algorithms that sum products as they are. FFT and Winograd lose digits, and spread an infinity as NaN.
+StatusOr<Choice> Choose(cudnnHandle_t dnn, const ConvolutionCall& call) {
+  Descriptors d;
+  FRIT_TRY(d.Init(call));
+  if (!call.transposed) {
+    return FirstThatFits<cudnnConvolutionFwdAlgoPerf_t>(
+        std::vector{CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM},
+        std::bind_front(cudnnGetConvolutionForwardAlgorithm_v7, dnn, d.image, d.weights, d.window, d.features),
+        std::bind_front(cudnnGetConvolutionForwardWorkspaceSize, dnn, d.image, d.weights, d.window, d.features));
+  }
+  std::vector allowed = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
+  // This one adds atomically into the result, so in the result's type.
+  if (call.dtype == kFloat32) allowed.push_back(CUDNN_CONVOLUTION_BWD_DATA_ALGO_0);
+  return FirstThatFits<cudnnConvolutionBwdDataAlgoPerf_t>(
+      allowed,
+      std::bind_front(cudnnGetConvolutionBackwardDataAlgorithm_v7, dnn, d.weights, d.features, d.window, d.image),
+      std::bind_front(cudnnGetConvolutionBackwardDataWorkspaceSize, dnn, d.weights, d.features, d.window, d.image));
+}
+
+class DnnConvolution final : public Product {
+ public:
+  DnnConvolution(ConvolutionCall call, Choice choice) : call_(std::move(call)), choice_(choice) {}
+
+  size_t workspace_bytes() const override {
+    return std::max(choice_.workspace_bytes, call_.has_epilogue ? kLeastFusedWorkspaceBytes : 0);
+  }
 
   Status Enqueue(Queue& queue, const ProductOperands& operands) const override {
     auto& gpu_queue = static_cast<GpuQueue&>(queue);
     const UsingGpu gpu(gpu_queue.ordinal());
-    return gpu_queue.dnn().With([&](cudnnHandle_t dnn) {
-      FRIT_TRY(Check(cudnnSetStream(dnn, gpu_queue.stream())));
-      if (transposed_) {
-        return Check(cudnnConvolutionBackwardData(dnn, &kOne, weights_, operands.a, features_, operands.b, window_,
-                                                  backward_, operands.workspace, workspace_bytes_, &kZero, image_,
-                                                  operands.d));
-      }
-      return relu_ != nullptr ? ConvolveAndFinish(dnn, operands) : Convolve(dnn, operands);
-    });
+    const Status status = gpu_queue.dnn().With([&](cudnnHandle_t dnn) { return Call(gpu_queue, dnn, operands); });
+    return absl::IsUnimplemented(status) ? ConvolvePlainly(queue, call_, operands) : status;
   }
 
  private:
   static constexpr float kOne = 1, kZero = 0;
 
-  Status Convolve(cudnnHandle_t dnn, const ProductOperands& operands) const {
-    return Check(cudnnConvolutionForward(dnn, &kOne, image_, operands.b, weights_, operands.a, window_, forward_,
-                                         operands.workspace, workspace_bytes_, &kZero, features_, operands.d));
-  }
-
-  // Only the call itself tells whether cuDNN can fuse it.
-  Status ConvolveAndFinish(cudnnHandle_t dnn, const ProductOperands& operands) const {
+  Status Call(GpuQueue& queue, cudnnHandle_t dnn, const ProductOperands& operands) const {
+    Descriptors d;
+    FRIT_TRY(d.Init(call_));
+    // Not known to end in a kernel of this stream: cuDNN may run groups on streams of its own, and join them.
+    FRIT_TRY(Check(cudnnSetStream(dnn, queue.Stream())));
+    if (call_.transposed) {
+      return Check(cudnnConvolutionBackwardData(dnn, &kOne, d.weights, operands.a, d.features, operands.b, d.window,
+                                                static_cast<cudnnConvolutionBwdDataAlgo_t>(choice_.algorithm),
+                                                operands.workspace, workspace_bytes(), &kZero, d.image, operands.d));
+    }
+    const auto algorithm = static_cast<cudnnConvolutionFwdAlgo_t>(choice_.algorithm);
+    // Only the call itself tells whether cuDNN can fuse it.
     const bool adds = operands.c != nullptr;
-    const cudnnStatus_t fused = cudnnConvolutionBiasActivationForward(
-        dnn, &kOne, image_, operands.b, weights_, operands.a, window_, forward_, operands.workspace, workspace_bytes_,
-        adds ? &kOne : &kZero, features_, adds ? operands.c : operands.d, bias_, operands.bias, relu_, features_,
-        operands.d);
-    if (CUDNN_STATUS_CATEGORY(fused) != CUDNN_STATUS_NOT_SUPPORTED) return Check(fused);
-    FRIT_TRY(Convolve(dnn, operands));
-    FRIT_TRY(Check(cudnnAddTensor(dnn, &kOne, bias_, operands.bias, &kOne, features_, operands.d)));
-    if (adds) FRIT_TRY(Check(cudnnAddTensor(dnn, &kOne, features_, operands.c, &kOne, features_, operands.d)));
-    return Check(cudnnActivationForward(dnn, relu_, &kOne, features_, operands.d, &kZero, features_, operands.d));
+    if (call_.has_epilogue &&
+        cudnnConvolutionBiasActivationForward(dnn, &kOne, d.image, operands.b, d.weights, operands.a, d.window,
+                                              algorithm, operands.workspace, workspace_bytes(), adds ? &kOne : &kZero,
+                                              d.features, adds ? operands.c : operands.d, d.bias, operands.bias, d.relu,
+                                              d.features, operands.d) == CUDNN_STATUS_SUCCESS) {
+      return OkStatus();
+    }
+    FRIT_TRY(Check(cudnnConvolutionForward(dnn, &kOne, d.image, operands.b, d.weights, operands.a, d.window, algorithm,
+                                           operands.workspace, workspace_bytes(), &kZero, d.features, operands.d)));
+    return FinishConvolution(queue, call_, operands);
   }
 
-  cudnnTensorDescriptor_t image_ = nullptr, features_ = nullptr, bias_ = nullptr;
-  cudnnActivationDescriptor_t relu_ = nullptr;  // Null without an epilogue.
-  cudnnFilterDescriptor_t weights_ = nullptr;
-  cudnnConvolutionDescriptor_t window_ = nullptr;
-  bool transposed_ = false;
-  cudnnConvolutionFwdAlgo_t forward_{};
-  cudnnConvolutionBwdDataAlgo_t backward_{};
-  size_t workspace_bytes_ = 0;
+  ConvolutionCall call_;
+  Choice choice_;
 };
+
+struct SpareHandles {
+  static SpareHandles& Get() {
+    static auto& spare = *new SpareHandles;
+    return spare;
+  }
+
+  std::mutex mutex;
+  std::multimap<int, cudnnHandle_t> by_ordinal;
+};
+
+StatusOr<cudnnHandle_t> TakeHandle(int ordinal) {
+  SpareHandles& spare = SpareHandles::Get();
+  const std::scoped_lock lock(spare.mutex);
+  cudnnHandle_t handle = nullptr;
+  if (const auto found = spare.by_ordinal.extract(ordinal)) {
+    handle = found.mapped();
+    FRIT_TRY(Check(cudnnSetStream(handle, nullptr)));  // Its last stream is gone.
+  } else {
+    // Not a refusal: a broken installation should be named, and not make every convolution slow.
+    const Status created = Check(cudnnCreate(&handle));
+    FRIT_TRY(absl::IsUnimplemented(created) ? absl::InternalError(created.message()) : created);
+  }
+  return handle;
+}
 
 }  // namespace
 
 Dnn::~Dnn() {
-  if (handle_ != nullptr) cudnnDestroy(handle_);
+  if (handle_ == nullptr) return;
+  SpareHandles& spare = SpareHandles::Get();
+  const std::scoped_lock lock(spare.mutex);
+  spare.by_ordinal.emplace(ordinal_, handle_);
 }
 
 Status Dnn::With(absl::FunctionRef<Status(cudnnContext*)> use) {
   const std::scoped_lock lock(mutex_);
-  if (handle_ == nullptr) FRIT_TRY(Check(cudnnCreate(&handle_)));
+  if (handle_ == nullptr) {
+    FRIT_ASSIGN(handle_, TakeHandle(ordinal_));
+  }
   return use(handle_);
 }
 
 StatusOr<std::shared_ptr<const Product>> PlanDnnConvolution(Dnn& dnn, const ConvolutionCall& call) {
-  if (std::max({ElementCount(call.image), ElementCount(call.weights), ElementCount(call.features),
-                std::ranges::max(call.pads), std::ranges::max(call.strides), std::ranges::max(call.dilations)}) >
-      INT32_MAX) {
-    return Unsupported("cuDNN takes no tensor of more than ", INT32_MAX, " elements; use a smaller batch");
-  }
-  auto convolution = std::make_shared<DnnConvolution>();
-  FRIT_TRY(convolution->Describe(call));
-  FRIT_TRY(dnn.With([&](cudnnHandle_t handle) { return convolution->ChooseAlgorithm(handle); }));
-  return convolution;
+  StatusOr<Choice> choice;
+  FRIT_TRY(dnn.With([&](cudnnHandle_t handle) {
+    choice = Choose(handle, call);
+    return OkStatus();
+  }));
+  if (absl::IsUnimplemented(choice.status())) return PlanPlainly(call);
+  FRIT_TRY(choice.status());
+  return std::make_shared<DnnConvolution>(call, *choice);
 }
 
 }  // namespace frit::cuda

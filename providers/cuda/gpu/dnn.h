@@ -9,10 +9,11 @@ struct cudnnContext;
 
 namespace frit::cuda {
 
-// A cuDNN handle, made on first use, as a model without convolutions should not pay for it. Threads share it.
+// A cuDNN handle, taken on first use, as a model without convolutions should not pay for it. Threads share it.
+// Handles are passed on and never destroyed: that waits for the whole GPU, and can crash a process which is exiting.
 class Dnn {
  public:
-  Dnn() = default;
+  explicit Dnn(int ordinal) : ordinal_(ordinal) {}
   Dnn(const Dnn&) = delete;
   Dnn& operator=(const Dnn&) = delete;
   ~Dnn();
@@ -21,6 +22,7 @@ class Dnn {
   Status With(absl::FunctionRef<Status(cudnnContext*)> use);
 
  private:
+  int ordinal_;
   std::mutex mutex_;
   cudnnContext* handle_ = nullptr;
 };

@@ -5,6 +5,7 @@ namespace frit::cuda {
 // As a grid constant, the arguments can be passed on by reference without a copy in each thread's local memory.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::kThreads) Entry(const __grid_constant__ typename Kernel::Args args) {
+  WaitForEarlierKernels();
   Kernel::Run(args);
 }
 

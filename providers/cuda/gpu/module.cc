@@ -8,15 +8,22 @@
 #include "providers/cuda/gpu/calls.h"
 #include "providers/cuda/gpu/compiler.h"
 #include "providers/cuda/provider.h"
+#include "providers/cuda/shared_plans.h"
 
 namespace frit::cuda {
 namespace {
 
 constexpr int kOldestMajorCapability = 8;
+constexpr int kFirstOverlappingCapability = 90;
+
+struct Card {
+  int capability;  // Such as 90.
+  bool overlaps_launches;
+};
 
 class Gpu final : public Device {
  public:
-  Gpu(int ordinal, int capability, Blas blas) : ordinal_(ordinal), capability_(capability), blas_(std::move(blas)) {}
+  Gpu(int ordinal, Card card, Blas blas) : ordinal_(ordinal), card_(card), blas_(blas), dnn_(ordinal) {}
 
   StatusOr<Buffer> AllocateUncharged(size_t bytes) const override {
     const UsingGpu gpu(ordinal_);
@@ -33,19 +40,24 @@ class Gpu final : public Device {
     const UsingGpu gpu(ordinal_);
     void* memory = nullptr;
     FRIT_TRY(Check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable), "pin host memory"));
-    return Buffer(memory, cudaFreeHost);
+    return Buffer(memory, [ordinal = ordinal_](void* freed) {
+      const UsingGpu owner(ordinal);
+      cudaFreeHost(freed);
+    });
   }
 
-  StatusOr<std::unique_ptr<Queue>> CreateQueue() const override { return GpuQueue::Create(ordinal_); }
+  StatusOr<std::unique_ptr<Queue>> CreateQueue() const override {
+    return GpuQueue::Create(ordinal_, card_.overlaps_launches);
+  }
 
   StatusOr<std::shared_ptr<const Product>> PlanProduct(const ProductCall& call) const override {
     const UsingGpu gpu(ordinal_);
-    return PlanBlasProduct(blas_, call);
+    return products_.Get(call, [&] { return PlanBlasProduct(*this, blas_, call); });
   }
 
   StatusOr<std::shared_ptr<const Product>> PlanConvolution(const ConvolutionCall& call) const override {
     const UsingGpu gpu(ordinal_);
-    return PlanDnnConvolution(dnn_, call);
+    return convolutions_.Get(call, [&] { return PlanDnnConvolution(dnn_, call); });
   }
 
   StatusOr<ChainKernels> CompileChain(const Chain& chain) const override {
@@ -54,11 +66,11 @@ class Gpu final : public Device {
     const std::scoped_lock lock(mutex_);
     Library& library = libraries_[source];
     if (library.handle == nullptr) {
-      FRIT_ASSIGN(library.code, CompileForGpu(source, capability_, KernelCacheFolder()));
+      FRIT_ASSIGN(library.code, CompileForGpu(source, card_.capability, KernelCacheFolder()));
       cudaLibrary_t handle = nullptr;
       FRIT_TRY(Check(cudaLibraryLoadData(&handle, library.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
                      "load a generated kernel"));
-      library.handle.reset(handle, cudaLibraryUnload);
+      library.handle = Own(ordinal_, handle, cudaLibraryUnload);
     }
     ChainKernels kernels;
     for (const auto& [code, name] : {std::pair{&kernels.by_element, kByElementName}, {&kernels.by_pack, kByPackName}}) {
@@ -78,9 +90,12 @@ class Gpu final : public Device {
     std::shared_ptr<CUlib_st> handle;
   };
 
-  int ordinal_, capability_;
+  int ordinal_;
+  Card card_;
   Blas blas_;
   mutable Dnn dnn_;
+  mutable SharedPlans<ProductCall> products_;
+  mutable SharedPlans<ConvolutionCall> convolutions_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, Library> libraries_;  // By source.
 };
@@ -104,8 +119,7 @@ Status CheckDriver(int ordinal) {
   return OkStatus();
 }
 
-// Returns the compute capability, such as 90.
-StatusOr<int> CheckCard(int ordinal) {
+StatusOr<Card> CheckCard(int ordinal) {
   cudaDeviceProp card{};
   FRIT_TRY(Check(cudaGetDeviceProperties(&card, ordinal), "describe the GPU"));
   const std::string described =
@@ -120,15 +134,17 @@ StatusOr<int> CheckCard(int ordinal) {
                        "; build with -DCMAKE_CUDA_ARCHITECTURES=", card.major, card.minor);
   }
   FRIT_TRY(Check(error, "load Frit's kernels"));
-  return card.major * 10 + card.minor;
+  // Code that was built for an older card runs here too, but it lacks the wait that makes an overlap safe.
+  return Card{.capability = card.major * 10 + card.minor,
+              .overlaps_launches = attributes.ptxVersion >= kFirstOverlappingCapability};
 }
 
 StatusOr<std::shared_ptr<const Provider>> Open(int ordinal) {
   FRIT_TRY(CheckDriver(ordinal));
   const UsingGpu gpu(ordinal);
-  FRIT_ASSIGN(const int capability, CheckCard(ordinal));
-  FRIT_ASSIGN(Blas blas, CreateBlas());
-  return CreateProvider(std::make_shared<Gpu>(ordinal, capability, std::move(blas)));
+  FRIT_ASSIGN(const Card card, CheckCard(ordinal));
+  FRIT_ASSIGN(const Blas blas, BlasOf(ordinal));
+  return CreateProvider(std::make_shared<Gpu>(ordinal, card, blas));
 }
 
 }  // namespace

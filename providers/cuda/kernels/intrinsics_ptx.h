@@ -1,6 +1,6 @@
 #pragma once
 
-// The GPU's side of intrinsics.h, which includes it. Everything here exists from sm_80 on.
+// The GPU's side of intrinsics.h, which includes it. Everything here compiles from sm_80 on.
 namespace frit::cuda {
 
 inline constexpr unsigned kAllLanes = 0xffffffff;
@@ -11,6 +11,14 @@ FRIT_INTRINSIC int64_t BlockCount() { return gridDim.x; }
 FRIT_INTRINSIC void* SharedMemory() {
   extern __shared__ Vector shared_memory[];
   return shared_memory;
+}
+
+// From sm_90 on, a kernel may start while the one before it is finishing, so every entry point begins with this.
+// It does not hold back loads through __restrict__ or __ldg, so kernels use neither.
+FRIT_INTRINSIC void WaitForEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 FRIT_INTRINSIC void SyncWarp() { __syncwarp(); }

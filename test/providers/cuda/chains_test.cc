@@ -62,6 +62,17 @@ TEST(ChainSource, CompilesForTheOldestGpu) {
 #endif
 }
 
+TEST(ChainSource, BecomesPtxThatWaitsForEarlierKernelsOnAnUnknownGpu) {
+#ifdef FRIT_HAS_CUDA_MODULE
+  const std::string code = Check(cuda::CompileForGpu(SourceOf(Gate()), 91, ""));
+  EXPECT_THAT(code, HasSubstr(".target sm_90"));
+  EXPECT_LT(code.find("griddepcontrol.wait"), code.find("ld.global"));
+  EXPECT_THAT(code, testing::Not(HasSubstr("ld.global.nc")));
+#else
+  GTEST_SKIP() << "built without the CUDA toolkit";
+#endif
+}
+
 TEST(CudaModule, NamesWhatAMachineWithoutAGpuLacks) {
   const auto provider = LoadProviderModule("cuda");
   if (provider.ok()) GTEST_SKIP() << "this machine has a GPU";
