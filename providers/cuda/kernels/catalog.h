@@ -41,6 +41,8 @@ KernelFor<ActivateArgs> ActivateKernel(bool packs);
 KernelFor<RotateArgs> RotateKernel(bool packs);
 KernelFor<NormalizeGroupsArgs> NormalizeGroupsKernel(bool packs);
 KernelFor<ResampleArgs> ResampleKernel();
+KernelFor<MultiplyArgs> MultiplyKernel();
+KernelFor<ConvolveArgs> ConvolveKernel();
 KernelFor<DequantizeArgs> DequantizeKernel();
 KernelFor<ChooseArgs> ChooseTokensKernel();
 // Needs rows and addresses that are multiples of kVectorBytes, as `vectors` does below.
