@@ -168,7 +168,7 @@ frit_status* frit_options_add_provider(frit_options* options, const char* name);
 frit_status* frit_options_set_strict(frit_options* options, int strict);
 /* The most bytes that weights, arenas and live results may take, on the host and on devices. Zero is no limit. */
 frit_status* frit_options_set_memory_limit(frit_options* options, size_t host_bytes, size_t device_bytes);
-/* Lets the CPU skip the padding of a batch even where its rows reach an output, which gets zeros there. */
+/* Lets Frit skip the padding of a batch even where its rows reach an output, which gets zeros there. */
 frit_status* frit_options_set_skip_padding(frit_options* options, int enabled);
 /* Zero, the default, takes every processor that the process may use. */
 frit_status* frit_options_set_threads(frit_options* options, int threads);

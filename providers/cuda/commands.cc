@@ -7,6 +7,9 @@
 namespace frit::cuda {
 namespace {
 
+// Another thread may spoil a recording, and a library may do what cannot be recorded. Such a list goes on being issued.
+constexpr int kAttemptsToRecord = 3;
+
 template <class T>
 const T& Take(const char*& cursor) {
   return *reinterpret_cast<const T*>(std::exchange(cursor, cursor + sizeof(T)));
@@ -32,9 +35,9 @@ Status Commands::Submit(Queue& queue) {
   // A lone copy has nothing to gain.
   if (pending_.bytes.size() <= sizeof(Command)) return Issue(pending_, queue);
   Remembered& known = Remember();
-  if (known.runs++ == kRunsBeforeRecording) {
+  const int64_t attempt = known.runs++ - kRunsBeforeRecording;
+  if (known.recording == nullptr && attempt >= 0 && attempt < kAttemptsToRecord) {
     for (const auto& product : known.list.products) product->Tune();
-    // A library may do something that cannot be recorded. Such a list goes on being issued.
     auto recording = queue.Record([&] { return Issue(known.list, queue); });
     if (recording.ok()) known.recording = *std::move(recording);
   }

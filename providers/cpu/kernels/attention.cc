@@ -388,11 +388,8 @@ Step PrepareAttention(const AttentionProblem& problem, PrepareContext& context) 
 void AddAttention(KernelTable& table) {
   table.Add("frit.CachedAttention", kFloat32, PrepareCachedAttention);
   table.Add("frit.Attention", kFloat32, [](PrepareContext& context) -> StatusOr<Step> {
-    const Shape* shapes[kMask + 1] = {};
-    for (int input = kQuery; input <= kMask; ++input) {
-      if (context.has_input(input)) shapes[input] = &context.input(input).shape;
-    }
-    return PrepareAttention(DescribeAttention(context.attributes(), shapes, context.ints(kBand)), context);
+    return PrepareAttention(DescribeAttention(context.attributes(), context.shapes(kMask + 1), context.ints(kBand)),
+                            context);
   });
 }
 

@@ -19,10 +19,10 @@ namespace {
 
 // An algorithm reserves only what it uses of this.
 constexpr uint64_t kMaxWorkspaceBytes = 32 << 20;
-// Reserved regardless, so that tuning may pick an algorithm that splits its sums.
+// Reserved regardless, so that tuning may pick an algorithm that needs some.
 constexpr uint64_t kLeastWorkspaceBytes = 4 << 20;
 constexpr int kTunedCandidates = 6;
-// A smaller gain may be noise, and is not worth a change in the last bits of a result.
+// A smaller gain may be noise.
 constexpr float kLeastGain = 1.03F;
 
 using Algorithm = cublasLtMatmulHeuristicResult_t;
@@ -164,17 +164,20 @@ class BlasProduct final : public Product {
   Status ChooseFastest() const {
     FRIT_ASSIGN(ProductTrial trial, ProductTrial::Create(device_, call_, workspace_bytes()));
     const UsingGpu gpu(trial.ordinal());
-    const auto time = [&](const Algorithm& algorithm) {
-      return trial.Time(
-          [&](GpuQueue& queue, const ProductOperands& operands) { return Call(queue, algorithm, operands); });
+    const auto with = [&](const Algorithm& algorithm) {
+      return
+          [&, algorithm](GpuQueue& queue, const ProductOperands& operands) { return Call(queue, algorithm, operands); };
     };
+    FRIT_ASSIGN(const size_t digest, trial.Digest(with(first_)));
     FRIT_ASSIGN(const auto candidates, Suggest(blas_, call_, call_.alignment, workspace_bytes(), kTunedCandidates));
-    FRIT_ASSIGN(float shortest, time(first_));
+    FRIT_ASSIGN(float shortest, trial.Time(with(first_)));
     const Algorithm* fastest = nullptr;
     for (const Algorithm& candidate : candidates) {
       if (std::ranges::equal(candidate.algo.data, first_.algo.data)) continue;
-      const StatusOr<float> taken = time(candidate);
+      const StatusOr<float> taken = trial.Time(with(candidate));
       if (!taken.ok() || *taken * kLeastGain >= shortest) continue;
+      // Every run of an input is to give the same bits, so an algorithm that sums in another order is no choice.
+      if (trial.Digest(with(candidate)).value_or(~digest) != digest) continue;
       shortest = *taken;
       fastest = &candidate;
     }

@@ -121,11 +121,9 @@ StatusOr<Choice> Choose(cudnnHandle_t dnn, const ConvolutionCall& call) {
         std::bind_front(cudnnGetConvolutionForwardAlgorithm_v7, dnn, d.image, d.weights, d.window, d.features),
         std::bind_front(cudnnGetConvolutionForwardWorkspaceSize, dnn, d.image, d.weights, d.window, d.features));
   }
-  std::vector allowed = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
-  // This one adds atomically into the result, so in the result's type.
-  if (call.dtype == kFloat32) allowed.push_back(CUDNN_CONVOLUTION_BWD_DATA_ALGO_0);
+  // The other such algorithm adds atomically into the result: in its type, and in an order that varies.
   return FirstThatFits<cudnnConvolutionBwdDataAlgoPerf_t>(
-      allowed,
+      std::vector{CUDNN_CONVOLUTION_BWD_DATA_ALGO_1},
       std::bind_front(cudnnGetConvolutionBackwardDataAlgorithm_v7, dnn, d.weights, d.features, d.window, d.image),
       std::bind_front(cudnnGetConvolutionBackwardDataWorkspaceSize, dnn, d.weights, d.features, d.window, d.image));
 }

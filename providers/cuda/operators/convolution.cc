@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include "providers/cuda/operators/planned_product.h"
 #include "providers/cuda/operators/view_copy.h"
@@ -143,14 +142,9 @@ struct Convolution {
 
 // [filters, channels, taps...] to [filters, taps..., channels].
 StatusOr<Buffer> UploadChannelsLast(const Device& device, const Tensor& weights) {
-  FRIT_ASSIGN(Tensor moved, Tensor::Allocate(weights.dtype(), weights.shape()));
-  const size_t size = ElementSize(weights.dtype());
-  const int64_t channels = weights.shape()[1], taps = ElementCount(Spatial(weights.shape()));
-  for (int64_t from = 0, count = weights.count(); from < count; ++from) {
-    const int64_t to = (from / (channels * taps) * taps + from % taps) * channels + from / taps % channels;
-    std::memcpy(moved.mutable_data<std::byte>() + to * size, weights.data<std::byte>() + from * size, size);
-  }
-  return Upload(device, moved.data(), moved.bytes());
+  const Tensor flat =
+      weights.Reshaped({weights.shape()[0], weights.shape()[1], ElementCount(Spatial(weights.shape()))});
+  return UploadTransposed(device, flat, {0, 2, 1});
 }
 
 class ConvolutionKernel final : public Kernel {
