@@ -25,6 +25,11 @@ class Loop {
   }
   Loop(std::string_view text, SessionOptions options) : options_(std::move(options)) {
     Graphs graphs = {.decoder = Check(Import(text)).graph};
+    // As the loader of files does.
+    for (Node* node : graphs.decoder->nodes()) {
+      if (!node->is("com.microsoft.GroupQueryAttention")) continue;
+      for (const size_t lengths : {5, 6}) graphs.decoder->SetInput(node, lengths, nullptr);
+    }
     Check(Optimize(*graphs.decoder, options_, log_));
     Compile(std::move(graphs));
   }
@@ -63,10 +68,10 @@ Settings Beams(int64_t tokens) {
   return settings;
 }
 
-void ExpectSame(Loop& actual, Loop& expected, const Tensors& inputs, const Settings& settings, float tolerance = 1e-5) {
+void ExpectSame(Loop& actual, Loop& expected, const Tensors& inputs, const Settings& settings, float tolerance = 4e-6) {
   const Results ours = actual.Run(inputs, settings), theirs = expected.Run(inputs, settings);
   EXPECT_EQ(ours.sequences, theirs.sequences);
-  EXPECT_THAT(ours.scores, testing::Pointwise(testing::FloatNear(tolerance), theirs.scores));
+  EXPECT_TRUE(Close(Tensor::Vector<float>(ours.scores), Tensor::Vector<float>(theirs.scores), tolerance, 0));
 }
 
 void ExpectSteady(const Decoder& decoder) {
@@ -105,7 +110,15 @@ TEST_P(Cuda, HalfPrecisionKeepsHalfStores) {
     Loop device(Files{.decoder = Zoo(name)}, options), host(Files{.decoder = Zoo(name)}, OnCpu());
     ExpectSteady(device.decoder());
     EXPECT_EQ(device.decoder().stores.at(0).input->dtype(), kFloat16);
-    ExpectSame(device, host, PaddedPrompts(), Beams(3), 2e-3);
+    ExpectSame(device, host, PaddedPrompts(), Beams(3), ToleranceOf(kFloat16));
+  }
+}
+
+TEST_P(Cuda, AFirstDecoderFillsTheStores) {
+  for (const char* name : {"llama_eager_ts17", "gpt2_ortopt_eager_ts17"}) {
+    SCOPED_TRACE(name);
+    Loop device(Files{.first = Zoo(name), .decoder = Zoo(name)}, Options()), host(Files{.decoder = Zoo(name)}, OnCpu());
+    ExpectSame(device, host, PaddedPrompts(), Beams(3));
   }
 }
 
@@ -113,7 +126,7 @@ TEST_P(Cuda, HalfPrecisionKeepsHalfStores) {
 std::string SmallDecoder(int window) {
   return StrCat(R"(g (int64[b, s] input_ids, float[b, c, 8] encoder_hidden_states, float[b, 1, p, 4] past_key,
       float[b, 1, p, 4] past_value) => (logits, present_key, present_value)
-    <float[5, 1] words = {1, -2, 0.5, 0.2, 1.7}, float[8] waves = {1, 2, 3, 4, 5, 6, 7, 8},
+    <int32[1] unread = {1}, float[5, 1] words = {1, -2, 0.5, 0.2, 1.7}, float[8] waves = {1, 2, 3, 4, 5, 6, 7, 8},
      float[8, 5] head = {0.4, -1, 1, 0.3, 0, 1, 0.2, -0.5, -1, 0.6, -0.3, 1, 0, 0.8, 0.9, 0.5, -0.4, 1, 0.1, -1,
                          1, 0.3, 0, 1, 0.2, 0.4, -1, -0.5, -1, 0.6, 0.8, 0.9, 0.5, -0.4, -0.3, 1, 0, 1, 0.1, -1}> {
     word = Gather(words, input_ids)
@@ -122,7 +135,7 @@ std::string SmallDecoder(int window) {
     k, v = Split <axis = 2, num_outputs = 2> (x)
     seen, present_key, present_value = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1,
       local_window_size = )",
-                window, R"(> (x, k, v, past_key, past_value)
+                window, R"(> (x, k, v, past_key, past_value, unread, unread)
     memory = Cos(encoder_hidden_states)
     read = Attention <q_num_heads = 2, kv_num_heads = 2> (seen, memory, memory)
     hidden = Sum(x, seen, read)
