@@ -2,6 +2,7 @@
 
 #include "contrib_ops/families.h"
 #include "contrib_ops/products.h"
+#include "src/graph/constants.h"
 
 // What static quantisation writes. An operand is three inputs in a row: its values, its scale and its zero point.
 // Products and convolutions run on integers; the rest dequantise, run the standard operator and quantise.
@@ -33,6 +34,16 @@ StatusOr<Values> LowerUnary(Builder& b, const Node& node) {
 
 StatusOr<Values> LowerBinary(Builder& b, const Node& node) {
   return Requantize(b, node, Standard(b, node, {Real(b, node, 0), Real(b, node, kOperandInputs)}), 2 * kOperandInputs);
+}
+
+StatusOr<Values> LowerAdd(Builder& b, const Node& node) {
+  constexpr size_t kResultZero = 2 * kOperandInputs + 1;
+  Values inputs = node.inputs();
+  inputs.resize(kResultZero + 1);
+  if (inputs[kResultZero] == nullptr) inputs[kResultZero] = b.Scalar(0, node.output());
+  const bool is_plain =
+      SameShape(inputs[0], inputs[kOperandInputs]) && inputs[kResultZero]->dtype() == node.output()->dtype();
+  return is_plain ? Values{b.Op("frit.QuantizedAdd", inputs)} : LowerBinary(b, node);
 }
 
 StatusOr<Values> LowerWhere(Builder& b, const Node& node) {
@@ -132,7 +143,7 @@ Status AsStandard(Builder& b, NodeDraft& draft) {
 }  // namespace
 
 void DefineQuantizedLayers(OpRegistry& ops) {
-  DefineLayer(ops, "Add", {"a", "b"}, LowerBinary);
+  DefineLayer(ops, "Add", {"a", "b"}, LowerAdd);
   DefineLayer(ops, "Mul", {"a", "b"}, LowerBinary);
   DefineLayer(ops, "Sigmoid", {"x"}, LowerUnary);
   DefineLayer(ops, "LeakyRelu", {"x"}, LowerUnary).Attr("alpha", 0.01);

@@ -22,6 +22,7 @@ void DefineDeferred(OpRegistry& ops);
 void DefineRearrangements(OpRegistry& ops);
 void DefineGenerators(OpRegistry& ops);
 void DefineConv(OpRegistry& ops);
+void DefineQuantizedConv(OpRegistry& ops);
 void DefinePool(OpRegistry& ops);
 void DefineBatchNormalization(OpRegistry& ops);
 void DefineResize(OpRegistry& ops);

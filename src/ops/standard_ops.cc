@@ -22,6 +22,7 @@ const OpRegistry& StandardOps() {
     ops::DefineRearrangements(all);
     ops::DefineGenerators(all);
     ops::DefineConv(all);
+    ops::DefineQuantizedConv(all);
     ops::DefinePool(all);
     ops::DefineBatchNormalization(all);
     ops::DefineResize(all);

@@ -30,6 +30,8 @@ using Window = std::vector<WindowAxis>;
 
 // Declares auto_pad, dilations, pads and strides.
 OpDef& WithWindowAttributes(OpDef& def);
+// With those, group and kernel_shape.
+OpDef& DefineConvolution(OpRegistry& ops, std::string_view name);
 
 // An optional list attribute, or `count` copies of `fallback`.
 Shape IntsOr(const Attributes& attributes, std::string_view name, size_t count, int64_t fallback);

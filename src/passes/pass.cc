@@ -30,7 +30,11 @@ Pass Sweeping(std::string_view name, Rule rule, Sweep sweep = Sweep::kForwards) 
 const std::vector<std::vector<Pass>>& PassGroups() {
   static const std::vector<std::vector<Pass>> groups = {
       // These need the operators as the file has them, before any is lowered or folded.
-      {Sweeping("fuse_quantized_product", FuseQuantizedProduct)},
+      {
+          Sweeping("fuse_quantized_product", FuseQuantizedProduct),
+          Sweeping("fuse_quantized_conv", FuseQuantizedConv),
+          Sweeping("absorb_quantize", AbsorbQuantize),
+      },
       {
           Sweeping("fuse_gelu", FuseGelu, Sweep::kBackwards),
           Sweeping("fuse_silu", FuseSilu, Sweep::kBackwards),

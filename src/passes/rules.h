@@ -37,6 +37,8 @@ void SkipUnreadRows(Rewrite& at);
 
 // fusions/quantized.cc
 void FuseQuantizedProduct(Rewrite& at);
+void FuseQuantizedConv(Rewrite& at);
+void AbsorbQuantize(Rewrite& at);
 
 // attention/
 void RecoverMaskSelect(Rewrite& at);

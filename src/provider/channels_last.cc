@@ -35,7 +35,10 @@ std::optional<Activation> AsActivation(const Node& node) {
   return Activation{kClip, static_cast<float>(*low), static_cast<float>(*high)};
 }
 
-bool IsConvolution(const Node& node) { return node.is("Conv") || node.is("ConvTranspose"); }
+bool IsConvolution(const Node& node) {
+  return node.is("Conv") || node.is("ConvTranspose") || node.is("ConvInteger") || node.is("QLinearConv") ||
+         node.is("frit.QuantizedConv");
+}
 
 bool IsImage(const Value* value) { return value != nullptr && value->has_shape() && value->rank() >= 3; }
 
@@ -144,7 +147,8 @@ class Rewriter {
   // Returns what replaces the node's results; nothing if it stays.
   Values Convert(Builder& b, const Node& node) {
     if (node.output() == nullptr || !node.output()->has_shape()) return {};
-    if (node.def().is(Trait::kElementwise) && !node.attributes.Has("axis")) return ConvertElementwise(b, node);
+    const bool is_elementwise = node.def().is(Trait::kElementwise) || node.is("frit.QuantizedAdd");
+    if (is_elementwise && !node.attributes.Has("axis")) return ConvertElementwise(b, node);
     if (IsConvolution(node)) return ConvertToForm(b, node);
     if (node.is("Concat")) return ConvertConcat(b, node);
     const Value* x = node.input(0);

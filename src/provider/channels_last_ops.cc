@@ -38,8 +38,9 @@ OpDef& DefineForm(OpRegistry& ops, const OpDef& original, const Shape& images) {
     def.Output(StrCat(output.name, output.optional ? "?" : ""), output.type);
   // A node is always made from an original, whose defaults are filled in.
   for (const AttributeDef& attribute : original.attributes()) def.OptionalAttr(attribute.name, attribute.type);
-  return def.Shapes(
-      [&original, images](ShapeContext& context) { return ChannelsLastShapes(context, original, images); });
+  return def.Types(original.type_rule()).Shapes([&original, images](ShapeContext& context) {
+    return ChannelsLastShapes(context, original, images);
+  });
 }
 
 OpDef& WithActivation(OpDef& def) { return def.Attr("activation", 0).Attr("alpha", 1.0).Attr("beta", 0.0); }
@@ -50,7 +51,9 @@ OpRegistry DefineForms() {
   for (const char* op : {"Conv", "ConvTranspose"}) {
     WithActivation(DefineForm(ops, *standard.Find(op), {0})).Input("residual?", SameAs(0)).Attr("residual_first", 0);
   }
-  for (const char* op : {"MaxPool", "AveragePool", "LpPool"}) DefineForm(ops, *standard.Find(op), {0});
+  for (const char* op : {"ConvInteger", "QLinearConv", "frit.QuantizedConv", "MaxPool", "AveragePool", "LpPool"}) {
+    DefineForm(ops, *standard.Find(op), {0});
+  }
   WithActivation(DefineForm(ops, *standard.Find("BatchNormalization"), {0}));
   WithActivation(DefineForm(ops, *standard.Find("frit.GroupNormalization"), {0, 3}));
   return ops;

@@ -11,6 +11,7 @@ import samples
 from common import Feeds
 from convolutional import latents, make_mobilenet, make_unet
 from exporting import CACHE, EXPORTERS, Checkpoint, download, export, export_from_keras, export_with_optimum
+from quantizing import quantize_statically
 from tabular import forest_feeds, make_forest
 
 BATCH = {0: "batch"}
@@ -162,10 +163,13 @@ def vision() -> list[Model]:
     detr = Checkpoint(
         "facebook/detr-resnet-50", inputs, {"logits": BATCH, "pred_boxes": BATCH}, "AutoModelForObjectDetection"
     )
+    resnets = exported("resnet-50", classifier("microsoft/resnet-50"), samples.pictures, 0)
+    quantized = partial(quantize_statically, resnets[0].path, partial(samples.pictures, 4, None))
     return [
         *exported("vit-base", classifier(vit), samples.pictures, 12),
         by_optimum("vit-base", vit, "image-classification", "", samples.pictures, 12),
-        *exported("resnet-50", classifier("microsoft/resnet-50"), samples.pictures, 0),
+        *resnets,
+        Model("resnet-50-int8", quantized, samples.pictures, 0, is_coarse=True),
         *exported("detr", detr, samples.pictures, 18),
         Model("mobilenet-v3", make_mobilenet, samples.pictures, 0),
         Model("unet", make_unet, latents, 32),

@@ -11,6 +11,8 @@ const KernelTable& Kernels() {
     AddDeterminant(table);
     AddDynamicQuantize(table);
     AddIntegerProduct(table);
+    AddIntegerConv(table);
+    AddQuantizedAdd(table);
     AddPackedTokens(table);
     AddBlockQuantizedProduct(table);
     AddGather(table);

@@ -13,6 +13,8 @@ void AddScans(KernelTable& table);
 void AddDeterminant(KernelTable& table);
 void AddDynamicQuantize(KernelTable& table);
 void AddIntegerProduct(KernelTable& table);
+void AddIntegerConv(KernelTable& table);
+void AddQuantizedAdd(KernelTable& table);
 void AddBlockQuantizedProduct(KernelTable& table);
 void AddPackedTokens(KernelTable& table);
 void AddGather(KernelTable& table);

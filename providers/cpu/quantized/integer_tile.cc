@@ -8,97 +8,204 @@
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
 #include "hwy/cache_control.h"
-#include "providers/cpu/simd/dot-inl.h"
+#include "providers/cpu/quantized/small_bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
+namespace {
 
 using SumTag = hn::ScalableTag<int32_t>;
 using Sums = hn::Vec<SumTag>;
 using PairTag = hn::ScalableTag<int16_t>;
+using Pairs = hn::Vec<PairTag>;
 
-// Two vectors of columns.
-template <int kRows, int kGroupSize>
-void MultiplyIntegerTile(const IntegerProduct& p, int64_t row, int64_t column) {
+constexpr int64_t kTileVectors = 2;
+constexpr int64_t kTileColumns = kTileVectors * kLanes;
+
+template <Dot kDot>
+constexpr bool kSpills = kDot == Dot::kSmallBytes || kDot == Dot::kSmallBytesTwice;
+
+template <Dot kDot>
+HWY_INLINE Sums LoadGroups(const int8_t* levels) {
+  if constexpr (kDot == Dot::kWords) {
+    return hn::BitCast(SumTag(), hn::PromoteTo(PairTag(), hn::LoadU(hn::Rebind<int8_t, PairTag>(), levels)));
+  } else {
+    return hn::BitCast(SumTag(), hn::LoadU(hn::ScalableTag<int8_t>(), levels));
+  }
+}
+
+HWY_INLINE Pairs MultiplySmallBytes(Sums left, Sums right) {
+  return hn::SatWidenMulPairwiseAdd(PairTag(), hn::BitCast(hn::ScalableTag<uint8_t>(), left),
+                                    hn::BitCast(hn::ScalableTag<int8_t>(), right));
+}
+
+HWY_INLINE Sums AddPairs(Pairs pairs, Sums sum) {
+  return hn::Add(sum, hn::WidenMulPairwiseAdd(SumTag(), pairs, hn::Set(PairTag(), 1)));
+}
+
+template <Dot kDot>
+HWY_INLINE Sums AddDot(Sums left, Sums right, Sums sum) {
+  if constexpr (kDot == Dot::kWords) {
+    return hn::Add(sum, hn::WidenMulPairwiseAdd(SumTag(), hn::BitCast(PairTag(), left), hn::BitCast(PairTag(), right)));
+  } else if constexpr (kDot == Dot::kBytes) {
+    return AddByteDot(left, right, sum);
+  } else {
+    return AddPairs(MultiplySmallBytes(left, right), sum);
+  }
+}
+
+// What the tiles of one product share.
+struct Tiling {
+  int64_t groups;
+  const int64_t* spill_bounds;
+  std::array<int32_t, kIntegerPanelColumns> first_sums;
+  // Each tile fetches its share of the next panel, two lines at a time.
+  const int8_t* prefetch;
+  int64_t prefetch_step;
+};
+
+template <Dot kDot, int kRows>
+HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t row, int64_t column) {
+  constexpr int64_t kGroupSize = kDot == Dot::kWords ? 2 : 4;
+  constexpr int64_t kGroupBytes = kGroupSize * kIntegerPanelColumns;
+  constexpr int64_t kRun = kDot == Dot::kSmallBytesTwice ? 2 : 1;
   const SumTag words;
-  const PairTag pairs;
-  Sums sums[kRows][2];
+  Sums sums[kRows][kTileVectors];
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
-    const auto [sum, zero_point] = p.corrections[row + r];
 #pragma GCC unroll 2
-    for (int v = 0; v < 2; ++v) {
-      const int64_t c = column + v * kLanes;
-      sums[r][v] = hn::Neg(hn::Add(hn::Mul(hn::Set(words, sum), hn::LoadU(words, p.zero_points + c)),
-                                   hn::Mul(hn::Set(words, zero_point), hn::LoadU(words, p.sums + c))));
-    }
+    for (int v = 0; v < kTileVectors; ++v) sums[r][v] = hn::LoadU(words, &tiling.first_sums[column + v * kLanes]);
   }
-  const auto load = [&](const int8_t* levels) HWY_ATTR {
-    if constexpr (kGroupSize == 4) {
-      return hn::BitCast(words, hn::LoadU(hn::ScalableTag<int8_t>(), levels));
-    } else {
-      return hn::BitCast(words, hn::PromoteTo(pairs, hn::LoadU(hn::Rebind<int8_t, PairTag>(), levels)));
+  const int64_t stride = tiling.groups;
+  const int32_t* const first = p.left + row * stride;
+  const int8_t* panel = p.panel.levels + kGroupSize * column;
+  const int8_t* prefetch = tiling.prefetch;
+  const int64_t prefetch_step = kRun * tiling.prefetch_step;
+  for (const int32_t* left = first; left != first + stride; left += kRun, panel += kRun * kGroupBytes) {
+    hwy::Prefetch(prefetch);
+    hwy::Prefetch(prefetch + prefetch_step);
+    prefetch += 2 * prefetch_step;
+    Sums right[kRun][kTileVectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < kRun * kTileVectors; ++i) {
+      right[i / kTileVectors][i % kTileVectors] =
+          LoadGroups<kDot>(panel + i / kTileVectors * kGroupBytes + i % kTileVectors * kGroupSize * kLanes);
     }
-  };
-  const auto add_dot = [&](Sums left, Sums right, Sums sum) HWY_ATTR {
-    if constexpr (kGroupSize == 4) {
-      return AddByteDot(left, right, sum);
-    } else {
-      return hn::Add(sum, hn::WidenMulPairwiseAdd(words, hn::BitCast(pairs, left), hn::BitCast(pairs, right)));
-    }
-  };
-  constexpr int64_t kStep = kGroupSize * kIntegerPanelColumns;
-  const int64_t stride = p.groups;
-  const int8_t* panel = p.panel + kGroupSize * column;
-  for (const int32_t *left = p.left + row * stride, *end = left + stride; left != end; ++left, panel += kStep) {
-#pragma GCC unroll 2
-    for (int64_t line = 0; line < kStep; line += 64) hwy::Prefetch(panel + stride * kStep + line);  // The next panel.
-    const Sums first = load(panel), second = load(panel + kGroupSize * kLanes);
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
       const Sums factor = hn::Set(words, left[r * stride]);
-      sums[r][0] = add_dot(factor, first, sums[r][0]);
-      sums[r][1] = add_dot(factor, second, sums[r][1]);
+#pragma GCC unroll 2
+      for (int v = 0; v < kTileVectors; ++v) {
+        if constexpr (kRun == 2) {
+          const Pairs second = MultiplySmallBytes(hn::Set(words, left[r * stride + 1]), right[1][v]);
+          sums[r][v] = AddPairs(hn::Add(MultiplySmallBytes(factor, right[0][v]), second), sums[r][v]);
+        } else {
+          sums[r][v] = AddDot<kDot>(factor, right[0][v], sums[r][v]);
+        }
+      }
+    }
+  }
+  tiling.prefetch = prefetch;
+  if constexpr (kSpills<kDot>) {
+    const int64_t* bounds = tiling.spill_bounds + column / kLanes;
+#pragma GCC unroll 2
+    for (int v = 0; v < kTileVectors; ++v) {
+      for (int64_t at = bounds[v]; at != bounds[v + 1]; at += kSpillBytes) {
+        const Sums right = LoadGroups<kDot>(p.panel.spills + at);
+        int32_t group = 0;
+        std::memcpy(&group, p.panel.spills + at + sizeof(Sums), sizeof(group));
+#pragma GCC unroll 6
+        for (int r = 0; r < kRows; ++r) {
+          sums[r][v] = AddDot<kDot>(hn::Set(words, first[r * stride + group]), right, sums[r][v]);
+        }
+      }
     }
   }
   const int64_t columns = p.columns - column;
-  int32_t edge[kRows][2 * kLanes];
-  const bool whole = columns >= 2 * kLanes;
+  int32_t edge[kRows][kTileColumns];
+  const bool whole = columns >= kTileColumns;
   int32_t* result = p.result + row * p.result_stride + column;
+  int32_t* target = whole ? result : edge[0];
+  const int64_t target_stride = whole ? p.result_stride : kTileColumns;
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
-    int32_t* target = whole ? result + r * p.result_stride : edge[r];
-    hn::StoreU(sums[r][0], words, target);
-    hn::StoreU(sums[r][1], words, target + kLanes);
+#pragma GCC unroll 2
+    for (int v = 0; v < kTileVectors; ++v) hn::StoreU(sums[r][v], words, target + r * target_stride + v * kLanes);
   }
   for (int r = 0; !whole && r < kRows; ++r) std::copy_n(edge[r], columns, result + r * p.result_stride);
 }
 
-template <int kGroupSize>
-void MultiplyIntegerTiles(const IntegerProduct& product) {
-  static constexpr decltype(&MultiplyIntegerTile<1, kGroupSize>) kTiles[kIntegerTileRows] = {
-      MultiplyIntegerTile<1, kGroupSize>, MultiplyIntegerTile<2, kGroupSize>, MultiplyIntegerTile<3, kGroupSize>,
-      MultiplyIntegerTile<4, kGroupSize>, MultiplyIntegerTile<5, kGroupSize>, MultiplyIntegerTile<6, kGroupSize>};
-  for (int64_t row = 0; row < product.rows; row += kIntegerTileRows) {
-    for (int64_t column = 0; column < product.columns; column += 2 * kLanes) {
-      kTiles[std::min(kIntegerTileRows, product.rows - row) - 1](product, row, column);
+// The rows from `row` on, in tiles of kRows and then one that is lower.
+template <Dot kDot, int kRows>
+void MultiplyRows(const IntegerProduct& p, Tiling& tiling, int64_t row) {
+  for (; row + kRows <= p.rows; row += kRows) {
+    for (int64_t column = 0; column < p.columns; column += kTileColumns) {
+      MultiplyTile<kDot, kRows>(p, tiling, row, column);
+    }
+  }
+  if constexpr (kRows > 1) MultiplyRows<kDot, kRows - 1>(p, tiling, row);
+}
+
+template <Dot kDot>
+void MultiplyPanel(const IntegerProduct& p) {
+  // The 16-bit sums need registers of their own.
+  constexpr int kRows = kSpills<kDot> ? 4 : 6;
+  const PanelFormat& format = p.panel.format;
+  const PanelTail& tail = p.panel.tail();
+  const int64_t tiles = CeilDiv(p.rows, kRows) * CeilDiv(p.columns, kTileColumns);
+  Tiling tiling = {.groups = format.groups(),
+                   .spill_bounds = tail.spill_bounds.data(),
+                   .prefetch = p.panel.levels + format.bytes(),
+                   .prefetch_step = CeilDiv(format.group_size() * kIntegerPanelColumns, 2 * tiles)};
+  const SumTag words;
+  for (int64_t c = 0; c < kIntegerPanelColumns; c += kLanes) {
+    hn::StoreU(hn::Mul(hn::Set(words, -p.zero_point), hn::LoadU(words, &tail.sums[c])), words, &tiling.first_sums[c]);
+  }
+  MultiplyRows<kDot, kRows>(p, tiling, 0);
+}
+
+void CorrectRows(const IntegerProduct& p) {
+  const SumTag words;
+  for (int64_t c = 0; c < p.columns; c += kLanes) {
+    const Sums zero_points = hn::LoadU(words, p.zero_points + c);
+    const Sums sums = hn::LoadU(words, &p.panel.tail().sums[c]);
+    const int64_t count = p.columns - c;
+    for (int64_t row = 0; row < p.rows; ++row) {
+      const auto [sum, zero_point] = p.corrections[row];
+      const Sums excess =
+          hn::Add(hn::Mul(hn::Set(words, sum), zero_points), hn::Mul(hn::Set(words, zero_point - p.zero_point), sums));
+      int32_t* result = p.result + row * p.result_stride + c;
+      if (count >= kLanes) {
+        hn::StoreU(hn::Sub(hn::LoadU(words, result), excess), words, result);
+      } else {
+        hn::StoreN(hn::Sub(hn::LoadN(words, result, count), excess), words, result, count);
+      }
     }
   }
 }
 
 void MultiplyIntegers(const IntegerProduct& product) {
-  HasByteDot() ? MultiplyIntegerTiles<kMayHaveDots ? 4 : 2>(product) : MultiplyIntegerTiles<2>(product);
+  const Dot dot = product.panel.format.dot;
+  if (dot == Dot::kWords) MultiplyPanel<Dot::kWords>(product);
+  if constexpr (kMayHaveDots) {
+    if (dot == Dot::kBytes) MultiplyPanel<Dot::kBytes>(product);
+  }
+  if constexpr (kHasSmallByteDot) {
+    if (dot == Dot::kSmallBytes) MultiplyPanel<Dot::kSmallBytes>(product);
+    if (dot == Dot::kSmallBytesTwice) MultiplyPanel<Dot::kSmallBytesTwice>(product);
+  }
+  if (product.corrections != nullptr) CorrectRows(product);
 }
 
-Correction GroupRow(const uint8_t* row, bool is_signed, int zero_point, int64_t count, int32_t* groups) {
+Correction GroupRow(const PanelFormat& format, const uint8_t* row, DataType dtype, int zero_point, int32_t* groups) {
   const SumTag words;
   const PairTag pairs;
   const hn::Rebind<uint8_t, PairTag> bytes;
-  // Flipping the sign bit adds 128 to a signed byte.
-  const uint8_t flip = is_signed ? 0x80 : 0;
-  const auto offset = static_cast<int16_t>(zero_point + flip);
-  // Pairs have room to be centred; bytes leave their zero point to the correction.
-  const bool keeps_bytes = HasByteDot();
+  const uint8_t flip = UnsignedLevel(0, dtype);
+  const auto offset = static_cast<int16_t>(zero_point);
+  const int64_t count = format.depth;
+  // Words have room to be centred; bytes leave their zero point to the correction.
+  const bool keeps_bytes = format.dot != Dot::kWords;
   auto* target = reinterpret_cast<uint8_t*>(groups);
   Sums sums = hn::Zero(words);
   int64_t i = 0;
@@ -110,7 +217,7 @@ Correction GroupRow(const uint8_t* row, bool is_signed, int zero_point, int64_t 
     } else {
       hn::StoreU(hn::BitCast(hn::ScalableTag<uint8_t>(), centred), hn::ScalableTag<uint8_t>(), target + 2 * i);
     }
-    sums = hn::Add(sums, hn::WidenMulPairwiseAdd(words, centred, hn::Set(pairs, 1)));
+    sums = AddPairs(centred, sums);
   }
   uint32_t sum = hn::ReduceSum(words, sums);
   for (; i < count; ++i) {
@@ -125,6 +232,7 @@ Correction GroupRow(const uint8_t* row, bool is_signed, int zero_point, int64_t 
   return {static_cast<int32_t>(sum), keeps_bytes ? offset : 0};
 }
 
+}  // namespace
 }  // namespace frit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -133,14 +241,11 @@ namespace frit::cpu {
 
 HWY_EXPORT(MultiplyIntegers);
 HWY_EXPORT(GroupRow);
-HWY_EXPORT(HasByteDot);
-
-int64_t IntegerGroupSize() { return HWY_DYNAMIC_DISPATCH(HasByteDot)() ? 4 : 2; }
 
 void MultiplyIntegers(const IntegerProduct& product) { HWY_DYNAMIC_DISPATCH(MultiplyIntegers)(product); }
 
-Correction GroupRow(const uint8_t* row, bool is_signed, int zero_point, int64_t count, int32_t* groups) {
-  return HWY_DYNAMIC_DISPATCH(GroupRow)(row, is_signed, zero_point, count, groups);
+Correction GroupRow(const PanelFormat& format, const uint8_t* row, DataType dtype, int zero_point, int32_t* groups) {
+  return HWY_DYNAMIC_DISPATCH(GroupRow)(format, row, dtype, zero_point, groups);
 }
 
 }  // namespace frit::cpu

@@ -4,6 +4,7 @@
 
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/quantized/byte_pool.h"
 #include "providers/cpu/vision/separable.h"
 #include "providers/cpu/vision/tap_rows.h"
 #include "src/provider/channels_last.h"
@@ -74,6 +75,7 @@ Step LocatingMaxPoolStep(PrepareContext& context) {
 }
 
 StatusOr<Step> PrepareMaxPool(PrepareContext& context) {
+  if (SuitsBytePool(context)) return BytePoolStep(context);
   if (context.has_output(1) || context.input(0).dtype == kFloat64) return LocatingMaxPoolStep(context);
   const Converted<float> input(context, context.input(0));
   const Converted<float> output(context, context.output(0));
@@ -124,7 +126,7 @@ void AddPool(KernelTable& table) {
   table.Add("MaxPool", kFloat32 | kFloat64 | kInt8 | kUint8, PrepareMaxPool);
   table.Add("AveragePool", kFloat32 | kFloat64, PrepareAveragePool);
   table.Add("LpPool", kFloat32 | kFloat64, PrepareLpPool);
-  table.Add("last.MaxPool", kFloat32, PrepareMaxPool);
+  table.Add("last.MaxPool", kFloat32 | kInt8 | kUint8, PrepareMaxPool);
   table.Add("last.AveragePool", kFloat32, PrepareAveragePool);
   table.Add("last.LpPool", kFloat32, PrepareLpPool);
 }

@@ -1,6 +1,7 @@
 // Linear quantisation. Conversions lower to elementwise operators, which then run as one chain.
 
-#include "src/ops/builder.h"
+#include "src/ops/math/quantize.h"
+
 #include "src/ops/families.h"
 #include "src/ops/math/product.h"
 #include "src/ops/shape_context.h"
@@ -176,7 +177,41 @@ StatusOr<Values> DecomposeQLinearMatMul(Builder& b, const Node& node) {
   return Values{b.Op("QuantizeLinear", {y, b.Scalar(1, y), node.input(7)}, {{"axis", -2}})};
 }
 
+Status QuantizedAddShapes(ShapeContext& context) {
+  FRIT_TRY(RequireSingle(context, {1, 2, 4, 5, 6, 7}));
+  FRIT_TRY(context.RequireShape(3, context.shape(0)));
+  return SameShapeAsInput(context);
+}
+
+StatusOr<Values> DecomposeQuantizedAdd(Builder& b, const Node& node) {
+  const auto real = [&](size_t first) {
+    return b.Op("DequantizeLinear", {node.input(first), node.input(first + 1), node.input(first + 2)});
+  };
+  return Values{BoundAndQuantize(b, node, b.Op("Add", {real(0), real(3)}), 6)};
+}
+
 }  // namespace
+
+OpDef& WithBounds(OpDef& def) {
+  return def.OptionalAttr("min", AttributeType::kFloat).OptionalAttr("max", AttributeType::kFloat);
+}
+
+Value* BoundAndQuantize(Builder& b, const Node& node, Value* x, size_t scale) {
+  const Attributes& bounds = node.attributes;
+  const auto bound = [&](std::string_view name) {
+    return bounds.Has(name) ? b.Scalar(bounds.GetFloat(name), x) : nullptr;
+  };
+  if (bounds.Has("min") || bounds.Has("max")) x = b.Op("Clip", {x, bound("min"), bound("max")});
+  return node.input(scale) != nullptr ? b.Op("QuantizeLinear", {x, node.input(scale), node.input(scale + 1)}) : x;
+}
+
+Status RequireSingle(const ShapeContext& context, std::initializer_list<size_t> inputs) {
+  for (const size_t input : inputs) {
+    if (!context.has_input(input) || !ProvablyDifferent(Product(context.shape(input)), 1)) continue;
+    FRIT_TRY(context.RequireShape(input, {}));
+  }
+  return OkStatus();
+}
 
 void DefineQuantization(OpRegistry& ops) {
   ops.Define("QuantizeLinear")
@@ -228,6 +263,19 @@ void DefineQuantization(OpRegistry& ops) {
       .Output("y", SameAs(7))
       .Shapes(QLinearMatMulShapes)
       .Decompose(DecomposeQLinearMatMul);
+  // The sum of two dequantised tensors of one shape, clipped to the bounds and quantised again.
+  WithBounds(ops.Define("frit.QuantizedAdd"))
+      .Input("a", kByteTypes)
+      .Input("a_scale", kFloat32)
+      .Input("a_zero_point?", SameAs(0))
+      .Input("b", kByteTypes)
+      .Input("b_scale", kFloat32)
+      .Input("b_zero_point?", SameAs(3))
+      .Input("y_scale", kFloat32)
+      .Input("y_zero_point", kByteTypes)
+      .Output("y", SameAs(7))
+      .Shapes(QuantizedAddShapes)
+      .Decompose(DecomposeQuantizedAdd);
 }
 
 }  // namespace frit::ops

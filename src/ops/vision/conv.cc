@@ -1,13 +1,9 @@
-#include "src/ops/builder.h"
 #include "src/ops/families.h"
 #include "src/ops/shape_context.h"
-#include "src/ops/vision/patch_product.h"
 #include "src/ops/window.h"
 
 namespace frit {
 namespace {
-
-constexpr TypeSet kByteTypes = kInt8 | kUint8;
 
 // The kernel's extents, from the weights and from kernel_shape, which must agree.
 StatusOr<Dims> KernelExtents(const ShapeContext& context, size_t image, size_t weights) {
@@ -46,12 +42,6 @@ Status ConvShapes(ShapeContext& context) {
   return OkStatus();
 }
 
-Status ConvIntegerShapes(ShapeContext& context) {
-  FRIT_ASSIGN(const Dims shape, ConvolvedShape(context, 0, 1, /*bias=*/context.input_count()));
-  context.SetShape(0, shape);
-  return OkStatus();
-}
-
 Status ConvTransposeShapes(ShapeContext& context) {
   FRIT_ASSIGN(const Dims kernel, KernelExtents(context, 0, 1));
   const Dims& x = context.shape(0);
@@ -76,52 +66,15 @@ Status DeformConvShapes(ShapeContext& context) {
   return OkStatus();
 }
 
-// A scalar or a vector, followed by `trailing` axes of one.
-Value* Column(Builder& b, Value* vector, size_t trailing) {
-  Shape shape(trailing + 1, 1);
-  shape[0] = -1;
-  return b.Reshape(vector, shape);
-}
-
-// Sums of byte products are exact in float32 while they stay below 2^24, and always in float64.
-DataType ExactSumType(const Dims& weights) {
-  const Dim terms = Product(Span<const Dim>(weights).subspan(1));
-  return terms.is_constant() && terms.value() <= (1 << 24) / (255 * 255) ? kFloat32 : kFloat64;
-}
-
-StatusOr<Values> DecomposeConvInteger(Builder& b, const Node& node) {
-  Value* weights = node.input(1);
-  FRIT_REQUIRE(weights->has_shape() && weights->rank() >= 3, "the weights must have a known rank of 3 or more");
-  if (Value* product = ops::BuildPatchProduct(b, node)) return Values{product};
-  const DataType type = ExactSumType(weights->shape());
-  Value* x = b.Cast(node.input(0), type);
-  Value* w = b.Cast(weights, type);
-  if (node.input(2) != nullptr) x = b.Op("Sub", {x, b.Cast(b.Reshape(node.input(2), {1}), type)});
-  if (node.input(3) != nullptr) w = b.Op("Sub", {w, Column(b, b.Cast(node.input(3), type), weights->rank() - 1)});
-  // Rounding undoes the error of a kernel that reorders its arithmetic.
-  return Values{b.Cast(b.Op("Round", {b.Op("Conv", {x, w}, node.attributes)}), kInt32)};
-}
-
-StatusOr<Values> DecomposeQLinearConv(Builder& b, const Node& node) {
-  Value* weights = node.input(3);
-  FRIT_REQUIRE(weights->has_shape() && weights->rank() >= 3, "the weights must have a known rank of 3 or more");
-  const size_t spatial = weights->rank() - 2;
-  Value* sum = b.Op("ConvInteger", {node.input(0), weights, node.input(2), node.input(5)}, node.attributes);
-  if (node.input(8) != nullptr) sum = b.Op("Add", {sum, Column(b, node.input(8), spatial)});
-  Value* scale = b.Op("Div", {b.Op("Mul", {node.input(1), node.input(4)}), node.input(6)});
-  Value* real = b.Op("Mul", {b.Cast(sum, kFloat32), Column(b, scale, spatial)});
-  return Values{b.Op("QuantizeLinear", {real, b.Scalar(1, real), b.Reshape(node.input(7), {})})};
-}
-
-OpDef& DefineConvolution(OpRegistry& ops, std::string_view name) {
-  return WithWindowAttributes(ops.Define(name)).Attr("group", 1).OptionalAttr("kernel_shape", AttributeType::kInts);
-}
-
 OpDef& DefineFloatConvolution(OpRegistry& ops, std::string_view name) {
   return DefineConvolution(ops, name).Input("X", kFloatTypes).Input("W", SameAs(0)).Input("B?", SameAs(0)).Output("Y");
 }
 
 }  // namespace
+
+OpDef& DefineConvolution(OpRegistry& ops, std::string_view name) {
+  return WithWindowAttributes(ops.Define(name)).Attr("group", 1).OptionalAttr("kernel_shape", AttributeType::kInts);
+}
 
 StatusOr<Dims> ConvolvedShape(const ShapeContext& context, size_t image, size_t weights, size_t bias) {
   FRIT_ASSIGN(const Dims kernel, KernelExtents(context, image, weights));
@@ -139,26 +92,6 @@ void ops::DefineConv(OpRegistry& ops) {
       .OptionalAttr("output_padding", AttributeType::kInts)
       .OptionalAttr("output_shape", AttributeType::kInts)
       .Shapes(ConvTransposeShapes);
-  DefineConvolution(ops, "ConvInteger")
-      .Input("x", kByteTypes)
-      .Input("w", kByteTypes)
-      .Input("x_zero_point?", SameAs(0))
-      .Input("w_zero_point?", SameAs(1))
-      .Output("y", kInt32)
-      .Shapes(ConvIntegerShapes)
-      .Decompose(DecomposeConvInteger);
-  DefineConvolution(ops, "QLinearConv")
-      .Input("x", kByteTypes)
-      .Input("x_scale", kFloat32)
-      .Input("x_zero_point", SameAs(0))
-      .Input("w", kByteTypes)
-      .Input("w_scale", kFloat32)
-      .Input("w_zero_point", SameAs(3))
-      .Input("y_scale", kFloat32)
-      .Input("y_zero_point", kByteTypes)
-      .Input("B?", kInt32)
-      .Output("y", SameAs(7))
-      .Decompose(DecomposeQLinearConv);
   ops.Define("DeformConv")
       .Input("X", kFloatTypes)
       .Input("W", SameAs(0))

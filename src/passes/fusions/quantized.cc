@@ -1,13 +1,18 @@
-// Products of dequantised bytes, as "QDQ" files spell them, become integer products.
+// Operators between DequantizeLinear and QuantizeLinear, as "QDQ" files spell them, come to work on the bytes.
 
+#include <cmath>
 #include <limits>
 
+#include "src/graph/constants.h"
+#include "src/ops/vision/quantized_conv.h"
 #include "src/passes/rules.h"
 
 namespace frit::passes {
 namespace {
 
-enum DequantizeInput : uint8_t { kLevels, kScale, kZeroPoint };
+namespace conv = ops::quantized_conv;
+
+enum ConversionInput : uint8_t { kLevels, kScale, kZeroPoint };
 
 // A longer sum could overflow int32.
 constexpr int64_t kMaxDepth = std::numeric_limits<int32_t>::max() / (255 * 255);
@@ -24,10 +29,67 @@ const Node* DequantizedBytes(const Value* value) {
 bool HasOneScale(const Node& dequantize) { return Product(dequantize.input(kScale)->shape()) == 1; }
 
 // Nothing is folded yet, and files from quantisation-aware training keep their weights as floats.
-bool IsWeightMatrix(const Value* levels) {
+bool IsWeight(const Value* levels) {
   const Node* quantize = levels->ProducedBy("QuantizeLinear");
-  const Tensor* stored = (quantize != nullptr ? quantize->input(0) : levels)->constant();
-  return stored != nullptr && stored->rank() == 2 && levels->has_shape();
+  return (quantize != nullptr ? quantize->input(0) : levels)->constant() != nullptr && levels->has_shape();
+}
+
+// The scale of a conversion between float32 and bytes, if it is one constant that keeps the order of the levels.
+std::optional<double> PositiveScale(const Node& conversion) {
+  const std::optional<double> scale = ScalarOf(conversion.input(kScale));
+  // Neither a level times the scale nor its reciprocal leaves the normal range.
+  return scale && *scale >= 0x1p-100 && *scale <= 0x1p100 ? scale : std::nullopt;
+}
+
+std::optional<double> ZeroPointOf(const Node& conversion) {
+  return conversion.input(kZeroPoint) != nullptr ? ScalarOf(conversion.input(kZeroPoint)) : 0;
+}
+
+// The attributes `min` and `max` that do what a Relu or a Clip does.
+std::optional<Attributes> AsBounds(const Node& activation) {
+  if (activation.is("Relu")) return Attributes{{"min", 0.0}};
+  Attributes bounds;
+  for (const auto& [input, name] : {std::pair{1, "min"}, {2, "max"}}) {
+    if (activation.input(input) == nullptr) continue;
+    const std::optional<double> bound = ScalarOf(activation.input(input));
+    if (!bound || std::isnan(*bound)) return std::nullopt;
+    bounds.Set(name, *bound);
+  }
+  return bounds;
+}
+
+// A maximum is one of the levels, so that quantising it as it was changes nothing.
+void PoolLevels(Rewrite& at, const Node& pool) {
+  const Node& quantize = at.node();
+  const Node* x = DequantizedBytes(pool.input(0));
+  if (x == nullptr) return;
+  if (x->input(kLevels)->dtype() != quantize.output()->dtype() || PositiveScale(*x) != PositiveScale(quantize) ||
+      !ZeroPointOf(*x) || ZeroPointOf(*x) != ZeroPointOf(quantize)) {
+    return at.Refuse(pool, "its operand and its result are quantised differently");
+  }
+  at.Replace(Rebuild(at.builder(), pool, {x->input(kLevels)})[0]);
+}
+
+Value* AddLevels(Builder& b, const Node& add, Value* scale, Value* zero_point, const Attributes& bounds) {
+  Values inputs;
+  for (const Value* term : add.inputs()) {
+    const Node* x = DequantizedBytes(term);
+    if (x == nullptr || !HasOneScale(*x) || !SameShape(term, add.output())) return nullptr;
+    inputs.insert(inputs.end(), {x->input(kLevels), x->input(kScale), x->input(kZeroPoint)});
+  }
+  inputs.insert(inputs.end(), {scale, zero_point});
+  b.set_name(add.name);
+  return b.Op("frit.QuantizedAdd", inputs, bounds);
+}
+
+Value* ConvolveToLevels(Builder& b, const Node& convolution, Value* scale, Value* zero_point,
+                        const Attributes& bounds) {
+  if (convolution.attributes.Has("min") || convolution.attributes.Has("max")) return nullptr;
+  Values inputs = convolution.inputs();
+  inputs.resize(conv::kBias + 1);
+  inputs[conv::kResultScale] = scale;
+  inputs[conv::kResultZero] = zero_point;
+  return Rebuild(b, convolution, inputs, bounds)[0];
 }
 
 }  // namespace
@@ -38,7 +100,8 @@ void FuseQuantizedProduct(Rewrite& at) {
   if (!is_gemm && !node.is("MatMul")) return;
   const Node* x = DequantizedBytes(node.input(0));
   const Node* weight = DequantizedBytes(node.input(1));
-  if (x == nullptr || weight == nullptr || !IsWeightMatrix(weight->input(kLevels))) return;
+  if (x == nullptr || weight == nullptr || !IsWeight(weight->input(kLevels)) || weight->input(kLevels)->rank() != 2)
+    return;
   const Attributes& attributes = node.attributes;
   if (is_gemm &&
       (attributes.GetBool("transA") || attributes.GetFloat("alpha") != 1 || attributes.GetFloat("beta") != 1))
@@ -56,6 +119,47 @@ void FuseQuantizedProduct(Rewrite& at) {
   Value* sums = b.Op("MatMulInteger", {x->input(kLevels), levels, x->input(kZeroPoint), weight->input(kZeroPoint)});
   Value* y = b.Op("Mul", {b.Cast(sums, kFloat32), b.Op("Mul", {x->input(kScale), weight->input(kScale)})});
   at.Replace(node.input(2) != nullptr ? b.Op("Add", {y, node.input(2)}) : y);
+}
+
+void FuseQuantizedConv(Rewrite& at) {
+  const Node& node = at.node();
+  if (!node.is("Conv")) return;
+  const Node* x = DequantizedBytes(node.input(0));
+  const Node* weight = DequantizedBytes(node.input(1));
+  if (x == nullptr || weight == nullptr || !IsWeight(weight->input(kLevels))) return;
+  const Dims& shape = weight->input(kLevels)->shape();
+  if (shape.empty()) return;
+  const bool scales_filters = NormalizeAxis(weight->attributes.GetInt("axis"), shape.size()).value_or(1) == 0;
+  if (!HasOneScale(*x) || !(HasOneScale(*weight) || scales_filters))
+    return at.Refuse(node, "a scale varies other than by filter");
+  if (Product(Span<const Dim>(shape).subspan(1)).upper_bound() > kMaxDepth)
+    return at.Refuse(node, "its sums could overflow 32 bits");
+  at.Replace(at.builder().Op("frit.QuantizedConv",
+                             {x->input(kLevels), x->input(kScale), x->input(kZeroPoint), weight->input(kLevels),
+                              weight->input(kScale), weight->input(kZeroPoint), nullptr, nullptr, node.input(2)},
+                             node.attributes));
+}
+
+void AbsorbQuantize(Rewrite& at) {
+  const Node& node = at.node();
+  if (!node.is("QuantizeLinear") || !(kInt8 | kUint8).contains(node.output()->dtype())) return;
+  Value* scale = node.input(kScale);
+  const Value* real = node.input(0);
+  if (real->dtype() != kFloat32 || scale->dtype() != kFloat32 || node.attributes.GetInt("precision") != 0 ||
+      !PositiveScale(node)) {
+    return;
+  }
+  if (const Node* pool = SoleProducer(real, "MaxPool")) return PoolLevels(at, *pool);
+
+  const Node* activation = SoleProducer(real, real->ProducedBy("Relu") != nullptr ? "Relu" : "Clip");
+  const std::optional<Attributes> bounds = activation != nullptr ? AsBounds(*activation) : Attributes();
+  if (activation != nullptr) real = activation->input(0);
+  const Node* source = SoleProducer(real, real->ProducedBy("Add") != nullptr ? "Add" : "frit.QuantizedConv");
+  if (!bounds || source == nullptr) return;
+  Builder& b = at.builder();
+  Value* zero_point = node.input(kZeroPoint) != nullptr ? node.input(kZeroPoint) : b.Scalar(0, node.output());
+  Value* levels = (source->is("Add") ? AddLevels : ConvolveToLevels)(b, *source, scale, zero_point, *bounds);
+  if (levels != nullptr) at.Replace(activation != nullptr ? Absorb(levels, *activation) : levels);
 }
 
 }  // namespace frit::passes

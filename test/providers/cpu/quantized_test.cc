@@ -42,6 +42,30 @@ TEST_P(Quantized, MatMulIntegerDoesNotSaturate) {
   EXPECT_EQ(Network("y = MatMulInteger(a, b)", operands, {}).Run(), Make(kInt32, {1, 1}, {64 * 255 * -128}));
 }
 
+// The share of large levels decides how the weights are packed. A row of 255 meets each of them.
+TEST_P(Quantized, PackedWeightsOfAnySizeDoNotSaturate) {
+  constexpr int64_t kDepth = 203, kColumns = 75;
+  Tensor a = Bytes({11, kDepth}, kUint8, 1);
+  std::fill_n(a.mutable_data<uint8_t>(), kDepth, 255);
+  for (const int usual : {8, 32, 33, 64, 65, 127}) {
+    for (const int64_t outliers : {0, 9}) {
+      Tensor b = RandomInts({kDepth, kColumns}, -usual, usual, 2, kInt8);
+      for (int64_t k = 0; k < kDepth; ++k) {
+        int8_t* row = b.mutable_data<int8_t>() + k * kColumns;
+        row[0] = static_cast<int8_t>(usual);
+        row[1] = static_cast<int8_t>(-usual);
+        // Runs that fill whole groups, on either side of zero.
+        if (k < outliers) row[17] = 127, row[18] = -128;
+        if (kDepth - k <= outliers) row[kColumns - 1] = -128;
+      }
+      const Tensor expected =
+          Network("l = Cast<to = 6>(a) r = Cast<to = 6>(b) y = MatMul(l, r)", {{"a", a}, {"b", b}}, {}).Run();
+      EXPECT_EQ(Network("y = MatMulInteger(a, b)", {{"a", a}}, {{"b", b}}).Run(), expected)
+          << usual << ", " << outliers;
+    }
+  }
+}
+
 TEST_P(Quantized, DynamicQuantizeUsesEveryLevelAndLosesHalfAStep) {
   const Tensor x = Random({3, 5001}, 1);
   const std::vector<Tensor> outputs = Outputs(R"(g (float[3, 5001] x) => (y, scale, q) {
