@@ -15,6 +15,7 @@ struct ByteFilters {
   const uint8_t* levels;                    // [groups, filters, channels, taps]
   int64_t groups, filters, channels, taps;  // Filters and channels are per group.
   std::vector<int32_t> zero_points;         // A SignedLevel for each filter of all groups.
+  bool image_is_rectified;                  // Its zero point is its lowest level, as after a Relu.
 };
 
 struct IntegerConvOperands {

@@ -6,6 +6,7 @@
 #include "providers/cpu/kernels/strided_copy.h"
 #include "providers/cpu/quantized/conv_method.h"
 #include "providers/cpu/quantized/integer_panels.h"
+#include "src/graph/constants.h"
 #include "src/ops/vision/quantized_conv.h"
 #include "src/provider/channels_last.h"
 
@@ -22,6 +23,10 @@ struct Positions {
 
   size_t weights = kWeights, image_zero = kImageZero, weights_zero = kWeightsZero;
 };
+
+bool IsRectified(const Value* image, const Value* zero_point) {
+  return (zero_point != nullptr ? ScalarOf(zero_point) : 0) == (image->dtype() == kInt8 ? -128 : 0);
+}
 
 // Works out the Requantization in each run, as scales and biases need not be constant.
 class Requantizer {
@@ -114,7 +119,8 @@ class IntegerConvKernel final : public Kernel {
                            .filters = shape[0] / groups,
                            .channels = shape[1],
                            .taps = ElementCount(Spatial(shape)),
-                           .zero_points = std::vector<int32_t>(shape[0], SignedLevel(0, weights.dtype()))};
+                           .zero_points = std::vector<int32_t>(shape[0], SignedLevel(0, weights.dtype())),
+                           .image_is_rectified = IsRectified(node.input(0), node.input(positions.image_zero))};
     if (const Value* given = node.input(positions.weights_zero)) {
       const Span<const uint8_t> bytes = given->constant()->values<uint8_t>();
       for (int64_t f = 0; f < shape[0]; ++f)

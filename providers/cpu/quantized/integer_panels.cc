@@ -17,10 +17,11 @@ using PairTag = hn::ScalableTag<int16_t>;
 using LevelTag = hn::ScalableTag<int8_t>;
 using Levels = hn::Vec<LevelTag>;
 
-// What the levels that meet in each 16-bit sum may still add up to, on either side. 255 * 128 fits.
+// What the levels that meet in each 16-bit sum may still add up to, on either side.
 class Room {
  public:
-  Room() : below_(hn::Set(PairTag(), -128)), above_(hn::Set(PairTag(), 128)) {}
+  explicit Room(int16_t highest_left)
+      : above_(hn::Set(PairTag(), static_cast<int16_t>(INT16_MAX / highest_left))), below_(hn::Neg(above_)) {}
 
   // As much of the levels as there is room for.
   Levels Take(Levels levels) {
@@ -38,21 +39,22 @@ class Room {
     return taken;
   }
 
-  hn::Vec<PairTag> below_, above_;
+  hn::Vec<PairTag> above_, below_;
 };
 
 // Moves what could saturate from one vector of columns to `spills`, from byte `end` on, and returns the new end.
 // Without `spills` it only measures.
 int64_t SpillVector(const PanelFormat& format, int8_t* levels, int8_t* spills, int64_t end) {
   const LevelTag tag;
-  Room room;
+  const Room for_run(format.caps_left ? kLeftCap : UINT8_MAX), for_spill(UINT8_MAX);
+  Room room = for_run;
   for (int32_t group = 0; group < format.groups(); ++group, levels += 4 * kIntegerPanelColumns) {
-    if (format.dot == Dot::kSmallBytes || group % 2 == 0) room = Room();
+    if ((group & (format.run - 1)) == 0) room = for_run;
     Levels rest = hn::LoadU(tag, levels);
     const Levels kept = room.Take(rest);
     if (spills != nullptr) hn::StoreU(kept, tag, levels);
     for (rest = hn::Sub(rest, kept); !hn::AllTrue(tag, hn::Eq(rest, hn::Zero(tag))); end += kSpillBytes) {
-      const Levels spill = Room().Take(rest);
+      const Levels spill = Room(for_spill).Take(rest);
       rest = hn::Sub(rest, spill);
       if (spills == nullptr) continue;
       hn::StoreU(spill, tag, spills + end);
@@ -91,8 +93,33 @@ HWY_EXPORT(SpillPanels);
 HWY_EXPORT(NeedsSmallBytes);
 HWY_EXPORT(HasByteDot);
 
-// The time that a level takes, in a panel or in a spill. Measured on Zen 3.
-constexpr double kWordsCost = 1.28, kSmallBytesCost = 1, kSmallBytesTwiceCost = 0.84, kSpillCost = 1;
+// The time that a level takes in a panel, where one in a spill takes 1. Measured on Zen 3.
+struct Candidate {
+  int64_t run;
+  bool caps_left;
+  double cost;
+};
+constexpr Candidate kCandidates[] = {
+    {4, false, 0.75}, {4, true, 0.83}, {2, false, 0.84}, {2, true, 0.92}, {1, false, 1}};
+constexpr double kWordsCost = 1.28;
+constexpr int64_t kSampledPanels = 4;
+
+// The fastest format for panels that are packed for Dot::kSmallBytes and not yet spilled.
+PanelFormat ChooseFormat(const LevelMatrices& matrices, int8_t* panels, bool may_cap) {
+  const int64_t count = matrices.count * matrices.panels();
+  const int64_t sampled = std::min(count, kSampledPanels);
+  const auto columns = static_cast<double>(matrices.count * matrices.columns * sampled) / static_cast<double>(count);
+  PanelFormat best = {Dot::kWords, matrices.depth()};
+  double least_cost = kWordsCost * columns * static_cast<double>(best.depth);
+  for (const Candidate& candidate : kCandidates) {
+    const PanelFormat format = {Dot::kSmallBytes, best.depth, candidate.run, candidate.caps_left};
+    double cost = candidate.cost * columns * static_cast<double>(format.groups() * format.group_size());
+    if (cost >= least_cost || (format.caps_left && !may_cap)) continue;
+    cost += static_cast<double>(HWY_DYNAMIC_DISPATCH(SpillPanels)(format, sampled, panels, nullptr));
+    if (cost < least_cost) best = format, least_cost = cost;
+  }
+  return best;
+}
 
 template <int kGroupSize>
 void PackPanel(const LevelMatrices& matrices, const uint8_t* source, int64_t width, int8_t* panel, PanelTail& tail) {
@@ -149,31 +176,20 @@ StatusOr<PackedLevels> PackedLevels::WithoutSpills(const LevelMatrices& matrices
   return packed;
 }
 
-StatusOr<PackedLevels> PackedLevels::Of(const LevelMatrices& matrices, const uint8_t* source) {
+StatusOr<PackedLevels> PackedLevels::Of(const LevelMatrices& matrices, const uint8_t* source, bool may_cap) {
   const int64_t depth = matrices.depth();
   if (!HWY_DYNAMIC_DISPATCH(NeedsSmallBytes)()) return WithoutSpills(matrices, PlainFormat(depth), source);
   FRIT_ASSIGN(PackedLevels packed, WithoutSpills(matrices, {Dot::kSmallBytes, depth}, source));
-  const auto spill = [&](Dot dot, int8_t* spills) {
-    return HWY_DYNAMIC_DISPATCH(SpillPanels)({dot, depth}, packed.panels_.shape()[0],
-                                             packed.panels_.mutable_data<int8_t>(), spills);
+  auto* panels = packed.panels_.mutable_data<int8_t>();
+  packed.format_ = ChooseFormat(matrices, panels, may_cap);
+  if (packed.format_.dot == Dot::kWords) return WithoutSpills(matrices, packed.format_, source);
+  const auto spill = [&](int8_t* spills) {
+    return HWY_DYNAMIC_DISPATCH(SpillPanels)(packed.format_, packed.panels_.shape()[0], panels, spills);
   };
-  const auto levels = static_cast<double>(matrices.count * depth * matrices.columns);
-  double least_cost = kWordsCost * levels;
-  int64_t spill_bytes = -1;
-  for (const auto& [dot, level_cost] :
-       {std::pair{Dot::kSmallBytesTwice, kSmallBytesTwiceCost}, {Dot::kSmallBytes, kSmallBytesCost}}) {
-    if (level_cost * levels >= least_cost) continue;
-    const int64_t bytes = spill(dot, nullptr);
-    const double cost = level_cost * levels + kSpillCost * static_cast<double>(bytes);
-    if (cost >= least_cost) continue;
-    least_cost = cost;
-    spill_bytes = bytes;
-    packed.format_.dot = dot;
+  if (const int64_t bytes = spill(nullptr); bytes > 0) {
+    FRIT_ASSIGN(packed.spills_, Tensor::Allocate(kInt8, {bytes}));
+    spill(packed.spills_.mutable_data<int8_t>());
   }
-  if (spill_bytes < 0) return WithoutSpills(matrices, PlainFormat(depth), source);
-  if (spill_bytes == 0) return packed;
-  FRIT_ASSIGN(packed.spills_, Tensor::Allocate(kInt8, {spill_bytes}));
-  spill(packed.format_.dot, packed.spills_.mutable_data<int8_t>());
   return packed;
 }
 

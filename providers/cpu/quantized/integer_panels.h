@@ -15,10 +15,11 @@ enum class Dot : uint8_t {
   // Four bytes, by the older instruction whose sums of two products saturate at 16 bits. A panel keeps only as much of
   // its levels as no left operand can saturate; the rest are spills, which are multiplied on their own.
   kSmallBytes,
-  kSmallBytesTwice,  // The same, with two groups in each 16-bit sum.
 };
 
 inline constexpr int64_t kIntegerPanelColumns = 32;
+inline constexpr int64_t kLongestRun = 4;
+inline constexpr uint8_t kLeftCap = 128;
 
 // A panel is int8 [groups, kIntegerPanelColumns, group size], followed by this.
 struct alignas(kAlignment) PanelTail {
@@ -30,12 +31,16 @@ struct alignas(kAlignment) PanelTail {
 
 struct PanelFormat {
   int64_t group_size() const { return dot == Dot::kWords ? 2 : 4; }
-  int64_t groups() const { return 2 * CeilDiv(depth, 2 * group_size()); }
+  int64_t groups() const { return RoundUp(CeilDiv(depth, group_size()), dot == Dot::kSmallBytes ? kLongestRun : 1); }
   int64_t level_bytes() const { return groups() * kIntegerPanelColumns * group_size(); }
   int64_t bytes() const { return level_bytes() + static_cast<int64_t>(sizeof(PanelTail)); }
 
   Dot dot;
   int64_t depth;
+  // For Dot::kSmallBytes: the groups that are added up in 16 bits. Longer runs are faster, but spill more.
+  int64_t run = 1;
+  // Whether the left operand goes through CapRows, which leaves the levels twice the room.
+  bool caps_left = false;
 };
 
 struct IntegerPanel {
@@ -70,7 +75,8 @@ void PackPanels(const LevelMatrices& matrices, const PanelFormat& format, const 
 // Weights, in the format that is fastest for their levels.
 class PackedLevels {
  public:
-  static StatusOr<PackedLevels> Of(const LevelMatrices& matrices, const uint8_t* source);
+  // `may_cap` says that the caller can use CapRows, and expects few left levels above kLeftCap.
+  static StatusOr<PackedLevels> Of(const LevelMatrices& matrices, const uint8_t* source, bool may_cap);
 
   const PanelFormat& format() const { return format_; }
   size_t bytes() const { return panels_.bytes() + (spills_.defined() ? spills_.bytes() : 0); }

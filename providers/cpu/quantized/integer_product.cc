@@ -143,8 +143,8 @@ class IntegerKernel final : public Kernel {
     auto kernel = std::make_unique<IntegerKernel>();
     const Tensor* weight = node.input(kRight)->constant();
     if (weight != nullptr && weight->rank() > 0 && weight->count() > 0) {
-      FRIT_ASSIGN(kernel->packed_,
-                  PackedLevels::Of(MatricesOf(weight->dtype(), weight->shape()), weight->data<uint8_t>()));
+      FRIT_ASSIGN(kernel->packed_, PackedLevels::Of(MatricesOf(weight->dtype(), weight->shape()),
+                                                    weight->data<uint8_t>(), /*may_cap=*/false));
     }
     return kernel;
   }

@@ -23,9 +23,6 @@ constexpr int64_t kTileVectors = 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
 
 template <Dot kDot>
-constexpr bool kSpills = kDot == Dot::kSmallBytes || kDot == Dot::kSmallBytesTwice;
-
-template <Dot kDot>
 HWY_INLINE Sums LoadGroups(const int8_t* levels) {
   if constexpr (kDot == Dot::kWords) {
     return hn::BitCast(SumTag(), hn::PromoteTo(PairTag(), hn::LoadU(hn::Rebind<int8_t, PairTag>(), levels)));
@@ -56,6 +53,7 @@ HWY_INLINE Sums AddDot(Sums left, Sums right, Sums sum) {
 
 // What the tiles of one product share.
 struct Tiling {
+  const int32_t* left;
   int64_t groups;
   const int64_t* spill_bounds;
   std::array<int32_t, kIntegerPanelColumns> first_sums;
@@ -64,11 +62,10 @@ struct Tiling {
   int64_t prefetch_step;
 };
 
-template <Dot kDot, int kRows>
+template <Dot kDot, int kRun, int kRows>
 HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t row, int64_t column) {
   constexpr int64_t kGroupSize = kDot == Dot::kWords ? 2 : 4;
   constexpr int64_t kGroupBytes = kGroupSize * kIntegerPanelColumns;
-  constexpr int64_t kRun = kDot == Dot::kSmallBytesTwice ? 2 : 1;
   const SumTag words;
   Sums sums[kRows][kTileVectors];
 #pragma GCC unroll 6
@@ -77,7 +74,7 @@ HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t 
     for (int v = 0; v < kTileVectors; ++v) sums[r][v] = hn::LoadU(words, &tiling.first_sums[column + v * kLanes]);
   }
   const int64_t stride = tiling.groups;
-  const int32_t* const first = p.left + row * stride;
+  const int32_t* const first = tiling.left + row * stride;
   const int8_t* panel = p.panel.levels + kGroupSize * column;
   const int8_t* prefetch = tiling.prefetch;
   const int64_t prefetch_step = kRun * tiling.prefetch_step;
@@ -85,28 +82,32 @@ HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t 
     hwy::Prefetch(prefetch);
     hwy::Prefetch(prefetch + prefetch_step);
     prefetch += 2 * prefetch_step;
-    Sums right[kRun][kTileVectors];
+    Pairs partial[kRows][kTileVectors];
 #pragma GCC unroll 4
-    for (int i = 0; i < kRun * kTileVectors; ++i) {
-      right[i / kTileVectors][i % kTileVectors] =
-          LoadGroups<kDot>(panel + i / kTileVectors * kGroupBytes + i % kTileVectors * kGroupSize * kLanes);
-    }
+    for (int i = 0; i < kRun; ++i) {
+      const int8_t* levels = panel + i * kGroupBytes;
+      const Sums right[kTileVectors] = {LoadGroups<kDot>(levels), LoadGroups<kDot>(levels + kGroupSize * kLanes)};
 #pragma GCC unroll 6
-    for (int r = 0; r < kRows; ++r) {
-      const Sums factor = hn::Set(words, left[r * stride]);
+      for (int r = 0; r < kRows; ++r) {
+        const Sums factor = hn::Set(words, left[r * stride + i]);
 #pragma GCC unroll 2
-      for (int v = 0; v < kTileVectors; ++v) {
-        if constexpr (kRun == 2) {
-          const Pairs second = MultiplySmallBytes(hn::Set(words, left[r * stride + 1]), right[1][v]);
-          sums[r][v] = AddPairs(hn::Add(MultiplySmallBytes(factor, right[0][v]), second), sums[r][v]);
-        } else {
-          sums[r][v] = AddDot<kDot>(factor, right[0][v], sums[r][v]);
+        for (int v = 0; v < kTileVectors; ++v) {
+          if constexpr (kRun == 1) {
+            sums[r][v] = AddDot<kDot>(factor, right[v], sums[r][v]);
+          } else {
+            const Pairs products = MultiplySmallBytes(factor, right[v]);
+            partial[r][v] = i == 0 ? products : hn::Add(partial[r][v], products);
+            // Or the compiler puts off the sums, and runs out of registers for their terms.
+            asm("" : "+v"(partial[r][v].raw));
+            if (i == kRun - 1) sums[r][v] = AddPairs(partial[r][v], sums[r][v]);
+          }
         }
       }
     }
   }
   tiling.prefetch = prefetch;
-  if constexpr (kSpills<kDot>) {
+  if constexpr (kDot == Dot::kSmallBytes) {
+    const int32_t* uncapped = p.left + row * stride;
     const int64_t* bounds = tiling.spill_bounds + column / kLanes;
 #pragma GCC unroll 2
     for (int v = 0; v < kTileVectors; ++v) {
@@ -116,7 +117,7 @@ HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t 
         std::memcpy(&group, p.panel.spills + at + sizeof(Sums), sizeof(group));
 #pragma GCC unroll 6
         for (int r = 0; r < kRows; ++r) {
-          sums[r][v] = AddDot<kDot>(hn::Set(words, first[r * stride + group]), right, sums[r][v]);
+          sums[r][v] = AddDot<kDot>(hn::Set(words, uncapped[r * stride + group]), right, sums[r][v]);
         }
       }
     }
@@ -136,24 +137,25 @@ HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t 
 }
 
 // The rows from `row` on, in tiles of kRows and then one that is lower.
-template <Dot kDot, int kRows>
+template <Dot kDot, int kRun, int kRows>
 void MultiplyRows(const IntegerProduct& p, Tiling& tiling, int64_t row) {
   for (; row + kRows <= p.rows; row += kRows) {
     for (int64_t column = 0; column < p.columns; column += kTileColumns) {
-      MultiplyTile<kDot, kRows>(p, tiling, row, column);
+      MultiplyTile<kDot, kRun, kRows>(p, tiling, row, column);
     }
   }
-  if constexpr (kRows > 1) MultiplyRows<kDot, kRows - 1>(p, tiling, row);
+  if constexpr (kRows > 1) MultiplyRows<kDot, kRun, kRows - 1>(p, tiling, row);
 }
 
-template <Dot kDot>
+template <Dot kDot, int kRun = 1>
 void MultiplyPanel(const IntegerProduct& p) {
   // The 16-bit sums need registers of their own.
-  constexpr int kRows = kSpills<kDot> ? 4 : 6;
+  constexpr int kRows = kDot == Dot::kSmallBytes ? 4 : 6;
   const PanelFormat& format = p.panel.format;
   const PanelTail& tail = p.panel.tail();
   const int64_t tiles = CeilDiv(p.rows, kRows) * CeilDiv(p.columns, kTileColumns);
-  Tiling tiling = {.groups = format.groups(),
+  Tiling tiling = {.left = p.capped != nullptr ? p.capped->groups : p.left,
+                   .groups = format.groups(),
                    .spill_bounds = tail.spill_bounds.data(),
                    .prefetch = p.panel.levels + format.bytes(),
                    .prefetch_step = CeilDiv(format.group_size() * kIntegerPanelColumns, 2 * tiles)};
@@ -161,7 +163,27 @@ void MultiplyPanel(const IntegerProduct& p) {
   for (int64_t c = 0; c < kIntegerPanelColumns; c += kLanes) {
     hn::StoreU(hn::Mul(hn::Set(words, -p.zero_point), hn::LoadU(words, &tail.sums[c])), words, &tiling.first_sums[c]);
   }
-  MultiplyRows<kDot, kRows>(p, tiling, 0);
+  MultiplyRows<kDot, kRun, kRows>(p, tiling, 0);
+}
+
+void MultiplyExcesses(const IntegerProduct& p) {
+  const SumTag words;
+  const hn::ScalableTag<uint8_t> bytes;
+  const int64_t groups = p.panel.format.groups(), result_stride = p.result_stride;
+  const int32_t* left = p.left;
+  const int8_t* panel = p.panel.levels;
+  int32_t* results = p.result;
+  for (const uint32_t place : Span<const int32_t>(p.capped->changed, p.capped->changed_count)) {
+    const int64_t row = place % CappedRows::kMostRows, group = place / CappedRows::kMostRows;
+    const auto levels = hn::BitCast(bytes, hn::Set(words, left[row * groups + group]));
+    const Sums excess = hn::BitCast(words, hn::SaturatedSub(levels, hn::Set(bytes, kLeftCap)));
+    int32_t* result = results + row * result_stride;
+#pragma GCC unroll 4
+    for (int64_t c = 0; c < kIntegerPanelColumns; c += kLanes) {
+      const Sums right = LoadGroups<Dot::kSmallBytes>(panel + 4 * (group * kIntegerPanelColumns + c));
+      hn::StoreU(AddDot<Dot::kSmallBytes>(excess, right, hn::LoadU(words, result + c)), words, result + c);
+    }
+  }
 }
 
 void CorrectRows(const IntegerProduct& p) {
@@ -191,10 +213,35 @@ void MultiplyIntegers(const IntegerProduct& product) {
     if (dot == Dot::kBytes) MultiplyPanel<Dot::kBytes>(product);
   }
   if constexpr (kHasSmallByteDot) {
-    if (dot == Dot::kSmallBytes) MultiplyPanel<Dot::kSmallBytes>(product);
-    if (dot == Dot::kSmallBytesTwice) MultiplyPanel<Dot::kSmallBytesTwice>(product);
+    const int64_t run = dot == Dot::kSmallBytes ? product.panel.format.run : 0;
+    if (run == 1) MultiplyPanel<Dot::kSmallBytes, 1>(product);
+    if (run == 2) MultiplyPanel<Dot::kSmallBytes, 2>(product);
+    if (run == kLongestRun) MultiplyPanel<Dot::kSmallBytes, kLongestRun>(product);
+    if (product.capped != nullptr) MultiplyExcesses(product);
   }
   if (product.corrections != nullptr) CorrectRows(product);
+}
+
+void CapRows(const int32_t* left, int64_t rows, int64_t groups, CappedRows& capped) {
+  static_assert(kLanes <= CappedRows::kSlack);
+  const SumTag words;
+  const hn::ScalableTag<uint8_t> bytes;
+  const Sums first_places = hn::Mul(hn::Iota(words, 0), hn::Set(words, CappedRows::kMostRows));
+  int32_t* target = capped.groups;
+  int32_t* changed = capped.changed;
+  for (int32_t row = 0; row < rows; ++row, left += groups, target += groups) {
+    Sums places = hn::Add(first_places, hn::Set(words, row));
+    for (int64_t group = 0; group < groups; group += kLanes) {
+      const Sums levels = hn::LoadU(words, left + group);
+      const Sums kept = hn::BitCast(words, hn::Min(hn::BitCast(bytes, levels), hn::Set(bytes, kLeftCap)));
+      hn::StoreU(kept, words, target + group);
+      auto differs = hn::Ne(levels, kept);
+      if (HWY_UNLIKELY(group + kLanes > groups)) differs = hn::And(differs, hn::FirstN(words, groups - group));
+      changed += hn::CompressStore(places, differs, words, changed);
+      places = hn::Add(places, hn::Set(words, kLanes * CappedRows::kMostRows));
+    }
+  }
+  capped.changed_count = changed - capped.changed;
 }
 
 Correction GroupRow(const PanelFormat& format, const uint8_t* row, DataType dtype, int zero_point, int32_t* groups) {
@@ -240,7 +287,12 @@ HWY_AFTER_NAMESPACE();
 namespace frit::cpu {
 
 HWY_EXPORT(MultiplyIntegers);
+HWY_EXPORT(CapRows);
 HWY_EXPORT(GroupRow);
+
+void CapRows(const int32_t* left, int64_t rows, int64_t groups, CappedRows& capped) {
+  HWY_DYNAMIC_DISPATCH(CapRows)(left, rows, groups, capped);
+}
 
 void MultiplyIntegers(const IntegerProduct& product) { HWY_DYNAMIC_DISPATCH(MultiplyIntegers)(product); }
 

@@ -16,6 +16,21 @@ struct Correction {
   int32_t zero_point;
 };
 
+// Rows whose levels are held to kLeftCap, and the groups that this changed. After a Relu they are few, and multiplying
+// their excess apart costs less than the spills that it saves.
+struct CappedRows {
+  static constexpr int64_t kMostRows = 1 << 7, kMostGroups = 1 << 24;
+  // Whole vectors may read or write this many groups past the end of each array.
+  static constexpr int64_t kSlack = 16;
+
+  int32_t* groups;
+  int32_t* changed;  // Each is group * kMostRows + row.
+  int64_t changed_count;
+};
+
+// Fills `capped`, both of whose arrays have room for [rows, groups].
+void CapRows(const int32_t* left, int64_t rows, int64_t groups, CappedRows& capped);
+
 // result[r, c] = (sum over k of left[r, k] * panel[k, c]) - sum * zero_points[c] - zero_point * (sum of column c), with
 // the correction of row r.
 struct IntegerProduct {
@@ -27,6 +42,8 @@ struct IntegerProduct {
   // May be null if all rows have that zero point, and no column has one.
   const Correction* corrections;
   const int32_t* zero_points;  // One for each of a whole panel's columns.
+  // Only if the format caps the left operand. The result then has room for a whole panel's columns.
+  const CappedRows* capped;
   int32_t* result;
   int64_t result_stride;
 };

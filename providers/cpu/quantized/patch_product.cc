@@ -10,6 +10,7 @@ namespace {
 // A block's patches stay in the second-level cache, and its sums in the first.
 constexpr int64_t kBlockBytes = 256 << 10;
 constexpr int64_t kBlockRows = 10 * kIntegerTileRows;
+static_assert(kBlockRows <= CappedRows::kMostRows);
 // So that no two threads write to one cache line of the result.
 constexpr int64_t kTaskColumns = 2 * kIntegerPanelColumns;
 
@@ -30,7 +31,9 @@ class PatchProductStep {
         tasks_per_group_(CeilDiv(weights.filters, kTaskColumns)),
         schedule_(context, patches.count(), block_rows_, weights.groups * tasks_per_group_,
                   weights.groups * weights.filters * format_.depth),
-        left_(context, weights.groups * block_rows_ * format_.groups()),
+        left_size_(block_rows_ * format_.groups() + CappedRows::kSlack),
+        left_(context, weights.groups * left_size_ * (format_.caps_left ? 3 : 1)),
+        capped_(context, format_.caps_left ? weights.groups : 0),
         gathered_(context, regroups_ ? block_rows_ * format_.depth : 0),
         corrections_(context, regroups_ ? weights.groups * block_rows_ : 0),
         sums_(context, block_rows_ * kIntegerPanelColumns) {}
@@ -56,14 +59,20 @@ class PatchProductStep {
     return std::min(std::clamp(kBlockBytes / row_bytes, 2 * kIntegerTileRows, kBlockRows), patches_.count());
   }
 
+  // The arrays of CappedRows follow, if the format has them.
   int32_t* Left(const RunContext& run, int64_t group, int worker) const {
-    return left_.Get(run, worker) + group * block_rows_ * format_.groups();
+    return left_.Get(run, worker) + group * left_size_ * (format_.caps_left ? 3 : 1);
   }
 
   void Gather(const IntegerConvOperands& operands, const RunContext& run, const Part& block, int64_t group,
               int worker) const {
     int32_t* left = Left(run, group, worker);
     uint8_t* rows = regroups_ ? gathered_.Get(run, worker) : reinterpret_cast<uint8_t*>(left);
+    // What pads a row meets zeros in the panel, but would be capped if it were large.
+    if (format_.caps_left && format_.depth < format_.groups() * format_.group_size()) {
+      for (int64_t row = 1; row <= block.size; ++row)
+        std::fill_n(left + row * format_.groups() - kLongestRun, kLongestRun, 0);
+    }
     GatherPatches(patches_, operands.image,
                   {.positions = block,
                    .first_channel = group * weights_.channels,
@@ -75,6 +84,9 @@ class PatchProductStep {
       corrections_.Get(run, worker)[group * block_rows_ + row] =
           GroupRow(format_, rows + row * format_.depth, kUint8, operands.zero_point, left + row * format_.groups());
     }
+    if (!format_.caps_left) return;
+    CappedRows& capped = capped_.Get(run, worker)[group] = {left + left_size_, left + 2 * left_size_};
+    CapRows(left, block.size, format_.groups(), capped);
   }
 
   void Multiply(const IntegerConvOperands& operands, const RunContext& run, const Part& block, int64_t group,
@@ -88,6 +100,7 @@ class PatchProductStep {
                               .left = Left(run, group, worker),
                               .panel = weights_.levels.panel(panel),
                               .zero_point = format_.dot == Dot::kWords ? 0 : operands.zero_point,
+                              .capped = format_.caps_left ? capped_.Get(run, worker) + group : nullptr,
                               .result = sums_.Get(run, worker),
                               .result_stride = kIntegerPanelColumns};
     if (!weights_.zero_points.empty()) {
@@ -104,7 +117,9 @@ class PatchProductStep {
   bool regroups_;  // Whether the patches must be widened or summed once they are gathered.
   int64_t block_rows_, tasks_per_group_;
   BlockSchedule schedule_;
+  int64_t left_size_;
   WorkerScratch<int32_t> left_;
+  WorkerScratch<CappedRows> capped_;
   WorkerScratch<uint8_t> gathered_;
   WorkerScratch<Correction> corrections_;
   WorkerScratch<int32_t> sums_;
@@ -134,7 +149,9 @@ StatusOr<std::unique_ptr<IntegerConvMethod>> PackForPatchProduct(ByteFilters fil
                                   .tap_stride = 1,
                                   .channel_stride = filters.taps,
                                   .column_stride = filters.channels * filters.taps};
-  FRIT_ASSIGN(PackedLevels levels, PackedLevels::Of(matrices, filters.levels));
+  // The few channels of a picture use their whole range.
+  const bool may_cap = filters.image_is_rectified && filters.channels > 4 && matrices.depth() < CappedRows::kMostGroups;
+  FRIT_ASSIGN(PackedLevels levels, PackedLevels::Of(matrices, filters.levels, may_cap));
   std::vector<int32_t>& zero_points = filters.zero_points;
   const bool is_symmetric = std::ranges::count(zero_points, 0) == std::ssize(zero_points);
   zero_points.resize(is_symmetric ? 0 : zero_points.size() + kIntegerPanelColumns);

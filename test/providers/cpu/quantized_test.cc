@@ -47,7 +47,7 @@ TEST_P(Quantized, PackedWeightsOfAnySizeDoNotSaturate) {
   constexpr int64_t kDepth = 203, kColumns = 75;
   Tensor a = Bytes({11, kDepth}, kUint8, 1);
   std::fill_n(a.mutable_data<uint8_t>(), kDepth, 255);
-  for (const int usual : {8, 32, 33, 64, 65, 127}) {
+  for (const int usual : {16, 17, 32, 33, 64, 65, 127}) {
     for (const int64_t outliers : {0, 9}) {
       Tensor b = RandomInts({kDepth, kColumns}, -usual, usual, 2, kInt8);
       for (int64_t k = 0; k < kDepth; ++k) {
