@@ -28,6 +28,8 @@ HWY_INLINE void CopyFlipped(const uint8_t* source, int64_t count, uint8_t flip, 
   }
 }
 
+bool KeepsPixels(const WindowAxis& axis) { return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input; }
+
 void GatherPatches(const BytePatches& patches, const uint8_t* image, const PatchRows& target) {
   const auto [depth, height, width] = patches.window;
   const auto [positions, first_channel, channels, padding, rows, stride] = target;
@@ -35,6 +37,9 @@ void GatherPatches(const BytePatches& patches, const uint8_t* image, const Patch
   const int64_t line = width.kernel * channels;
   const bool taps_adjoin = width.dilation == 1 && channels == pixel;
   const uint8_t flip = UnsignedLevel(0, patches.dtype);
+  if (taps_adjoin && stride == pixel && std::ranges::all_of(patches.window, KeepsPixels)) {
+    return CopyFlipped(image + positions.first * pixel, positions.size * pixel, flip, rows);
+  }
   for (int64_t done = 0; done < positions.size;) {
     // Positions along one row of the result read the same rows of the image.
     const int64_t position = positions.first + done;

@@ -56,22 +56,25 @@ struct Tiling {
   const int32_t* left;
   int64_t groups;
   const int64_t* spill_bounds;
-  std::array<int32_t, kIntegerPanelColumns> first_sums;
+  const int32_t* addends;
+  int64_t addend_stride;
   // Each tile fetches its share of the next panel, two lines at a time.
   const int8_t* prefetch;
   int64_t prefetch_step;
 };
 
 template <Dot kDot, int kRun, int kRows>
-HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t row, int64_t column) {
+HWY_INLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t row, int64_t column) {
   constexpr int64_t kGroupSize = kDot == Dot::kWords ? 2 : 4;
   constexpr int64_t kGroupBytes = kGroupSize * kIntegerPanelColumns;
   const SumTag words;
+  const int32_t* addends = tiling.addends + row * tiling.addend_stride + column;
   Sums sums[kRows][kTileVectors];
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 2
-    for (int v = 0; v < kTileVectors; ++v) sums[r][v] = hn::LoadU(words, &tiling.first_sums[column + v * kLanes]);
+    for (int v = 0; v < kTileVectors; ++v)
+      sums[r][v] = hn::LoadU(words, addends + r * tiling.addend_stride + v * kLanes);
   }
   const int64_t stride = tiling.groups;
   const int32_t* const first = tiling.left + row * stride;
@@ -138,13 +141,17 @@ HWY_NOINLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t 
 
 // The rows from `row` on, in tiles of kRows and then one that is lower.
 template <Dot kDot, int kRun, int kRows>
-void MultiplyRows(const IntegerProduct& p, Tiling& tiling, int64_t row) {
+HWY_NOINLINE void MultiplyRows(const IntegerProduct& product, Tiling tiling, int64_t row) {
+  // A copy, which the stores cannot alias.
+  const IntegerProduct p = product;  // NOLINT(performance-unnecessary-copy-initialization)
   for (; row + kRows <= p.rows; row += kRows) {
     for (int64_t column = 0; column < p.columns; column += kTileColumns) {
       MultiplyTile<kDot, kRun, kRows>(p, tiling, row, column);
     }
   }
-  if constexpr (kRows > 1) MultiplyRows<kDot, kRun, kRows - 1>(p, tiling, row);
+  if constexpr (kRows > 1) {
+    if (row < p.rows) MultiplyRows<kDot, kRun, kRows - 1>(product, tiling, row);
+  }
 }
 
 template <Dot kDot, int kRun = 1>
@@ -154,26 +161,38 @@ void MultiplyPanel(const IntegerProduct& p) {
   const PanelFormat& format = p.panel.format;
   const PanelTail& tail = p.panel.tail();
   const int64_t tiles = CeilDiv(p.rows, kRows) * CeilDiv(p.columns, kTileColumns);
-  Tiling tiling = {.left = p.capped != nullptr ? p.capped->groups : p.left,
-                   .groups = format.groups(),
-                   .spill_bounds = tail.spill_bounds.data(),
-                   .prefetch = p.panel.levels + format.bytes(),
-                   .prefetch_step = CeilDiv(format.group_size() * kIntegerPanelColumns, 2 * tiles)};
   const SumTag words;
+  int32_t addends[kIntegerPanelColumns];
   for (int64_t c = 0; c < kIntegerPanelColumns; c += kLanes) {
-    hn::StoreU(hn::Mul(hn::Set(words, -p.zero_point), hn::LoadU(words, &tail.sums[c])), words, &tiling.first_sums[c]);
+    hn::StoreU(hn::Mul(hn::Set(words, -p.zero_point), hn::LoadU(words, &tail.sums[c])), words, addends + c);
   }
+  const Tiling tiling = {.left = p.capped != nullptr ? p.capped->groups : p.left,
+                         .groups = format.groups(),
+                         .spill_bounds = tail.spill_bounds.data(),
+                         .addends = addends,
+                         .prefetch = p.panel.levels + format.bytes(),
+                         .prefetch_step = CeilDiv(format.group_size() * kIntegerPanelColumns, 2 * tiles)};
   MultiplyRows<kDot, kRun, kRows>(p, tiling, 0);
+  if (p.capped == nullptr || !p.capped->is_dense) return;
+  // The spills have met the whole levels already.
+  static constexpr PanelTail kNoSpills{};
+  const Tiling excesses = {.left = p.capped->changed,
+                           .groups = format.groups(),
+                           .spill_bounds = kNoSpills.spill_bounds.data(),
+                           .addends = p.result,
+                           .addend_stride = p.result_stride,
+                           .prefetch = p.panel.levels};
+  MultiplyRows<kDot, kRun, kRows>(p, excesses, 0);
 }
 
-void MultiplyExcesses(const IntegerProduct& p) {
+HWY_FLATTEN void MultiplyExcesses(const IntegerProduct& p) {
   const SumTag words;
   const hn::ScalableTag<uint8_t> bytes;
   const int64_t groups = p.panel.format.groups(), result_stride = p.result_stride;
   const int32_t* left = p.left;
   const int8_t* panel = p.panel.levels;
   int32_t* results = p.result;
-  for (const uint32_t place : Span<const int32_t>(p.capped->changed, p.capped->changed_count)) {
+  const auto multiply = [&](uint32_t place) HWY_ATTR {
     const int64_t row = place % CappedRows::kMostRows, group = place / CappedRows::kMostRows;
     const auto levels = hn::BitCast(bytes, hn::Set(words, left[row * groups + group]));
     const Sums excess = hn::BitCast(words, hn::SaturatedSub(levels, hn::Set(bytes, kLeftCap)));
@@ -183,7 +202,15 @@ void MultiplyExcesses(const IntegerProduct& p) {
       const Sums right = LoadGroups<Dot::kSmallBytes>(panel + 4 * (group * kIntegerPanelColumns + c));
       hn::StoreU(AddDot<Dot::kSmallBytes>(excess, right, hn::LoadU(words, result + c)), words, result + c);
     }
+  };
+  // Neighbours in the list tend to add to one row, and would wait for each other.
+  constexpr int64_t kWays = 4;
+  const int32_t* changed = p.capped->changed;
+  const int64_t count = p.capped->changed_count, share = count / kWays;
+  for (int64_t i = 0; i < share; ++i) {
+    for (int64_t way = 0; way < kWays; ++way) multiply(changed[way * share + i]);
   }
+  for (int64_t i = kWays * share; i < count; ++i) multiply(changed[i]);
 }
 
 void CorrectRows(const IntegerProduct& p) {
@@ -217,7 +244,7 @@ void MultiplyIntegers(const IntegerProduct& product) {
     if (run == 1) MultiplyPanel<Dot::kSmallBytes, 1>(product);
     if (run == 2) MultiplyPanel<Dot::kSmallBytes, 2>(product);
     if (run == kLongestRun) MultiplyPanel<Dot::kSmallBytes, kLongestRun>(product);
-    if (product.capped != nullptr) MultiplyExcesses(product);
+    if (product.capped != nullptr && !product.capped->is_dense) MultiplyExcesses(product);
   }
   if (product.corrections != nullptr) CorrectRows(product);
 }
@@ -229,12 +256,12 @@ void CapRows(const int32_t* left, int64_t rows, int64_t groups, CappedRows& capp
   const Sums first_places = hn::Mul(hn::Iota(words, 0), hn::Set(words, CappedRows::kMostRows));
   int32_t* target = capped.groups;
   int32_t* changed = capped.changed;
-  for (int32_t row = 0; row < rows; ++row, left += groups, target += groups) {
+  for (int32_t row = 0; row < rows; ++row) {
     Sums places = hn::Add(first_places, hn::Set(words, row));
     for (int64_t group = 0; group < groups; group += kLanes) {
-      const Sums levels = hn::LoadU(words, left + group);
+      const Sums levels = hn::LoadU(words, left + row * groups + group);
       const Sums kept = hn::BitCast(words, hn::Min(hn::BitCast(bytes, levels), hn::Set(bytes, kLeftCap)));
-      hn::StoreU(kept, words, target + group);
+      hn::StoreU(kept, words, target + row * groups + group);
       auto differs = hn::Ne(levels, kept);
       if (HWY_UNLIKELY(group + kLanes > groups)) differs = hn::And(differs, hn::FirstN(words, groups - group));
       changed += hn::CompressStore(places, differs, words, changed);
@@ -242,6 +269,11 @@ void CapRows(const int32_t* left, int64_t rows, int64_t groups, CappedRows& capp
     }
   }
   capped.changed_count = changed - capped.changed;
+  // A group on its own takes about three times as long as in a tile.
+  capped.is_dense = 3 * capped.changed_count > rows * groups;
+  for (int64_t i = 0; capped.is_dense && i < rows * groups; i += kLanes) {
+    hn::StoreU(hn::Sub(hn::LoadU(words, left + i), hn::LoadU(words, target + i)), words, capped.changed + i);
+  }
 }
 
 Correction GroupRow(const PanelFormat& format, const uint8_t* row, DataType dtype, int zero_point, int32_t* groups) {

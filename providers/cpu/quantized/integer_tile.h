@@ -24,8 +24,10 @@ struct CappedRows {
   static constexpr int64_t kSlack = 16;
 
   int32_t* groups;
-  int32_t* changed;  // Each is group * kMostRows + row.
+  // The place of each changed group, as group * kMostRows + row. If they are many after all, every group's excess.
+  int32_t* changed;
   int64_t changed_count;
+  bool is_dense;
 };
 
 // Fills `capped`, both of whose arrays have room for [rows, groups].

@@ -149,8 +149,10 @@ StatusOr<std::unique_ptr<IntegerConvMethod>> PackForPatchProduct(ByteFilters fil
                                   .tap_stride = 1,
                                   .channel_stride = filters.taps,
                                   .column_stride = filters.channels * filters.taps};
-  // The few channels of a picture use their whole range.
-  const bool may_cap = filters.image_is_rectified && filters.channels > 4 && matrices.depth() < CappedRows::kMostGroups;
+  // All channels share one scale, so that the fewer they are, the more of them reach its upper half. A shallow product
+  // does not repay capping either.
+  const bool may_cap = filters.image_is_rectified && filters.channels >= 32 && matrices.depth() > 64 &&
+                       matrices.depth() < CappedRows::kMostGroups;
   FRIT_ASSIGN(PackedLevels levels, PackedLevels::Of(matrices, filters.levels, may_cap));
   std::vector<int32_t>& zero_points = filters.zero_points;
   const bool is_symmetric = std::ranges::count(zero_points, 0) == std::ssize(zero_points);

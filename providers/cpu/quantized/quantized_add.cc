@@ -26,8 +26,8 @@ class Term {
 
   HWY_INLINE Floats Load(int64_t index, int64_t count) const {
     const hn::RebindToSigned<FloatTag> words;
-    const auto bytes =
-        count == kLanes ? hn::LoadU(NarrowTag(), levels_ + index) : hn::LoadN(NarrowTag(), levels_ + index, count);
+    const hn::Rebind<uint8_t, FloatTag> narrow;
+    const auto bytes = count == kLanes ? hn::LoadU(narrow, levels_ + index) : hn::LoadN(narrow, levels_ + index, count);
     const auto levels = hn::Xor(hn::PromoteTo(words, bytes), hn::Set(words, flip_));
     // Adding zero keeps the compiler from fusing the product, unrounded, into the sum of the terms.
     return hn::MulAdd(hn::ConvertTo(kFloats, hn::Sub(levels, hn::Set(words, zero_point_))), Splat(scale_), Splat(0));
@@ -42,10 +42,9 @@ class Term {
 HWY_FLATTEN void AddTerms(Term first, Term second, float scale, Rounding rounding, int64_t begin, int64_t end,
                           uint8_t* result) {
   const auto sum = [&](int64_t index, int64_t count) HWY_ATTR {
-    return RoundToLevels(hn::Div(hn::Add(first.Load(index, count), second.Load(index, count)), Splat(scale)), rounding);
+    return hn::Div(hn::Add(first.Load(begin + index, count), second.Load(begin + index, count)), Splat(scale));
   };
-  for (; begin + kLanes <= end; begin += kLanes) hn::StoreU(sum(begin, kLanes), NarrowTag(), result + begin);
-  if (begin < end) hn::StoreN(sum(begin, end - begin), NarrowTag(), result + begin, end - begin);
+  StoreLevels(rounding, end - begin, sum, result + begin);
 }
 
 Step AddStep(const PrepareContext& context) {

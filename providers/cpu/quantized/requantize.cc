@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "providers/cpu/quantized/integer_panels.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/quantized/requantize.cc"
 #include "hwy/foreach_target.h"
@@ -15,52 +17,35 @@ namespace {
 
 static_assert(kLanes <= kFilterSlack);
 
-template <class T>
-void RequantizeTo(const Requantization& to, const Part& positions, int64_t first_filter, int64_t filters,
-                  const int32_t* sums, int64_t stride) {
+HWY_FLATTEN void Requantize(const Requantization& to, const Part& positions, int64_t first_filter, int64_t filters,
+                            const int32_t* sums, int64_t stride) {
   const hn::RebindToSigned<FloatTag> words;
-  const hn::Rebind<T, FloatTag> elements;
   // Copies, which the stores cannot alias.
   const Rounding rounding = to.rounding;
   const Floats reciprocal = Splat(to.reciprocal);
-  const int64_t result_stride = to.filters;
-  for (int64_t column = 0; column < filters; column += kLanes) {
-    const int64_t filter = first_filter + column;
-    const auto addend = hn::LoadU(words, to.addends + filter);
-    const Floats scale = hn::LoadU(kFloats, to.scales + filter);
-    const Floats shift = hn::LoadU(kFloats, to.shifts + filter);
-    const auto finish = [&](const int32_t* source) HWY_ATTR {
-      const auto sum = hn::LoadU(words, source);
-      if constexpr (std::is_same_v<T, int32_t>) {
-        return sum;
-      } else {
-        const Floats real = hn::MulAdd(hn::ConvertTo(kFloats, hn::Add(sum, addend)), scale, shift);
-        if constexpr (std::is_same_v<T, float>) {
-          return Bounded(real, rounding);
-        } else {
-          return RoundToLevels(hn::Mul(real, reciprocal), rounding);
-        }
-      }
-    };
-    const int32_t* source = sums + column;
-    T* target = static_cast<T*>(to.result) + positions.first * result_stride + filter;
-    const int64_t count = filters - column;
-    for (int64_t left = positions.size; left > 0; --left, source += stride, target += result_stride) {
-      if (HWY_LIKELY(count >= kLanes)) {
-        hn::StoreU(finish(source), elements, target);
-      } else {
-        hn::StoreN(finish(source), elements, target, count);
-      }
-    }
+  const int32_t* addends = to.addends + first_filter;
+  const float* scales = to.scales + first_filter;
+  const float* shifts = to.shifts + first_filter;
+  const auto real = [&](int64_t f) HWY_ATTR {
+    const Floats sum = hn::ConvertTo(kFloats, hn::Add(hn::LoadU(words, sums + f), hn::LoadU(words, addends + f)));
+    return hn::MulAdd(sum, hn::LoadU(kFloats, scales + f), hn::LoadU(kFloats, shifts + f));
+  };
+  const auto for_each_row = [&]<class T>(T* result, const auto& store) HWY_ATTR {
+    const int64_t step = to.filters;
+    result += positions.first * step + first_filter;
+    for (int64_t left = positions.size; left > 0; --left, sums += stride, result += step) store(result);
+  };
+  if (to.dtype == kInt32) {
+    for_each_row(static_cast<int32_t*>(to.result), [&](int32_t* row) HWY_ATTR { std::copy_n(sums, filters, row); });
+  } else if (to.dtype == kFloat32) {
+    for_each_row(static_cast<float*>(to.result), [&](float* row) HWY_ATTR {
+      ForEachVector(filters, [&](auto at) HWY_ATTR { at.Store(Bounded(real(at.index), rounding), row); });
+    });
+  } else {
+    const auto scaled = [&](int64_t f, int64_t /*lanes*/) HWY_ATTR { return hn::Mul(real(f), reciprocal); };
+    for_each_row(static_cast<uint8_t*>(to.result),
+                 [&](uint8_t* row) HWY_ATTR { StoreLevels(rounding, filters, scaled, row); });
   }
-}
-
-void Requantize(const Requantization& to, const Part& positions, int64_t first_filter, int64_t filters,
-                const int32_t* sums, int64_t stride) {
-  const auto requantize = to.dtype == kInt32     ? RequantizeTo<int32_t>
-                          : to.dtype == kFloat32 ? RequantizeTo<float>
-                                                 : RequantizeTo<uint8_t>;
-  requantize(to, positions, first_filter, filters, sums, stride);
 }
 
 }  // namespace
@@ -79,8 +64,9 @@ Rounding Rounding::Of(DataType dtype, float scale, const uint8_t* zero_point, co
   if (zero_point == nullptr) return rounding;
   rounding.low = std::min(rounding.low, rounding.high);
   if (scale < 0) std::swap(rounding.low, rounding.high);
-  rounding.zero_point = dtype == kInt8 ? static_cast<int8_t>(*zero_point) : *zero_point;
-  const auto lowest = static_cast<float>((dtype == kInt8 ? -128 : 0) - rounding.zero_point);
+  rounding.zero_point = UnsignedLevel(*zero_point, dtype);
+  rounding.flip = UnsignedLevel(0, dtype);
+  const auto lowest = static_cast<float>(-rounding.zero_point);
   for (float* bound : {&rounding.low, &rounding.high}) *bound = std::clamp(*bound / scale, lowest, lowest + 255);
   return rounding;
 }

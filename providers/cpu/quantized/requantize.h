@@ -17,7 +17,8 @@ struct Rounding {
   static Rounding Of(DataType dtype, float scale, const uint8_t* zero_point, const Attributes& attributes);
 
   float low, high;
-  int32_t zero_point;
+  int32_t zero_point;  // An UnsignedLevel.
+  uint8_t flip;        // Turns such a level into the result's.
 };
 
 // result = Rounding(((sum + addends[f]) * scales[f] + shifts[f]) * reciprocal) for filter f, or just the sum in int32.

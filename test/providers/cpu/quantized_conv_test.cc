@@ -65,7 +65,7 @@ TEST_P(IntegerConv, TakesAnyWindow) {
 // Such an image is expected to be mostly small, so that its larger levels and the weights' are multiplied apart.
 TEST_P(IntegerConv, DoesNotSaturateOnARectifiedImage) {
   constexpr std::string_view kNode = "y = ConvInteger<pads = [1, 1], group = 2>(x, w, xz, wz)";
-  constexpr int64_t kFilters = 74, kDepth = 3 * 45;
+  constexpr int64_t kFilters = 74, kDepth = 3 * 67;
   for (const int usual : {31, 32, 50, 63, 64, 100, 127}) {
     Tensor w = RandomInts({kFilters, kDepth / 3, 3}, -usual, usual, 2, kInt8);
     std::fill_n(w.mutable_data<int8_t>(), kDepth, usual);
@@ -74,7 +74,7 @@ TEST_P(IntegerConv, DoesNotSaturateOnARectifiedImage) {
     const DataType dtype = usual % 2 == 0 ? kUint8 : kInt8;
     const Inputs weights = {{"w", w}, {"xz", Level(dtype, 0)}, {"wz", Level(kInt8, usual == 50 ? 130 : 128)}};
     for (const auto& [low, high] : {std::pair{0, 255}, {0, 131}, {255, 255}}) {
-      const Inputs fed = {{"x", RandomInts({1, 90, 131}, Lowest(dtype) + low, Lowest(dtype) + high, 1, dtype)}};
+      const Inputs fed = {{"x", RandomInts({1, 134, 131}, Lowest(dtype) + low, Lowest(dtype) + high, 1, dtype)}};
       EXPECT_TRUE(Network(kNode, fed, weights).Run() == RunFed(kNode, fed, weights))
           << usual << " on " << low << " to " << high;
     }
