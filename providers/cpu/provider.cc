@@ -10,6 +10,7 @@ namespace frit::cpu {
 namespace {
 
 bool HasChannelsLastForm(const Node& node) {
+  // Integer convolutions and MaxPool.
   if ((kInt8 | kUint8).contains(node.input(0)->dtype())) return !node.is("Resize");
   return node.is("Conv") || node.is("ConvTranspose") ? HasChannelsLastKernel(node) : node.output()->dtype() == kFloat32;
 }

@@ -8,8 +8,8 @@
 namespace frit {
 
 // The channels-last form of an operator, or null. "last.Conv" stands for "Conv", and so on: images, but not weights,
-// have their channels last, and the attributes are the same. Convolutions and normalisations add an activation,
-// and convolutions a residual, which comes after the activation unless `residual_first`.
+// have their channels last, and the attributes are the same. Float convolutions and normalisations add an
+// activation, and float convolutions a residual, which comes after the activation unless `residual_first`.
 const OpDef* ChannelsLastForm(std::string_view op);
 inline constexpr size_t kResidualInput = 3;
 
