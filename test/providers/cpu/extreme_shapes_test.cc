@@ -13,6 +13,8 @@ namespace {
 using testing::HasSubstr;
 
 constexpr int64_t kBillion = int64_t{1} << 30;
+// The rules refuse more.
+constexpr int64_t kMostEmptyTaps = 1 << 16, kMostPaddedTaps = 1 << 20;
 constexpr int64_t kVast = int64_t{1} << 40;
 
 Tensor Empty(Shape shape, DataType dtype = kFloat32) { return Make(dtype, std::move(shape), {}); }
@@ -27,14 +29,14 @@ std::string NodeFailure(std::string_view node, const Inputs& operands) {
 
 TEST(ExtremeShapes, ConvolvingAnEmptyImageGivesTheBias) {
   const Tensor bias = Floats({2}, {3, -4});
-  const Tensor x = Empty({1, 0, kBillion, 2});
-  const Tensor w = Empty({2, 0, kBillion, 1});
+  const Tensor x = Empty({1, 0, kMostEmptyTaps, 2});
+  const Tensor w = Empty({2, 0, kMostEmptyTaps, 1});
   const Tensor expected = Floats({1, 2, 1, 2}, {3, 3, -4, -4});
   EXPECT_TRUE(Close(Results("y = Conv(x, w, b)", {{"x", x}, {"w", w}, {"b", bias}})[0], expected));
   const Network constant("y = Conv(x, w, b)", {{"x", x}}, {{"w", w}, {"b", bias}});
   EXPECT_TRUE(Close(constant.Run(), expected));
 
-  const Inputs transposed = {{"x", Empty({1, 0, kVast})}, {"w", Empty({0, 2, 1})}, {"b", bias}};
+  const Inputs transposed = {{"x", Empty({1, 0, kBillion})}, {"w", Empty({0, 2, 1})}, {"b", bias}};
   const std::string node = StrCat("y = ConvTranspose<strides = [", kBillion, "], output_shape = [2]>(x, w, b)");
   EXPECT_TRUE(Close(Results(node, transposed)[0], expected.Reshaped({1, 2, 2})));
 }
@@ -45,8 +47,8 @@ TEST(ExtremeShapes, AnEmptyWeightIsNotPacked) {
 }
 
 TEST(ExtremeShapes, PoolingAnEmptyImageGivesPadding) {
-  const std::string window = StrCat("<kernel_shape = [", kBillion, ", 1], pads = [0, 1, 0, 0]>(x)");
-  const Inputs operands = {{"x", Empty({1, 1, kBillion, 0})}};
+  const std::string window = StrCat("<kernel_shape = [", kMostPaddedTaps, ", 1], pads = [0, 1, 0, 0]>(x)");
+  const Inputs operands = {{"x", Empty({1, 1, kMostPaddedTaps, 0})}};
   EXPECT_TRUE(Close(Results(StrCat("y = AveragePool", window), operands)[0], Floats({1, 1, 1, 1}, {0})));
   const std::vector<Tensor> located = Results(StrCat("y, i = MaxPool", window), operands);
   EXPECT_TRUE(Close(located[0], Floats({1, 1, 1, 1}, {-INFINITY})));
@@ -55,7 +57,7 @@ TEST(ExtremeShapes, PoolingAnEmptyImageGivesPadding) {
 
 TEST(ExtremeShapes, MaxPoolLocatesInAWindowFarLargerThanTheImage) {
   const std::vector<Tensor> results =
-      Results(StrCat("y, i = MaxPool<auto_pad = \"SAME_UPPER\", kernel_shape = ", ToString(Shape(3, kBillion)), ">(x)"),
+      Results(StrCat("y, i = MaxPool<auto_pad = \"SAME_UPPER\", kernel_shape = ", ToString(Shape(3, 100)), ">(x)"),
               {{"x", Floats({1, 2, 1, 1, 2}, {1, 5, 7, 7})}});
   EXPECT_TRUE(Close(results[0], Floats({1, 2, 1, 1, 2}, {5, 5, 7, 7})));
   EXPECT_TRUE(Close(results[1], Ints({1, 2, 1, 1, 2}, {1, 1, 2, 2})));
