@@ -86,14 +86,8 @@ StatusOr<Values> LowerMatMulIntegerToFloat(Builder& b, const Node& node) {
   return Values{AddIfGiven(b, b.Cast(y, node.input(2)->dtype()), node.input(6))};
 }
 
-OpDef& DefineConvolution(OpRegistry& ops, std::string_view name) {
-  return WithWindowAttributes(ops.Define(name))
-      .Input("X", kFloatTypes)
-      .Input("W", SameAs(0))
-      .Input("B?", SameAs(0))
-      .Output("Y")
-      .Attr("group", 1)
-      .OptionalAttr("kernel_shape", AttributeType::kInts);
+OpDef& DefineFloatConvolution(OpRegistry& ops, std::string_view name) {
+  return DefineConvolution(ops, name).Input("X", kFloatTypes).Input("W", SameAs(0)).Input("B?", SameAs(0)).Output("Y");
 }
 
 OpDef& DefineProduct(OpRegistry& ops, std::string_view name) {
@@ -130,9 +124,9 @@ Value* QuantizedProduct(Builder& b, const Quantized& x, const Quantized& weight)
 }
 
 void DefineProducts(OpRegistry& ops) {
-  DefineConvolution(ops, "com.microsoft.NhwcConv").Decompose(LowerNhwcConv);
+  DefineFloatConvolution(ops, "com.microsoft.NhwcConv").Decompose(LowerNhwcConv);
 
-  DefineConvolution(ops, "com.microsoft.FusedConv")
+  DefineFloatConvolution(ops, "com.microsoft.FusedConv")
       .Input("Z?", SameAs(0))
       .Attr("activation", "")
       .Attr("activation_params", std::vector<float>())
