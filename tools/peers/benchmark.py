@@ -1,6 +1,7 @@
 """Times Frit, ONNX Runtime and OpenVINO in alternation on the same threads, and prints a Markdown table.
 
 A speed-up is the median over the rounds of the peer's time divided by Frit's, followed by the lowest and highest round.
+The share of the peak is the time of the file's multiplications at the processor's peak rate, divided by Frit's.
 """
 
 import argparse
@@ -10,12 +11,16 @@ import re
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
 import onnx
+from chart import SpeedUps, draw
 from common import Feeds
+from limit import multiplications, peak_rate
 from models import MODELS, Model
 from onnx import helper
 from runtimes import RUNTIMES, Run, cosine, largest_error
@@ -46,13 +51,18 @@ def time_turn(run: Run, feeds: Feeds, seconds: float) -> float:
     return median(times)
 
 
-def time_rounds(runs: dict[str, Run], feeds: Feeds, rounds: int, seconds: float) -> dict[str, list[float]]:
-    names = list(runs)
+def time_limit(count: int, threads: int, seconds: float) -> float:
+    wait_until_idle()
+    return count / peak_rate(threads, seconds)
+
+
+def time_rounds(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    names = list(turns)
     times: dict[str, list[float]] = {name: [] for name in names}
     for first in range(rounds):
         for turn in range(len(names)):
             name = names[(first + turn) % len(names)]
-            times[name].append(time_turn(runs[name], feeds, seconds))
+            times[name].append(turns[name]())
     return times
 
 
@@ -67,28 +77,38 @@ def load_bindings(names: list[str], feeds: Feeds, threads: int) -> dict[str, Run
         return {f"{name} binding": RUNTIMES[name](Path(file.name), threads) for name in names}
 
 
-def benchmark(model: Model, feeds: Feeds, arguments: argparse.Namespace) -> bool:
-    """Prints one row of the table, and returns whether the outputs agree."""
-    runs = {
-        name: RUNTIMES[name](model.path(), arguments.threads, arguments.precision)
-        for name in ["frit", *arguments.peers]
-    }
+def disagreement(model: Model, runs: dict[str, Run], feeds: Feeds, precision: str) -> tuple[float, float]:
+    """Frit's largest error against a peer, and what is allowed."""
     outputs = runs["frit"](feeds)
-    expected = [runs[peer](feeds) for peer in arguments.peers]
-    if arguments.precision != "fp32" or model.is_coarse:
-        error, tolerance = (
-            max(1 - cosine(outputs[0], each[0]) for each in expected),
-            COARSE_TOLERANCE[arguments.precision],
-        )
-    else:
-        error, tolerance = max(largest_error(outputs, each) for each in expected), model.tolerance
-    bindings = load_bindings(list(runs), feeds, arguments.threads) if arguments.less_binding else {}
-    times = time_rounds(runs | bindings, feeds, arguments.rounds, arguments.seconds)
+    expected = [run(feeds) for name, run in runs.items() if name != "frit"]
+    if precision != "fp32" or model.is_coarse:
+        return max(1 - cosine(outputs[0], each[0]) for each in expected), COARSE_TOLERANCE[precision]
+    return max(largest_error(outputs, each) for each in expected), model.tolerance
+
+
+def benchmark(model: Model, feeds: Feeds, arguments: argparse.Namespace, speed_ups: SpeedUps) -> bool:
+    """Prints one row of the table, adds it to `speed_ups`, and returns whether the outputs agree."""
+    threads, seconds = arguments.threads, arguments.seconds
+    # The peak is that of float32.
+    count = multiplications(model.path(), feeds) if arguments.precision == "fp32" and not model.is_coarse else 0
+    runs = {name: RUNTIMES[name](model.path(), threads, arguments.precision) for name in ["frit", *arguments.peers]}
+    error, tolerance = disagreement(model, runs, feeds, arguments.precision)
+    bindings = load_bindings(list(runs), feeds, threads) if arguments.less_binding else {}
+    turns = {name: partial(time_turn, run, feeds, seconds) for name, run in (runs | bindings).items()}
+    if count:
+        turns["limit"] = partial(time_limit, count, threads, seconds)
+    times = time_rounds(turns, arguments.rounds)
     for name, binding in zip(runs, bindings, strict=False):
         times[name] = [whole - call for whole, call in zip(times[name], times[binding], strict=True)]
-    cells = [model.name, "×".join(map(str, next(iter(feeds.values())).shape)), milliseconds(times["frit"])]
+
+    def over_frit(name: str) -> list[float]:
+        return [theirs / ours for theirs, ours in zip(times[name], times["frit"], strict=True)]
+
+    shape = "×".join(map(str, next(iter(feeds.values())).shape))
+    cells = [model.name, shape, milliseconds(times["frit"]), f"{median(over_frit('limit')):.0%}" if count else ""]
+    speed_ups[f"{model.name} {shape}"] = {peer: over_frit(peer) for peer in arguments.peers}
     for peer in arguments.peers:
-        ratios = [theirs / ours for theirs, ours in zip(times[peer], times["frit"], strict=True)]
+        ratios = over_frit(peer)
         cells += [milliseconds(times[peer]), f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"]
     print_row([*cells, f"{error:.0e}" + ("" if error <= tolerance else " DISAGREE")])
     return error <= tolerance
@@ -102,12 +122,17 @@ def print_row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_heading(arguments: argparse.Namespace) -> None:
+def describe_setting(arguments: argparse.Namespace) -> str:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{peer} {version(peer)}" for peer in arguments.peers)
     machine = processor[1] if processor else platform.machine()
-    print(f"{machine}, {arguments.threads} threads, {arguments.precision}; {versions}\n")
-    timings = ["Frit, ms", *(title for peer in arguments.peers for title in (f"{peer}, ms", "Speed-up"))]
+    return f"{machine}, {arguments.threads} threads, {arguments.precision}; {versions}"
+
+
+def print_heading(arguments: argparse.Namespace) -> None:
+    peak = 2 * peak_rate(arguments.threads, arguments.seconds) / 1e9
+    print(f"{describe_setting(arguments)}; a peak of {peak:.0f} GFLOP/s\n")
+    timings = ["Frit, ms", "Of the peak", *(title for peer in arguments.peers for title in (f"{peer}, ms", "Speed-up"))]
     print_row(["Model", "Input", *timings, "Error"])
     print_row(["---", "---", *["---:"] * (len(timings) + 1)])
 
@@ -136,6 +161,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.4, help="of each runtime's turn in a round")
     parser.add_argument("--less-binding", action="store_true", help="subtract the cost of the call from Python")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups too")
     arguments = parser.parse_args()
     if min(arguments.threads, arguments.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
@@ -143,7 +169,12 @@ def main() -> int:
     for model, _, _ in arguments.cases:
         model.path()  # Exporters print, and would break up the table.
     print_heading(arguments)
-    agreed = [benchmark(model, model.feeds(batch, length), arguments) for model, batch, length in arguments.cases]
+    speed_ups: SpeedUps = {}
+    agreed = [
+        benchmark(model, model.feeds(batch, length), arguments, speed_ups) for model, batch, length in arguments.cases
+    ]
+    if arguments.chart:
+        draw(speed_ups, describe_setting(arguments), arguments.chart)
     return 0 if all(agreed) else 1
 
 

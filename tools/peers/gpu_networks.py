@@ -103,7 +103,8 @@ def compare(
         runs = {runtime: make(feeds) for runtime, make in makers.items()}
         for run in [*runs.values()] * WARM_UP_RUNS:
             run(feeds)
-        times = time_rounds(runs, feeds, setting.rounds, setting.seconds)
+        turns = {runtime: partial(time_turn, run, feeds, setting.seconds) for runtime, run in runs.items()}
+        times = time_rounds(turns, setting.rounds)
         ours, theirs = (relative_error(runs[runtime](feeds)[0], exact) for runtime in ("Frit", "eager"))
         ratio = median(other / own for other, own in zip(times[rival], times["Frit"], strict=True))
         timings = ", ".join(f"{runtime} {1000 * median(each):.3f} ms" for runtime, each in times.items())

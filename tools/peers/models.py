@@ -10,6 +10,7 @@ from typing import Any
 import samples
 from common import Feeds
 from convolutional import latents, make_mobilenet, make_unet
+from dense import dense_feeds, make_dense
 from exporting import CACHE, EXPORTERS, Checkpoint, download, export, export_from_keras, export_with_optimum
 from quantizing import quantize_statically
 from tabular import forest_feeds, make_forest
@@ -228,8 +229,12 @@ def forests() -> list[Model]:
     return [Model(name, partial(make_forest, boosted), forest_feeds, None) for name, boosted in kinds.items()]
 
 
+def kernels() -> list[Model]:
+    return [Model("dense", make_dense, dense_feeds, None)]
+
+
 MODELS = {
     model.name: model
-    for family in (minilm, reranker, bert, roberta, gpt2, t5, whisper, vision, piper, other_families, forests)
+    for family in (minilm, reranker, bert, roberta, gpt2, t5, whisper, vision, piper, other_families, forests, kernels)
     for model in family()
 }
