@@ -22,19 +22,23 @@ struct Task {
   int64_t product, first_row, rows, column, columns;
 };
 
+enum class Multiplier : uint8_t { kTiles, kPackedTiles, kMatrixUnit };
+
 // Tasks go through the panels of one block of rows before the next block, so the rows stay in cache while the
 // weights stream past. Where that gives the threads uneven shares, each is cut further into pieces of rows.
 class Schedule {
  public:
-  Schedule(int64_t products, int64_t rows, int64_t depth, int64_t columns, int threads, int64_t span = 1)
+  Schedule(int64_t products, int64_t rows, int64_t depth, int64_t columns, int threads, Multiplier multiplier)
       : rows_(rows),
         columns_(columns),
-        span_(span),
-        wide_tiles_(columns / (span * kTileColumns)),
+        span_(multiplier == Multiplier::kPackedTiles ? WideTilePanels(rows) : 1),
+        wide_tiles_(columns / (span_ * kTileColumns)),
         blocks_(CeilDiv(rows, depth > 4 * kBlockDepth ? kBlockRows / 2 : kBlockRows)),
-        panels_(CeilDiv(columns, kTileColumns) - wide_tiles_ * (span - 1)) {
-    // With rows of its own, a thread finds them in its cache from one product to the next.
-    if (products == 1 && rows >= kBlockRows / 3 * threads) blocks_ = RoundUp(blocks_, threads);
+        panels_(CeilDiv(columns, kTileColumns) - wide_tiles_ * (span_ - 1)) {
+    // With rows of its own, a thread finds them in its cache from one product to the next. But it reads all the
+    // weights then, which the matrix unit would wait for.
+    if (products == 1 && rows >= kBlockRows / 3 * threads && multiplier != Multiplier::kMatrixUnit)
+      blocks_ = RoundUp(blocks_, threads);
     const int64_t whole = products * blocks_ * panels_;
     parallel_ = threads > 1 &&
                 static_cast<double>(products * rows * RoundUp(columns, kLanes)) * depth >= kMinParallelMultiplications;
@@ -82,11 +86,17 @@ void RunTask(const Product& product, int64_t depth, const Task& task, const Supp
             .finish_offset = offset};
   tile.panel_stride = PanelWidth(tile.columns);
   const int64_t blocks = std::max<int64_t>(1, CeilDiv(depth, kBlockDepth));
-  for (int64_t block = 0, k = 0; block < blocks; ++block, k += tile.depth) {
-    tile.depth = Part(depth, blocks, block).size;
-    if (block + 1 == blocks) tile.finish = &epilogue;
+  const int64_t block_depth = RoundUp(CeilDiv(depth, blocks), kMatrixUnitStep);
+  for (int64_t k = 0; tile.finish == nullptr; k += block_depth) {
+    tile.depth = std::min(block_depth, depth - k);
+    if (k + tile.depth == depth) tile.finish = &epilogue;
     supply(k, tile);
-    MultiplyRows(task.rows, product.left + task.first_row * product.left_stride + k, product.left_stride, tile);
+    const float* left = product.left + task.first_row * product.left_stride + k;
+    if (tile.paired) {
+      MultiplyPairedRows(task.rows, left, product.left_stride, tile);
+    } else {
+      MultiplyRows(task.rows, left, product.left_stride, tile);
+    }
     tile.addend = tile.result;
     tile.addend_stride = tile.result_stride;
   }
@@ -117,8 +127,9 @@ void ReadPackedColumn(const PackedMatrix& matrix, int64_t column, float* target)
 
 void MultiplyPacked(const Product& product, const PackedMatrix& right, ThreadPool& pool) {
   if (product.rows == 0 || right.columns() == 0) return;
+  const bool on_matrix_unit = right.paired() && HasMatrixUnit();
   const Schedule schedule(1, product.rows, right.depth(), right.columns(), pool.threads(),
-                          WideTilePanels(product.rows));
+                          on_matrix_unit ? Multiplier::kMatrixUnit : Multiplier::kPackedTiles);
   schedule.Run(pool, [&](int64_t index, int /*worker*/) HWY_ATTR {
     const Task task = schedule[index];
     RunTask(product, right.depth(), task, [&](int64_t k, Tile& tile) HWY_ATTR {
@@ -141,7 +152,7 @@ void MultiplyViews(int64_t count, ProductDescriber describe, float* scratch, Thr
   MatrixView shape;
   describe(0, first, shape);
   if (first.rows == 0 || shape.columns == 0) return;
-  const Schedule schedule(count, first.rows, shape.depth, shape.columns, pool.threads());
+  const Schedule schedule(count, first.rows, shape.depth, shape.columns, pool.threads(), Multiplier::kTiles);
   schedule.Run(pool, [&](int64_t index, int worker) HWY_ATTR {
     const Task task = schedule[index];
     Product product;

@@ -77,6 +77,9 @@ HWY_INLINE void MultiplyRows(int64_t rows, const float* left, int64_t left_strid
   MultiplyRows(rows, {.table = starts, .row_stride = left_stride}, tile);
 }
 
+// The same for a paired tile, on the matrix unit if there is one. The tile must not be wide then.
+void MultiplyPairedRows(int64_t rows, const float* left, int64_t left_stride, const Tile& tile);
+
 // Applies the epilogue's activation and residual to results that no tile finishes. `offset` leads from the residual to
 // their part of it.
 void FinishRow(const Epilogue& epilogue, int64_t offset, float* row, int64_t count);

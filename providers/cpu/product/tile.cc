@@ -18,6 +18,9 @@ constexpr int64_t kLineBytes = 64;
 constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
 // For each row of the panel. Wider rows have the time for more.
 constexpr int kPrefetches = kTileColumns > kLineFloats ? 2 : 1;
+// Where there are tiles enough to share the prefetching, this many rows of the panel make one turn of the loop. The
+// instructions that are saved matter when another thread shares the core.
+constexpr int kLongTurn = 4;
 
 HWY_NOINLINE void Activate(const Activation& activation, float* values, int64_t count) {
   const auto apply = [&](const auto& function) HWY_ATTR {
@@ -53,6 +56,15 @@ HWY_NOINLINE void Activate(const Activation& activation, float* values, int64_t 
   }
 }
 
+// In the register of the sum. Left to choose in an unrolled loop, GCC moves the sums about and spills some.
+HWY_INLINE void AddProduct(Floats a, Floats b, Floats& sum) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 // The sums of one tile. Every loop over rows or vectors must unroll, or they would live in memory.
 template <int Rows, int Vectors>
 class Sums {
@@ -79,7 +91,7 @@ class Sums {
         if constexpr (Paired) {
           sum = AddBFloat16Dot(factor, right[v], sum);
         } else {
-          sum = hn::MulAdd(factor, right[v], sum);
+          AddProduct(factor, right[v], sum);
         }
       }
     }
@@ -140,6 +152,13 @@ struct Progress {
   int64_t prefetch_step;
 };
 
+HWY_INLINE void PrefetchAhead(uintptr_t& address, int64_t step) {
+#pragma GCC unroll 2
+  for (int i = 0; i < kPrefetches; ++i, address += step) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
 // Stores whole vectors.
 template <int Rows, int Vectors, bool Paired>
 void MultiplyTiles(int64_t tiles, const LeftRows& left, const Tile& tile, Progress& progress) {
@@ -158,11 +177,20 @@ void MultiplyTiles(int64_t tiles, const LeftRows& left, const Tile& tile, Progre
     uintptr_t ahead = progress.prefetch;
     for (int64_t segment = 0; segment < tile.segments; ++segment) {
       const float* const* rows = progress.table + segment * kTileRows;
-      for (int64_t k = first; k < first + tile.depth; ++k, panel += tile.panel_stride) {
-#pragma GCC unroll 2
-        for (int i = 0; i < kPrefetches; ++i, ahead += progress.prefetch_step) {
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      int64_t k = first;
+      if constexpr (Rows >= kTileRows - 1 && Vectors == kTileVectors) {
+        const int64_t step = kLongTurn * progress.prefetch_step;
+        for (const int64_t last = step <= kLineBytes ? first + tile.depth - kLongTurn : k - 1; k <= last;
+             k += kLongTurn) {
+          PrefetchAhead(ahead, step);
+#pragma GCC unroll 4
+          for (int i = 0; i < kLongTurn; ++i, panel += tile.panel_stride) {
+            sums.template AddProducts<Paired>(rows, k + i, panel, tile.next_panel);
+          }
         }
+      }
+      for (; k < first + tile.depth; ++k, panel += tile.panel_stride) {
+        PrefetchAhead(ahead, progress.prefetch_step);
         sums.template AddProducts<Paired>(rows, k, panel, tile.next_panel);
       }
     }
@@ -193,6 +221,21 @@ HWY_INLINE auto TileFunction(int64_t rows, const Tile& tile) {
   return tile.paired ? TileFunction<kMayHaveDots>(rows, tile.columns) : TileFunction<false>(rows, tile.columns);
 }
 
+// Makes results of sums that are laid out as [rows, kTileColumns].
+void FinishSums(const Tile& tile, int64_t first_row, int64_t rows, const float* sums) {
+  const Floats scale = Splat(tile.scale);
+  for (int64_t r = first_row; r < first_row + rows; ++r, sums += kTileColumns) {
+    const int64_t start = r * tile.result_stride;
+    const float* addend = tile.addend != nullptr ? tile.addend + r * tile.addend_stride : nullptr;
+    float* result = tile.result + start;
+    ForEachVector(tile.columns, [=](auto at) HWY_ATTR {
+      const Floats other = addend != nullptr ? at.Load(addend) : Splat(0);
+      at.Store(hn::MulAdd(hn::Load(kFloats, sums + at.index), scale, other), result);
+    });
+    if (tile.finish != nullptr) FinishRow(*tile.finish, tile.finish_offset + start, result, tile.columns);
+  }
+}
+
 // For tiles that end inside a vector.
 HWY_NOINLINE void MultiplyRagged(int64_t tiles, int64_t rows, const LeftRows& left, const Tile& tile,
                                  Progress& progress) {
@@ -209,16 +252,7 @@ HWY_NOINLINE void MultiplyRagged(int64_t tiles, int64_t rows, const LeftRows& le
     TileFunction(rows, tile)(1, {.table_stride = left.table_stride, .offset = left.offset + first * left.row_stride},
                              padded, progress);
     progress.row += first;
-    for (int64_t r = first; r < progress.row; ++r) {
-      float* row = sums + (r - first) * kTileColumns;
-      const int64_t start = r * tile.result_stride;
-      ForEachVector(tile.columns, [&](auto at) HWY_ATTR {
-        const Floats other = tile.addend != nullptr ? at.Load(tile.addend + r * tile.addend_stride) : Splat(0);
-        at.Store(hn::MulAdd(hn::Load(kFloats, row + at.index), Splat(tile.scale), other), tile.result + start);
-      });
-      if (tile.finish != nullptr)
-        FinishRow(*tile.finish, tile.finish_offset + start, tile.result + start, tile.columns);
-    }
+    FinishSums(tile, first, progress.row - first, sums);
   }
 }
 
@@ -260,6 +294,27 @@ void MultiplyRows(int64_t rows, const LeftRows& left, const Tile& tile) {
   const int64_t shorter = tiles * height - rows;
   multiply(tiles - shorter, height);
   if (shorter > 0) multiply(shorter, height - 1);
+}
+
+void MultiplyPairedRows(int64_t rows, const float* left, int64_t left_stride, const Tile& tile) {
+  if constexpr (kMayHaveDots) {
+    if (tile.depth % kMatrixUnitStep == 0 && HasMatrixUnit()) {
+      return MultiplyOnMatrixUnit({.kind = GroupProduct::Groups::kBFloat16,
+                                   .rows = rows,
+                                   .groups = tile.depth,
+                                   .columns = tile.columns,
+                                   .left = left,
+                                   .left_stride = left_stride,
+                                   .panel = tile.panel,
+                                   .panel_stride = tile.panel_stride,
+                                   .prefetch = tile.prefetch,
+                                   .prefetch_bytes = tile.prefetch_bytes},
+                                  [&](int64_t first_row, int64_t count, const void* sums) HWY_ATTR {
+                                    FinishSums(tile, first_row, count, static_cast<const float*>(sums));
+                                  });
+    }
+  }
+  MultiplyRows(rows, left, left_stride, tile);
 }
 
 void FinishRow(const Epilogue& epilogue, int64_t offset, float* row, int64_t count) {

@@ -92,6 +92,7 @@ namespace {
 HWY_EXPORT(SpillPanels);
 HWY_EXPORT(NeedsSmallBytes);
 HWY_EXPORT(HasByteDot);
+HWY_EXPORT(HasMatrixUnit);
 
 // The time that a level takes in a panel, where one in a spill takes 1. Measured on Zen 3.
 struct Candidate {
@@ -149,6 +150,7 @@ void PackPanel(const LevelMatrices& matrices, const uint8_t* source, int64_t wid
 }  // namespace
 
 PanelFormat PlainFormat(int64_t depth) {
+  if (depth > kMatrixUnitStep && HWY_DYNAMIC_DISPATCH(HasMatrixUnit)()) return {Dot::kMatrixBytes, depth};
   return {HWY_DYNAMIC_DISPATCH(HasByteDot)() ? Dot::kBytes : Dot::kWords, depth};
 }
 

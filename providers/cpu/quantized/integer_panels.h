@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "providers/cpu/product/matrix_unit.h"
 #include "src/base/tensor.h"
 
 // The right operand of an 8-bit product, in the order in which integer_tile.h reads it.
@@ -10,8 +11,9 @@ namespace frit::cpu {
 
 // How each 32-bit lane multiplies a group of neighbours in depth. Every way is exact.
 enum class Dot : uint8_t {
-  kWords,  // Two levels, widened to 16 bits.
-  kBytes,  // Four bytes, by VNNI.
+  kWords,        // Two levels, widened to 16 bits.
+  kBytes,        // Four bytes, by VNNI.
+  kMatrixBytes,  // The same, in whole steps of the matrix unit.
   // Four bytes, by the older instruction whose sums of two products saturate at 16 bits. A panel keeps only as much of
   // its levels as no left operand can saturate; the rest are spills, which are multiplied on their own.
   kSmallBytes,
@@ -31,7 +33,10 @@ struct alignas(kAlignment) PanelTail {
 
 struct PanelFormat {
   int64_t group_size() const { return dot == Dot::kWords ? 2 : 4; }
-  int64_t groups() const { return RoundUp(CeilDiv(depth, group_size()), dot == Dot::kSmallBytes ? kLongestRun : 1); }
+  int64_t groups() const {
+    const int64_t step = dot == Dot::kMatrixBytes ? kMatrixUnitStep : dot == Dot::kSmallBytes ? kLongestRun : 1;
+    return RoundUp(CeilDiv(depth, group_size()), step);
+  }
   int64_t level_bytes() const { return groups() * kIntegerPanelColumns * group_size(); }
   int64_t bytes() const { return level_bytes() + static_cast<int64_t>(sizeof(PanelTail)); }
 

@@ -51,6 +51,10 @@ HWY_INLINE Sums AddDot(Sums left, Sums right, Sums sum) {
   }
 }
 
+HWY_INLINE Sums ZeroPointTerm(const IntegerProduct& p, int64_t column) {
+  return hn::Mul(hn::Set(SumTag(), -p.zero_point), hn::LoadU(SumTag(), &p.panel.tail().sums[column]));
+}
+
 // What the tiles of one product share.
 struct Tiling {
   const int32_t* left;
@@ -161,11 +165,8 @@ void MultiplyPanel(const IntegerProduct& p) {
   const PanelFormat& format = p.panel.format;
   const PanelTail& tail = p.panel.tail();
   const int64_t tiles = CeilDiv(p.rows, kRows) * CeilDiv(p.columns, kTileColumns);
-  const SumTag words;
   int32_t addends[kIntegerPanelColumns];
-  for (int64_t c = 0; c < kIntegerPanelColumns; c += kLanes) {
-    hn::StoreU(hn::Mul(hn::Set(words, -p.zero_point), hn::LoadU(words, &tail.sums[c])), words, addends + c);
-  }
+  for (int64_t c = 0; c < kIntegerPanelColumns; c += kLanes) hn::StoreU(ZeroPointTerm(p, c), SumTag(), addends + c);
   const Tiling tiling = {.left = p.capped != nullptr ? p.capped->groups : p.left,
                          .groups = format.groups(),
                          .spill_bounds = tail.spill_bounds.data(),
@@ -183,6 +184,34 @@ void MultiplyPanel(const IntegerProduct& p) {
                            .addend_stride = p.result_stride,
                            .prefetch = p.panel.levels};
   MultiplyRows<kDot, kRun, kRows>(p, excesses, 0);
+}
+
+[[maybe_unused]] void MultiplyMatrixBytes(const IntegerProduct& p) {
+  const PanelFormat& format = p.panel.format;
+  const auto receive = [&](int64_t first_row, int64_t rows, const void* block) HWY_ATTR {
+    const SumTag words;
+    const int64_t stride = p.result_stride;
+    for (int64_t c = 0; c < p.columns; c += kLanes) {
+      const Sums term = ZeroPointTerm(p, c);
+      const auto wanted = hn::FirstN(words, p.columns - c);
+      const int32_t* sums = static_cast<const int32_t*>(block) + c;
+      int32_t* result = p.result + first_row * stride + c;
+      for (int64_t r = 0; r < rows; ++r, sums += kMatrixUnitColumns, result += stride) {
+        hn::BlendedStore(hn::Add(hn::Load(words, sums), term), wanted, words, result);
+      }
+    }
+  };
+  MultiplyOnMatrixUnit({.kind = GroupProduct::Groups::kBytes,
+                        .rows = p.rows,
+                        .groups = format.groups(),
+                        .columns = p.columns,
+                        .left = p.left,
+                        .left_stride = format.groups(),
+                        .panel = p.panel.levels,
+                        .panel_stride = kIntegerPanelColumns,
+                        .prefetch = p.panel.levels + format.bytes(),
+                        .prefetch_bytes = format.bytes()},
+                       receive);
 }
 
 HWY_FLATTEN void MultiplyExcesses(const IntegerProduct& p) {
@@ -237,7 +266,12 @@ void MultiplyIntegers(const IntegerProduct& product) {
   const Dot dot = product.panel.format.dot;
   if (dot == Dot::kWords) MultiplyPanel<Dot::kWords>(product);
   if constexpr (kMayHaveDots) {
-    if (dot == Dot::kBytes) MultiplyPanel<Dot::kBytes>(product);
+    // A few rows do not repay setting up the matrix unit.
+    if (dot == Dot::kMatrixBytes && product.rows > 4) {
+      MultiplyMatrixBytes(product);
+    } else if (dot == Dot::kBytes || dot == Dot::kMatrixBytes) {
+      MultiplyPanel<Dot::kBytes>(product);
+    }
   }
   if constexpr (kHasSmallByteDot) {
     const int64_t run = dot == Dot::kSmallBytes ? product.panel.format.run : 0;

@@ -8,6 +8,7 @@
 #define FRIT_SIMD_DOT_INL_H
 #endif
 
+#include "providers/cpu/product/matrix_unit.h"
 #include "providers/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,9 +19,11 @@ inline constexpr bool kMayHaveDots = HWY_TARGET == HWY_AVX3;
 #if HWY_TARGET == HWY_AVX3
 inline bool HasBFloat16Dot() { return __builtin_cpu_supports("avx512bf16") != 0; }
 inline bool HasByteDot() { return __builtin_cpu_supports("avx512vnni") != 0; }
+inline bool HasMatrixUnit() { return CanUseMatrixUnit(); }
 #else
 inline bool HasBFloat16Dot() { return false; }
 inline bool HasByteDot() { return false; }
+inline bool HasMatrixUnit() { return false; }
 #endif
 
 // Adds the products of two pairs of bfloat16 to each float. Subnormal numbers count as zero.

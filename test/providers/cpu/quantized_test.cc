@@ -36,6 +36,16 @@ TEST_P(Quantized, MatMulIntegerIsExact) {
   }
 }
 
+TEST_P(Quantized, MatMulIntegerTakesAnyNumberOfRows) {
+  const Inputs weight = {{"b", Bytes({131, 49}, kInt8, 2)}};
+  for (const int64_t rows : {4, 5, 16, 17, 31, 32, 33, 65, 133}) {
+    const Inputs fed = {{"a", Bytes({rows, 131}, kUint8, 1)}};
+    EXPECT_EQ(Network("y = MatMulInteger(a, b)", fed, weight).Run(),
+              Network("l = Cast<to = 6>(a) r = Cast<to = 6>(b) y = MatMul(l, r)", fed, weight).Run())
+        << rows;
+  }
+}
+
 TEST_P(Quantized, MatMulIntegerDoesNotSaturate) {
   const Inputs operands = {{"a", Make(kUint8, {1, 64}, std::vector<double>(64, 255))},
                            {"b", Make(kInt8, {64, 1}, std::vector<double>(64, -128))}};

@@ -33,8 +33,13 @@ FRIT_SIMD_SUITE(BFloat16Product);
 
 TEST_P(BFloat16Product, SumsInFloat32) {
   int seed = 0;
-  for (const auto& [rows, depth, columns] :
-       {std::array<int64_t, 3>{1, 64, 300}, {2, 6, 128}, {13, 1600, 70}, {7, 33, 16}}) {
+  for (const auto& [rows, depth, columns] : {std::array<int64_t, 3>{1, 64, 300},
+                                             {2, 6, 128},
+                                             {13, 1600, 70},
+                                             {7, 33, 16},
+                                             {3, 32, 5},
+                                             {33, 96, 112},
+                                             {197, 1602, 40}}) {
     for (const bool transposed : {false, true}) {
       const Tensor x = Random({rows, depth}, ++seed, kBFloat16), bias = Random({columns}, ++seed);
       const Tensor w = Random(transposed ? Shape{columns, depth} : Shape{depth, columns}, ++seed, kBFloat16);
