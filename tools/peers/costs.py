@@ -16,7 +16,7 @@ import onnx
 import onnx.parser
 from benchmark import wait_until_idle
 from common import ROOT
-from models import MODELS
+from models import MODELS, Model
 from onnx import helper
 from runtimes import RUNTIMES, load_frit
 
@@ -63,12 +63,17 @@ def memory(_: Path) -> Iterator[str]:
     yield f"BERT-base, peak memory less the arena: {(peak - arena) / BERT.path().stat().st_size:.2f} of the weights"
 
 
+def first_against_warm(model: Model) -> list[float]:
+    """At each of several lengths, in a new session."""
+    run = load_frit(model.path(), 0)
+    batches = [model.feeds(1, length) for length in range(16, 129, 8)]
+    run(model.feeds(1, 15))
+    return [seconds(run, feeds) / median(seconds(run, feeds) for _ in range(3)) for feeds in batches]
+
+
 def new_shapes(_: Path) -> Iterator[str]:
     for model in (MODELS["minilm"], BERT):
-        run = load_frit(model.path(), 0)
-        batches = [model.feeds(1, length) for length in range(16, 129, 8)]
-        run(model.feeds(1, 15))
-        ratios = [seconds(run, feeds) / median(seconds(run, feeds) for _ in range(3)) for feeds in batches]
+        ratios = np.median([first_against_warm(model) for _ in range(ROUNDS)], axis=0)
         yield f"{model.name}, a new length: {median(ratios):.2f} of a warm run, at most {max(ratios):.2f}"
 
 

@@ -143,7 +143,8 @@ StatusOr<Tensor> PackColumns(const Tensor& source, int64_t width) {
                         static_cast<int64_t>(ElementSize(source.dtype())) / kBytes;
   FRIT_ASSIGN(Tensor packed, Tensor::Allocate(kInt32, {CeilDiv(columns, width), count, width}));
   std::fill_n(packed.mutable_data<int32_t>(), packed.count(), 0);
-  for (int64_t column = 0; column < columns; ++column) {
+  // An empty tensor may have any number of columns.
+  for (int64_t column = 0; count > 0 && column < columns; ++column) {
     int32_t* target = packed.mutable_data<int32_t>() + column / width * count * width + column % width;
     const std::byte* elements = source.data<std::byte>() + column * count * kBytes;
     for (int64_t i = 0; i < count; ++i) std::memcpy(target + i * width, elements + i * kBytes, kBytes);

@@ -44,7 +44,7 @@ class Room {
 
 // Moves what could saturate from one vector of columns to `spills`, from byte `end` on, and returns the new end.
 // Without `spills` it only measures.
-int64_t SpillVector(const PanelFormat& format, int8_t* levels, int8_t* spills, int64_t end) {
+[[maybe_unused]] int64_t SpillVector(const PanelFormat& format, int8_t* levels, int8_t* spills, int64_t end) {
   const LevelTag tag;
   const Room for_run(format.caps_left ? kLeftCap : UINT8_MAX), for_spill(UINT8_MAX);
   Room room = for_run;

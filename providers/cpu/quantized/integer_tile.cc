@@ -214,7 +214,7 @@ void MultiplyPanel(const IntegerProduct& p) {
                        receive);
 }
 
-HWY_FLATTEN void MultiplyExcesses(const IntegerProduct& p) {
+[[maybe_unused]] HWY_FLATTEN void MultiplyExcesses(const IntegerProduct& p) {
   const SumTag words;
   const hn::ScalableTag<uint8_t> bytes;
   const int64_t groups = p.panel.format.groups(), result_stride = p.result_stride;
