@@ -51,7 +51,7 @@ void Drain(char* target) {
 
 template <GroupProduct::Groups Kind, int Sums, int Left, int Right>
 void AddProducts() {
-  if constexpr (Kind == GroupProduct::Groups::kBFloat16) {
+  if constexpr (Kind == GroupProduct::Groups::kBFloat16) {  // NOLINT(bugprone-branch-clone): the assembly differs.
     asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Left), "i"(Right));
   } else {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Left), "i"(Right));

@@ -83,7 +83,10 @@ Step LocatingMaxPoolStep(PrepareContext& context) {
         for (int64_t i = plane * outputs; i < (plane + 1) * outputs; ++i) {
           Maximum best;
           FindMaximum(window, position.data(), images + plane * inputs, 0, best);
-          for (size_t axis = window.size(); axis-- > 0 && ++position[axis] == window[axis].output;) position[axis] = 0;
+          for (size_t axis = window.size(); axis-- > 0;) {
+            if (++position[axis] < window[axis].output) break;
+            position[axis] = 0;
+          }
           maxima[i] = best.value;
           if (indices == nullptr) continue;
           indices[i] =

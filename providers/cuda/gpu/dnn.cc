@@ -104,7 +104,7 @@ StatusOr<Choice> FirstThatFits(const std::vector<Algorithm>& allowed, Rank rank,
   order.insert(order.end(), allowed.begin(), allowed.end());
   for (const Algorithm algorithm : order) {
     size_t bytes = 0;
-    const Status status = Check(measure(algorithm, &bytes));
+    Status status = Check(measure(algorithm, &bytes));
     if (absl::IsResourceExhausted(status)) return status;
     if (status.ok() && bytes <= kMaxWorkspaceBytes) return Choice{algorithm, bytes};
   }
