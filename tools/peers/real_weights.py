@@ -65,7 +65,8 @@ def check_cpu_fp16(model: Model, session: frit.InferenceSession) -> Outcome:
 
 def check(model: Model) -> Iterator[Outcome]:
     session, peer = open_frit(model.path()), load_onnxruntime(model.path(), 0)
-    fused = session.explain()["operators"].get("Attention", 0)
+    operators = session.explain()["operators"]
+    fused = operators.get("Attention", 0) + operators.get("PackedAttention", 0)
     if model.attention_blocks is not None:
         yield outcome(fused == model.attention_blocks, f"{fused} of {model.attention_blocks} attention blocks fused")
     batches = [model.feeds(batch, None) for batch in BATCH_SIZES + ((len(SENTENCES),) if model.embeds else ())]
