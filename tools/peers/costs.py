@@ -22,6 +22,7 @@ from runtimes import RUNTIMES, load_frit
 
 BERT = MODELS["bert-base-dynamo"]
 ROUNDS = 7
+WARM_UP_RUNS = 4
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -64,10 +65,11 @@ def memory(_: Path) -> Iterator[str]:
 
 
 def first_against_warm(model: Model) -> list[float]:
-    """At each of several lengths, in a new session."""
+    """At each of several lengths, in a session that has met only a shorter one."""
     run = load_frit(model.path(), 0)
     batches = [model.feeds(1, length) for length in range(16, 129, 8)]
-    run(model.feeds(1, 15))
+    for _ in range(WARM_UP_RUNS):
+        run(model.feeds(1, 15))
     return [seconds(run, feeds) / median(seconds(run, feeds) for _ in range(3)) for feeds in batches]
 
 
