@@ -88,12 +88,12 @@ def check(model: Model) -> Iterator[Outcome]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test-weights", description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], metavar="MODEL", help=f"globs over {', '.join(MODELS)}")
+    exact = {name: model for name, model in MODELS.items() if not model.is_coarse}
+    parser.add_argument("patterns", nargs="*", default=["*"], metavar="MODEL", help=f"globs over {', '.join(exact)}")
     patterns = parser.parse_args().patterns
-    chosen = [model for name, model in MODELS.items() if any(fnmatch(name, pattern) for pattern in patterns)]
-    chosen = [model for model in chosen if not model.is_coarse]
+    chosen = [model for name, model in exact.items() if any(fnmatch(name, pattern) for pattern in patterns)]
     if not chosen:
-        parser.error(f"no such model; the models are {', '.join(MODELS)}")
+        parser.error(f"no such model; the models are {', '.join(exact)}")
 
     totals: Counter[str] = Counter()
     for model in chosen:
