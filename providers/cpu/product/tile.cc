@@ -297,6 +297,7 @@ void MultiplyRows(int64_t rows, const LeftRows& left, const Tile& tile) {
 }
 
 void MultiplyPairedRows(int64_t rows, const float* left, int64_t left_stride, const Tile& tile) {
+  static_assert(!kMayHaveDots || kTileColumns == kMatrixUnitColumns, "FinishSums reads the matrix unit's rows");
   if constexpr (kMayHaveDots) {
     if (tile.depth % kMatrixUnitStep == 0 && HasMatrixUnit()) {
       return MultiplyOnMatrixUnit({.kind = GroupProduct::Groups::kBFloat16,
