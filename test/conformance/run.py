@@ -1,6 +1,6 @@
 """Runs folders of ONNX backend tests through `frit test`, and holds the failures against exclusions.txt.
 
-node, simple, pytorch-converted and pytorch-operator come with the onnx package. zoo, traps and contrib are Frit's own.
+node, simple, pytorch-converted and pytorch-operator come with the onnx package. The others are Frit's own.
 """
 
 import argparse
@@ -17,14 +17,19 @@ from variants import VARIANTS, rewrite
 
 HERE = Path(__file__).parent
 ONNX_SUITES = ("node", "simple", "pytorch-converted", "pytorch-operator")
-OWN_SUITES = {"zoo": "cases", "traps": "cases", "contrib": "contrib_ops"}  # The folder of each one's archive.
+OWN_SUITES = {
+    "zoo": "cases/cases.tar.xz",
+    "traps": "cases/cases.tar.xz",
+    "quirks": "cases/quirks.tar.xz",
+    "contrib": "contrib_ops/cases.tar.xz",
+}
 
 
 def find_cases(suite, scratch):
     root = Path(onnx.__file__).parent / "backend/test/data"
     if suite in OWN_SUITES:
         root = scratch
-        with tarfile.open(HERE.parent / OWN_SUITES[suite] / "cases.tar.xz") as archive:
+        with tarfile.open(HERE.parent / OWN_SUITES[suite]) as archive:
             archive.extractall(root, (member for member in archive if member.name.startswith(suite)), filter="data")
     return sorted(model.parent for model in (root / suite).glob("*/model.onnx"))
 
