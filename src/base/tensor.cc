@@ -1,10 +1,13 @@
 #include "src/base/tensor.h"
 
+#include <atomic>
 #include <cstring>
+#include <mutex>
 #include <new>
 
 #include "src/base/convert.h"
 #include "src/base/memory_account.h"
+#include "src/base/thread_pool.h"
 
 namespace frit {
 namespace {
@@ -17,7 +20,7 @@ StatusOr<Buffer> AllocateStrings(size_t count) {
   });
 }
 
-// A weight in a file may start anywhere.
+// A weight in a model's bytes may start anywhere.
 void ConvertUnaligned(const Tensor& source, DataType dtype, void* target) {
   std::vector<std::byte> aligned;
   if (source.borrowed()) aligned.assign(source.data<std::byte>(), source.data<std::byte>() + source.bytes());
@@ -25,6 +28,29 @@ void ConvertUnaligned(const Tensor& source, DataType dtype, void* target) {
 }
 
 }  // namespace
+
+class Tensor::Loader {
+ public:
+  explicit Loader(std::function<StatusOr<Buffer>(ThreadPool*)> load) : load_(std::move(load)) {}
+
+  Status Load(ThreadPool* pool) {
+    if (loaded_) return OkStatus();
+    const std::scoped_lock lock(mutex_);
+    if (loaded_) return OkStatus();
+    FRIT_ASSIGN(buffer_, load_(pool));
+    load_ = nullptr;  // Lets go of the file.
+    loaded_ = true;
+    return OkStatus();
+  }
+
+  const Buffer& buffer() const { return buffer_; }
+
+ private:
+  std::function<StatusOr<Buffer>(ThreadPool*)> load_;
+  std::mutex mutex_;
+  std::atomic<bool> loaded_ = false;
+  Buffer buffer_;
+};
 
 StatusOr<Tensor> Tensor::Allocate(DataType dtype, Shape shape) {
   FRIT_ASSIGN(const size_t bytes, CheckedByteSize(shape, ElementSize(dtype)));
@@ -54,6 +80,18 @@ Tensor Tensor::Borrow(DataType dtype, Shape shape, const void* data, Buffer leas
   return tensor;
 }
 
+Tensor Tensor::Lazy(DataType dtype, Shape shape, std::function<StatusOr<Buffer>(ThreadPool*)> load) {
+  Tensor tensor = Borrow(dtype, std::move(shape), nullptr, std::make_shared<Loader>(std::move(load)));
+  tensor.lazy_ = true;
+  return tensor;
+}
+
+const void* Tensor::LoadedData() const {
+  auto* loader = static_cast<Loader*>(owner_.get());
+  if (!loader->Load(nullptr).ok()) throw std::bad_alloc();
+  return loader->buffer().get();
+}
+
 Tensor Tensor::Scalar(double value, DataType dtype) {
   Tensor tensor = AllocateSmall(dtype, {});
   std::memset(tensor.data_, 0, tensor.bytes());
@@ -69,13 +107,28 @@ Tensor Tensor::Reshaped(Shape shape) const {
 
 StatusOr<Tensor> Tensor::Clone() const {
   FRIT_ASSIGN(Tensor copy, Allocate(dtype_, shape_));
-  CopyElements(dtype_, data_, copy.data_, count());
+  CopyElements(dtype_, data(), copy.data_, count());
   return copy;
 }
 
-StatusOr<Tensor> Tensor::Owned() const {
-  if (borrowed_) return Clone();
-  return *this;
+StatusOr<Tensor> Tensor::Owned(ThreadPool* pool) const {
+  if (!borrowed_) return *this;
+  if (lazy_) {
+    auto* loader = static_cast<Loader*>(owner_.get());
+    FRIT_ASSIGN(Buffer buffer, MemoryAccount::Charge(Memory::kHost, bytes(), [&]() -> StatusOr<Buffer> {
+                  FRIT_TRY(loader->Load(pool));
+                  return loader->buffer();
+                }));
+    return Share(dtype_, shape_, std::move(buffer));
+  }
+  if (pool == nullptr) return Clone();
+  FRIT_ASSIGN(Tensor copy, Allocate(dtype_, shape_));
+  const auto width = static_cast<int64_t>(ElementSize(dtype_));
+  pool->ForRanges(count(), width, [&](int64_t begin, int64_t end, int /*worker*/) {
+    CopyElements(dtype_, data<std::byte>() + begin * width, copy.mutable_data<std::byte>() + begin * width,
+                 end - begin);
+  });
+  return copy;
 }
 
 StatusOr<Tensor> Tensor::To(DataType dtype) const {
@@ -103,9 +156,9 @@ Shape Tensor::ToInts() const {
 
 bool operator==(const Tensor& a, const Tensor& b) {
   if (a.dtype_ != b.dtype_ || a.shape_ != b.shape_) return false;
-  if (a.data_ == b.data_ || a.count() == 0) return true;
+  if (a.count() == 0 || a.data() == b.data()) return true;
   if (a.dtype_ == kString) return a.values<std::string>() == b.values<std::string>();
-  return std::memcmp(a.data_, b.data_, a.bytes()) == 0;
+  return std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
 
 void CopyElements(DataType dtype, const void* source, void* target, int64_t count) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "src/base/data_type.h"
@@ -12,6 +13,7 @@
 namespace frit {
 
 class Provider;
+class ThreadPool;
 
 // A dense row-major array. Copies share the elements.
 class Tensor {
@@ -21,9 +23,12 @@ class Tensor {
   // Uninitialised host memory; strings start empty.
   static StatusOr<Tensor> Allocate(DataType dtype, Shape shape);
   static Tensor Share(DataType dtype, Shape shape, Buffer buffer);
-  // Points into memory that is only lent: a caller's input, or a model file while it loads. A file's
-  // bytes may be unaligned, so read them with memcpy or unaligned loads, or take Owned() first.
+  // Points into memory that is only lent: a caller's input, or a model's bytes while it loads. Those may be
+  // unaligned, so read them with memcpy or unaligned loads, or take Owned() first.
   static Tensor Borrow(DataType dtype, Shape shape, const void* data, Buffer lease = nullptr);
+  // A weight that stays in its file, and counts as borrowed. The first use of its elements calls `load`, perhaps with
+  // a pool, and throws std::bad_alloc if that fails.
+  static Tensor Lazy(DataType dtype, Shape shape, std::function<StatusOr<Buffer>(ThreadPool*)> load);
 
   // For small tensors. `values` holds one value per element.
   template <class T>
@@ -53,7 +58,7 @@ class Tensor {
 
   template <class T = void>
   const T* data() const {
-    return static_cast<const T*>(data_);
+    return static_cast<const T*>(lazy_ ? LoadedData() : data_);
   }
   template <class T = void>
   T* mutable_data() {
@@ -74,8 +79,8 @@ class Tensor {
 
   // The rest read the elements, so the tensor must be on the host.
   StatusOr<Tensor> Clone() const;
-  // This tensor, or a copy of it if it is borrowed.
-  StatusOr<Tensor> Owned() const;
+  // This tensor or, if it is borrowed, an equal one that is not. A pool speeds up the first touch of each page.
+  StatusOr<Tensor> Owned(ThreadPool* pool = nullptr) const;
   // Converts as the Cast operator does by default.
   StatusOr<Tensor> To(DataType dtype) const;
   // For small tensors of numbers or booleans.
@@ -86,11 +91,15 @@ class Tensor {
   friend bool operator==(const Tensor& a, const Tensor& b);
 
  private:
+  class Loader;
+
   // Throws std::bad_alloc, like any small allocation.
   static Tensor AllocateSmall(DataType dtype, Shape shape);
+  const void* LoadedData() const;
 
   DataType dtype_ = kUndefined;
   bool borrowed_ = false;
+  bool lazy_ = false;  // Then `owner_` is a Loader.
   Shape shape_;
   void* data_ = nullptr;
   Buffer owner_;

@@ -84,18 +84,6 @@ class KernelQueue {
   size_t compiled_ = 0;
 };
 
-// Tensor::Owned, on all threads: the cost is in the first touch of each page.
-StatusOr<Tensor> Owned(const Tensor& tensor, ThreadPool& pool) {
-  if (!tensor.borrowed()) return tensor;
-  FRIT_ASSIGN(Tensor copy, Tensor::Allocate(tensor.dtype(), tensor.shape()));
-  const auto width = static_cast<int64_t>(ElementSize(tensor.dtype()));
-  pool.ForRanges(tensor.count(), width, [&](int64_t begin, int64_t end, int /*worker*/) {
-    CopyElements(tensor.dtype(), tensor.data<std::byte>() + begin * width,
-                 copy.mutable_data<std::byte>() + begin * width, end - begin);
-  });
-  return copy;
-}
-
 // The device on which the node reads this input; null for the host.
 const Provider* DeviceOf(const Node& node, size_t input) {
   return node.provider->has_own_memory() && !node.def().input(input)->read_at_plan_time ? node.provider : nullptr;
@@ -115,7 +103,7 @@ StatusOr<CompiledKernels> CompiledKernels::Compile(Graph& graph, const CompileCo
     stays[constant->id()] = stays[constant->id()] || needed_on_host;
     if (++uses_seen[constant->id()] < constant->uses().size()) return OkStatus();
     Tensor& tensor = constant->fact.contents;
-    FRIT_ASSIGN(tensor, stays[constant->id()] ? Owned(tensor, queue.pool()) : Tensor());
+    FRIT_ASSIGN(tensor, stays[constant->id()] ? tensor.Owned(&queue.pool()) : Tensor());
     compiled.weight_bytes_ += tensor.bytes();
     return OkStatus();
   };
