@@ -7,10 +7,13 @@
 
 namespace frit {
 
-// A file that appears whole or not at all. It is written beside its path, and takes its place on Commit().
+// A file that appears whole or not at all. It is written beside its path, and takes its place on Commit(). No one
+// may read it who could not read the file that it replaces.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::string path) : path_(std::move(path)) {}
+  // If it replaces none, it takes the permissions of `sibling`, should that exist.
+  explicit AtomicFile(std::string path, std::string sibling = "")
+      : path_(std::move(path)), sibling_(std::move(sibling)) {}
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -21,9 +24,11 @@ class AtomicFile {
 
  private:
   Status Open();
+  Status Create(int mode);
   Status Failure() const;
 
   std::string path_;
+  std::string sibling_;
   std::string draft_path_;
   int descriptor_ = -1;
   size_t size_ = 0;
