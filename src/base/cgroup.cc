@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +12,28 @@
 
 namespace frit {
 namespace {
+
+// v2 spells no limit "max", and v1 as a number near 2^63.
+constexpr int64_t kNoLimit = int64_t{1} << 61;
+
+// The folders of the process's group and of its ancestors. A container may see its own group mounted as the root, so
+// some may be missing.
+std::vector<std::string> GroupFolders(const std::string& root, std::string_view controller) {
+  std::vector<std::string> folders;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    // "id:controllers:path", where v2 lists no controllers.
+    const std::vector<std::string_view> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() != 3) continue;
+    const std::vector<std::string_view> controllers = absl::StrSplit(fields[1], ',');
+    if (!fields[1].empty() && std::ranges::count(controllers, controller) == 0) continue;
+    for (std::string_view path = fields[2];; path = path.substr(0, path.rfind('/'))) {
+      folders.push_back(absl::StrCat(root, "/sys/fs/cgroup/", fields[1], path));
+      if (path.find('/') == std::string_view::npos) break;
+    }
+  }
+  return folders;
+}
 
 // Zero if there is no limit, which v2 spells "max" and v1 spells -1.
 double QuotaOfGroup(const std::string& folder) {
@@ -24,28 +48,55 @@ double QuotaOfGroup(const std::string& folder) {
   return quota > 0 && period > 0 ? quota / period : 0;
 }
 
-bool ListsCpu(std::string_view controllers) {
-  const std::vector<std::string_view> names = absl::StrSplit(controllers, ',');
-  return std::ranges::find(names, "cpu") != names.end();
+// A file whose lines start with a name and a number.
+std::map<std::string, int64_t> ReadTable(const std::string& path) {
+  std::map<std::string, int64_t> table;
+  std::ifstream file(path);
+  for (std::string name; file >> name;) (file >> table[name]).ignore(std::numeric_limits<int>::max(), '\n');
+  return table;
+}
+
+// A limit less its use; kNoLimit if there is none.
+int64_t Remaining(const std::string& folder, std::string_view limit_file, std::string_view use_file) {
+  int64_t limit = 0;
+  int64_t use = 0;
+  if (!(std::ifstream(absl::StrCat(folder, "/memory.", limit_file)) >> limit) || limit >= kNoLimit) return kNoLimit;
+  std::ifstream(absl::StrCat(folder, "/memory.", use_file)) >> use;
+  return limit - use;
+}
+
+int64_t FreeInGroup(const std::string& folder, int64_t free_swap) {
+  const int64_t memory =
+      std::min(Remaining(folder, "max", "current"), Remaining(folder, "limit_in_bytes", "usage_in_bytes"));
+  if (memory == kNoLimit) return kNoLimit;
+  // v2 limits swap, and v1 the sum of memory and swap.
+  const int64_t with_swap = std::min(memory + std::min(free_swap, Remaining(folder, "swap.max", "swap.current")),
+                                     Remaining(folder, "memsw.limit_in_bytes", "memsw.usage_in_bytes"));
+  std::map<std::string, int64_t> use = ReadTable(folder + "/memory.stat");
+  const std::string prefix = use.contains("total_active_file") ? "total_" : "";
+  return with_swap + use[prefix + "active_file"] + use[prefix + "inactive_file"] + use["slab_reclaimable"];
 }
 
 }  // namespace
 
 std::optional<double> ProcessorQuota(const std::string& root) {
   std::optional<double> tightest;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    // "id:controllers:path", where v2 lists no controllers.
-    const std::vector<std::string_view> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3 || !(fields[1].empty() || ListsCpu(fields[1]))) continue;
-    // A container may see its own group mounted as the root, so the walk passes over folders that are missing.
-    for (std::string_view path = fields[2];; path = path.substr(0, path.rfind('/'))) {
-      const double quota = QuotaOfGroup(absl::StrCat(root, "/sys/fs/cgroup/", fields[1], path));
-      if (quota > 0) tightest = std::min(quota, tightest.value_or(quota));
-      if (path.find('/') == std::string_view::npos) break;
-    }
+  for (const std::string& folder : GroupFolders(root, "cpu")) {
+    if (const double quota = QuotaOfGroup(folder); quota > 0) tightest = std::min(quota, tightest.value_or(quota));
   }
   return tightest;
+}
+
+FreeMemory FindFreeMemory(const std::string& root) {
+  FreeMemory free;
+  std::map<std::string, int64_t> kilobytes = ReadTable(root + "/proc/meminfo");
+  const int64_t free_swap = kilobytes["SwapFree:"] * 1024;
+  if (kilobytes.contains("MemAvailable:")) free.on_machine = kilobytes["MemAvailable:"] * 1024 + free_swap;
+  for (const std::string& folder : GroupFolders(root, "memory")) {
+    const int64_t bytes = FreeInGroup(folder, free_swap);
+    if (bytes < kNoLimit) free.in_group = std::min<size_t>(free.in_group, std::max<int64_t>(bytes, 0));
+  }
+  return free;
 }
 
 }  // namespace frit

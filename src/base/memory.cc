@@ -1,25 +1,25 @@
 #include "src/base/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 
+#include "src/base/headroom.h"
 #include "src/base/memory_account.h"
+#include "src/base/pages.h"
 
 namespace frit {
 namespace {
 
 StatusOr<Buffer> AllocateAligned(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
   const bool huge = bytes >= kHugePage;
   void* memory = nullptr;
   if (posix_memalign(&memory, huge ? kHugePage : kAlignment, std::max<size_t>(bytes, 1)) != 0) {
     return absl::ResourceExhaustedError(StrCat("cannot allocate ", bytes, " bytes of host memory"));
   }
-  // Weights stream through once per run; small pages would spend that time on TLB misses.
-  if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return Buffer(memory, std::free);
+  if (huge) PreferHugePages(memory, bytes);
+  Buffer buffer(memory, std::free);
+  FRIT_TRY(CheckHeadroom(bytes, buffer));
+  return buffer;
 }
 
 }  // namespace

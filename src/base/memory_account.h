@@ -50,6 +50,7 @@ class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
   explicit MemoryAccount(Limits limits) : limits_(limits) {}
 
   size_t used(Memory memory) const { return used_[static_cast<size_t>(memory)]; }
+  bool has_limit(Memory memory) const { return limits_[static_cast<size_t>(memory)] > 0; }
 
   void AddCache(Cache& cache);
   void RemoveCache(Cache& cache);

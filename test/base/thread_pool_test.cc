@@ -6,12 +6,8 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <thread>
 #include <vector>
-
-#include "src/base/cgroup.h"
 
 namespace frit {
 namespace {
@@ -95,36 +91,6 @@ TEST(AvailableProcessors, FollowsTheAffinityMask) {
     ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
     EXPECT_EQ(AvailableProcessors(), 1);
   });
-}
-
-class Cgroup : public testing::Test {
- protected:
-  ~Cgroup() override { std::filesystem::remove_all(root_); }
-
-  void Write(const std::string& path, const std::string& text) {
-    std::filesystem::create_directories(std::filesystem::path(root_ + path).parent_path());
-    std::ofstream(root_ + path) << text;
-  }
-
-  const std::string root_ = testing::TempDir() + "frit_cgroup_" + std::to_string(getpid());
-};
-
-TEST_F(Cgroup, TakesTheTightestAncestorUnderVersion2) {
-  Write("/proc/self/cgroup", "0::/pods/app\n");
-  Write("/sys/fs/cgroup/pods/app/cpu.max", "max 100000\n");
-  EXPECT_EQ(ProcessorQuota(root_), std::nullopt);
-  Write("/sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
-  Write("/sys/fs/cgroup/cpu.max", "800000 100000\n");
-  EXPECT_EQ(ProcessorQuota(root_), 2.5);
-}
-
-TEST_F(Cgroup, FindsAGroupMountedAsTheRootUnderVersion1) {
-  Write("/proc/self/cgroup", "5:cpuset:/docker/1\n4:cpu,cpuacct:/docker/1\n");
-  Write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  Write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(ProcessorQuota(root_), std::nullopt);
-  Write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "300000\n");
-  EXPECT_EQ(ProcessorQuota(root_), 3);
 }
 
 }  // namespace

@@ -31,6 +31,15 @@ void CopyOneByOne(const std::byte* source, std::byte* target, Axis rows, Axis co
   }
 }
 
+void CopyStrings(const std::byte* source, std::byte* target, Axis rows, Axis columns) {
+  for (int64_t row = 0; row < rows.extent; ++row) {
+    for (int64_t column = 0; column < columns.extent; ++column) {
+      CopyElements(kString, source + row * rows.source + column * columns.source,
+                   target + row * rows.target + column * columns.target, 1);
+    }
+  }
+}
+
 // Rows are dense on both sides.
 void CopyRows(const std::byte* source, std::byte* target, Axis rows, Axis columns) {
   for (int64_t row = 0; row < rows.extent; ++row) {
@@ -205,7 +214,7 @@ StridedCopy::StridedCopy(DataType dtype, const StridedView& source, const Stride
   const bool transposes = columns_.source != 0 && columns_.source != width && dense != grid_.end();
   if (transposes) std::rotate(dense, dense + 1, grid_.end());
   rows_ = TakeLast(grid_);
-  copy_block_ = dtype == kString ? CopyOneByOne<std::string> : ChooseBlockFunction(width, rows_, columns_);
+  copy_block_ = dtype == kString ? CopyStrings : ChooseBlockFunction(width, rows_, columns_);
 
   const int64_t area = kBlockBytes / width;
   block_columns_ = BlockExtent(columns_.extent, transposes ? area / std::min<int64_t>(rows_.extent, 64) : 4 * area);

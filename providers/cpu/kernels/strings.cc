@@ -6,6 +6,7 @@
 #include "providers/cpu/ml/loaded_kernel.h"
 #include "providers/cpu/ml/regex.h"
 #include "src/base/broadcast_offset.h"
+#include "src/base/headroom.h"
 #include "src/base/letter_case.h"
 #include "src/ops/ml/lists.h"
 
@@ -23,8 +24,10 @@ StatusOr<Step> PrepareStringConcat(PrepareContext& context) {
   const int64_t count = ElementCount(shape);
   return [=](const RunContext& run) {
     for (int64_t i = 0; i < count; ++i) {
-      run.output<std::string>(0)[i] = run.input<std::string>(0)[BroadcastOffset(i, shape, left_strides)] +
-                                      run.input<std::string>(1)[BroadcastOffset(i, shape, right_strides)];
+      const std::string& left = run.input<std::string>(0)[BroadcastOffset(i, shape, left_strides)];
+      const std::string& right = run.input<std::string>(1)[BroadcastOffset(i, shape, right_strides)];
+      CheckHeadroomForText(left.size() + right.size());
+      run.output<std::string>(0)[i] = StrCat(left, right);
     }
     return OkStatus();
   };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "src/base/headroom.h"
 #include "src/base/memory_account.h"
 
 namespace frit::cpu {
@@ -8,7 +9,7 @@ namespace frit::cpu {
 // operands and the result.
 inline Status CheckTableFits(int64_t entries, size_t entry_bytes) {
   const size_t ceiling = MemoryAccount::Ceiling(Memory::kHost);
-  if (static_cast<size_t>(entries) <= ceiling / entry_bytes) return OkStatus();
+  if (static_cast<size_t>(entries) <= ceiling / entry_bytes) return CheckHeadroom(entries * entry_bytes);
   return absl::ResourceExhaustedError(
       StrCat("cannot allocate a table of ", entries, " entries; the limit is ", ceiling, " bytes"));
 }
