@@ -109,7 +109,9 @@ frit_status* frit_session_compare(const frit_session* session, const frit_sessio
   return Guard([&] {
     FRIT_TRY(RequirePointers({session, reference, json}));
     FRIT_ASSIGN(const std::vector<Feed> feeds, MakeFeeds(names, inputs, count));
-    FRIT_ASSIGN(const Json report, Compare(*session->session, *reference->session, feeds, tolerance));
+    FRIT_ASSIGN(const Session* tested, session->session->Serving(feeds));
+    FRIT_ASSIGN(const Session* trusted, reference->session->Serving(feeds));
+    FRIT_ASSIGN(const Json report, Compare(*tested, *trusted, feeds, tolerance));
     return ReturnJson(report, json);
   });
 }

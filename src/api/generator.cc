@@ -2,6 +2,7 @@
 
 #include "src/api/generation_settings.h"
 #include "src/api/handles.h"
+#include "src/base/input_file.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -42,11 +43,14 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : AvailableProcessors());
     FRIT_ASSIGN(const generate::Files files, generate::Files::Find(path));
     FRIT_ASSIGN(handle->defaults, ReadDefaultSettings(files));
-    FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, chosen.ForImport(), session));
+    ImportOptions import = chosen.ForImport();
+    import.files = std::make_shared<InputFiles>();
+    FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, import, session));
     RewriteLog log;
     FRIT_ASSIGN(handle->generator,
                 generate::Generator::Compile(std::move(graphs), {handle->providers, handle->pool->threads(), log,
                                                                  session.strict, session.rewrites}));
+    FRIT_TRY(import.files->CheckUnchanged());
     *generator = handle.release();
     return OkStatus();
   });

@@ -1,8 +1,42 @@
 #include "src/api/handles.h"
+#include "src/onnx/dimension_guard.h"
 #include "src/onnx/export.h"
 
 using namespace frit;
 using namespace frit::api;
+
+namespace {
+
+StatusOr<Model> ImportOptimized(const ModelSource& source, const Loosening& loosening, const SessionOptions& options) {
+  FRIT_ASSIGN(Model model, source.Import(loosening));
+  RewriteLog log;
+  const Status status = Optimize(*model.graph, options, log);
+  FRIT_TRY(source.CheckUnchanged());
+  FRIT_TRY(status);
+  return model;
+}
+
+// Without the arithmetic on shapes, which is free.
+std::vector<const OpDef*> Operators(const Graph& graph) {
+  std::vector<const OpDef*> operators;
+  for (const Node* node : graph.nodes()) {
+    if (!node->is("frit.Dims")) operators.push_back(&node->def());
+  }
+  return operators;
+}
+
+// A saved model cannot be compiled again when dimensions of one name differ: it either serves such inputs or refuses
+// them. It serves them unless their being equal makes for a better graph.
+StatusOr<Model> ChooseOptimized(const ModelSource& source, const SessionOptions& options) {
+  StatusOr<Model> special = ImportOptimized(source, {}, options);
+  if (special.ok() ? InputsThatShareSymbols(*special->graph).empty() : !absl::IsInvalidArgument(special.status()))
+    return special;
+  StatusOr<Model> general = ImportOptimized(source, {.distinct_dims = true}, options);
+  const bool gains = special.ok() && (!general.ok() || Operators(*special->graph) != Operators(*general->graph));
+  return gains ? std::move(special) : std::move(general);
+}
+
+}  // namespace
 
 frit_status* frit_optimize(const char* path, const frit_options* options, const char* output) {
   return Guard([&] {
@@ -10,9 +44,7 @@ frit_status* frit_optimize(const char* path, const frit_options* options, const 
     const frit_options& chosen = OrDefaults(options);
     const SessionOptions session = chosen.ForSession();
     const MemoryAccount::Scope scope(session.account.get());
-    FRIT_ASSIGN(Model model, ImportFile(path, chosen.ForImport()));
-    RewriteLog log;
-    FRIT_TRY(Optimize(*model.graph, session, log));
+    FRIT_ASSIGN(Model model, ChooseOptimized(ModelSource::OfFile(path, chosen.ForImport()), session));
     return ExportFile(model, output);
   });
 }

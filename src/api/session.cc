@@ -19,13 +19,10 @@ std::vector<frit_port> Describe(const std::vector<Port>& ports) {
   return result;
 }
 
-Status Open(absl::FunctionRef<StatusOr<Model>()> import, const frit_options& options, frit_session** session) {
-  const SessionOptions chosen = options.ForSession();
-  const MemoryAccount::Scope scope(chosen.account.get());
-  FRIT_ASSIGN(Model model, import());
+Status Open(ModelSource source, const frit_options& options, frit_session** session) {
   auto handle = std::make_unique<frit_session>();
   handle->ops = options.ops;
-  FRIT_ASSIGN(handle->session, Session::Create(std::move(model), chosen));
+  FRIT_ASSIGN(handle->session, Session::Load(std::move(source), options.ForSession()));
   handle->inputs = Describe(handle->session->inputs());
   handle->outputs = Describe(handle->session->outputs());
   *session = handle.release();
@@ -38,7 +35,7 @@ frit_status* frit_session_load(const char* path, const frit_options* options, fr
   return Guard([&] {
     FRIT_TRY(RequirePointers({path, session}));
     const frit_options& chosen = OrDefaults(options);
-    return Open([&] { return ImportFile(path, chosen.ForImport()); }, chosen, session);
+    return Open(ModelSource::OfFile(path, chosen.ForImport()), chosen, session);
   });
 }
 
@@ -48,7 +45,8 @@ frit_status* frit_session_load_bytes(const void* bytes, size_t size, const char*
     FRIT_TRY(RequirePointers({size > 0 ? bytes : "", session}));
     const frit_options& chosen = OrDefaults(options);
     const std::string_view file(static_cast<const char*>(bytes), size);
-    return Open([&] { return ImportBytes(file, folder ? folder : "", chosen.ForImport()); }, chosen, session);
+    return Open(ModelSource::OfBytes(file, ModelSource::Lifetime::kCall, folder ? folder : "", chosen.ForImport()),
+                chosen, session);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "src/base/convert.h"
+#include "src/base/headroom.h"
 #include "src/base/memory_account.h"
 #include "src/base/thread_pool.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 StatusOr<Buffer> AllocateStrings(size_t count) {
   return MemoryAccount::Charge(Memory::kHost, count * sizeof(std::string), [&]() -> StatusOr<Buffer> {
+    FRIT_TRY(CheckHeadroom(count * sizeof(std::string)));
     // At least one: to a kernel, a null address means an operand that is left out.
     const auto strings = std::make_shared<std::vector<std::string>>(std::max<size_t>(count, 1));
     return Buffer(strings, strings->data());
@@ -38,15 +40,18 @@ class Tensor::Loader {
     const std::scoped_lock lock(mutex_);
     if (loaded_) return OkStatus();
     FRIT_ASSIGN(buffer_, load_(pool));
-    load_ = nullptr;  // Lets go of the file.
     loaded_ = true;
     return OkStatus();
   }
 
+  // Gives a copy that is not kept here.
+  StatusOr<Buffer> LoadCopy() const { return load_(nullptr); }
+
+  bool loaded() const { return loaded_; }
   const Buffer& buffer() const { return buffer_; }
 
  private:
-  std::function<StatusOr<Buffer>(ThreadPool*)> load_;
+  const std::function<StatusOr<Buffer>(ThreadPool*)> load_;
   std::mutex mutex_;
   std::atomic<bool> loaded_ = false;
   Buffer buffer_;
@@ -106,6 +111,10 @@ Tensor Tensor::Reshaped(Shape shape) const {
 }
 
 StatusOr<Tensor> Tensor::Clone() const {
+  if (const auto* loader = static_cast<const Loader*>(owner_.get()); lazy_ && !loader->loaded()) {
+    FRIT_ASSIGN(Buffer buffer, MemoryAccount::Charge(Memory::kHost, bytes(), [&] { return loader->LoadCopy(); }));
+    return Share(dtype_, shape_, std::move(buffer));
+  }
   FRIT_ASSIGN(Tensor copy, Allocate(dtype_, shape_));
   CopyElements(dtype_, data(), copy.data_, count());
   return copy;
@@ -163,7 +172,11 @@ bool operator==(const Tensor& a, const Tensor& b) {
 
 void CopyElements(DataType dtype, const void* source, void* target, int64_t count) {
   if (dtype == kString) {
-    std::copy_n(static_cast<const std::string*>(source), count, static_cast<std::string*>(target));
+    for (int64_t i = 0; i < count; ++i) {
+      const std::string& text = static_cast<const std::string*>(source)[i];
+      CheckHeadroomForText(text.size());
+      static_cast<std::string*>(target)[i] = text;
+    }
   } else if (count > 0) {
     std::memcpy(target, source, count * ElementSize(dtype));
   }

@@ -34,6 +34,7 @@ StatusOr<Tensor> Converted(const Tensor& tensor, DataType dtype) {
 StatusOr<Network> Network::Compile(std::shared_ptr<Graph> graph, const CompileContext& context) {
   Network network;
   for (const Value* input : graph->inputs()) network.inputs_.push_back({input->name, input->fact});
+  network.assumptions_ = Assumptions(network.inputs_);
   for (size_t i = 0; i < graph->outputs().size(); ++i) {
     const Tensor* constant = graph->outputs()[i]->constant();
     if (constant == nullptr || constant->rank() > 0) network.outputs_.push_back(i);
@@ -60,6 +61,7 @@ StatusOr<Tensors> Network::Run(const Tensors& tensors, ThreadPool& pool, const N
     feeds.push_back({inputs_[i].name, &given[i]});
   }
   FRIT_ASSIGN(const std::vector<Datum> inputs, BindFeeds(inputs_, feeds));
+  FRIT_TRY(assumptions_.Check(inputs));
   std::vector<Destination> destinations;
   for (size_t i = 0; reader != nullptr && i < graph_->outputs().size(); ++i) {
     destinations.push_back({FindInput(reader->graph(), graph_->output_names()[i])->device});

@@ -29,6 +29,7 @@ class Network {
  private:
   std::shared_ptr<Graph> graph_;
   std::vector<Port> inputs_;
+  Assumptions assumptions_;
   std::vector<size_t> outputs_;
   std::unique_ptr<Program> program_;
 };

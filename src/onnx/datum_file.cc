@@ -9,7 +9,7 @@ namespace {
 StatusOr<Datum> Read(const onnx_SequenceProto* proto);
 
 StatusOr<Datum> Read(const onnx_TensorProto* proto) {
-  FRIT_ASSIGN(const Tensor tensor, TensorReader(nullptr, "").Read(proto));
+  FRIT_ASSIGN(const Tensor tensor, TensorReader().Read(proto));
   return Datum(tensor).Owned();
 }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "src/base/atomic_file.h"
+#include "src/base/input_file.h"
 #include "src/onnx/graph_writer.h"
 
 namespace frit {
@@ -15,8 +16,8 @@ constexpr size_t kMinExternalBytes = 1024;
 // So that a reader can map each weight.
 constexpr size_t kPageBytes = 4096;
 
-Status RefuseToReplaceSource(const Model& model, const std::string& path) {
-  for (const std::string& file : model.source.files) {
+Status RefuseToReplaceSource(const InputFiles& sources, const std::string& path) {
+  for (const std::string& file : sources.paths()) {
     std::error_code missing;
     FRIT_REQUIRE(!fs::equivalent(file, path, missing), "cannot write ", path,
                  ": the model is read from that file; choose another name");
@@ -42,7 +43,9 @@ void SetMetadata(ProtoWriter& writer, onnx_ModelProto* proto, const Model::Metad
 
 Status StoreOutside(ProtoWriter& writer, const GraphWriter::Weight& weight, const std::string& location,
                     AtomicFile& file) {
-  const std::string_view bytes = writer.StoredBytes(weight.tensor);
+  // A weight that is still in its file passes through, so that the model need not fit in memory.
+  FRIT_ASSIGN(const Tensor tensor, weight.tensor.borrowed() ? weight.tensor.Clone() : weight.tensor);
+  const std::string_view bytes = writer.StoredBytes(tensor);
   FRIT_TRY(file.Append(std::string(RoundUp(file.size(), kPageBytes) - file.size(), '\0')));
   writer.SetTypeAndShape(weight.proto, weight.tensor);
   onnx_TensorProto_set_data_location(weight.proto, onnx_TensorProto_EXTERNAL);
@@ -55,7 +58,9 @@ Status StoreOutside(ProtoWriter& writer, const GraphWriter::Weight& weight, cons
 }  // namespace
 
 Status ExportFile(Model& model, const std::string& path, const ExportOptions& options) {
-  FRIT_TRY(RefuseToReplaceSource(model, path));
+  const InputFiles none;
+  const InputFiles& sources = model.source.files != nullptr ? *model.source.files : none;
+  FRIT_TRY(RefuseToReplaceSource(sources, path));
   GraphWriter writer(model);
   FRIT_ASSIGN(onnx_ModelProto * proto, writer.Write());
   SetMetadata(writer, proto, model.metadata);
@@ -64,8 +69,8 @@ Status ExportFile(Model& model, const std::string& path, const ExportOptions& op
   for (const auto& [field, tensor] : writer.weights()) total += CeilDiv(tensor.count() * StoredBits(tensor.dtype()), 8);
   const bool is_external = total > options.max_embedded_bytes;
   const std::string data_path = path + ".data";
-  if (is_external) FRIT_TRY(RefuseToReplaceSource(model, data_path));
-  AtomicFile data(data_path);
+  if (is_external) FRIT_TRY(RefuseToReplaceSource(sources, data_path));
+  AtomicFile data(data_path, /*sibling=*/path);
   for (const GraphWriter::Weight& weight : writer.weights()) {
     if (is_external && weight.tensor.dtype() != kString && weight.tensor.bytes() >= kMinExternalBytes) {
       FRIT_TRY(StoreOutside(writer, weight, fs::path(data_path).filename(), data));
@@ -77,6 +82,7 @@ Status ExportFile(Model& model, const std::string& path, const ExportOptions& op
   AtomicFile file(path);
   FRIT_ASSIGN(const std::string_view bytes, writer.Encode(onnx_ModelProto_serialize, proto));
   FRIT_TRY(file.Append(bytes));
+  FRIT_TRY(sources.CheckUnchanged());
   if (is_external) {
     // Two renames are not one, and an older model must never be left pointing into the new weights.
     std::error_code missing;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "src/onnx/dimension_guard.h"
 #include "src/ops/op_def.h"
 
 namespace frit {
@@ -68,7 +69,27 @@ Status GraphWriter::WriteMainGraph() {
     WritePort(name, DescribeOutput(graph.outputs()[i]->fact, model_.declared_outputs[i]),
               Must(onnx_GraphProto_add_output(proto, arena())));
   }
+  FRIT_TRY(WriteGuard(graph, scope));
   return WriteNodes(graph, graph.output_names(), scope);
+}
+
+Status GraphWriter::WriteGuard(const Graph& graph, Scope& scope) {
+  const Values inputs = InputsThatShareSymbols(graph);
+  if (inputs.empty()) return OkStatus();
+  FRIT_ASSIGN(const std::unique_ptr<Graph> guard, GuardDimensions(graph.ops(), inputs));
+  FRIT_ASSIGN(const std::string function, WriteFunction("CheckDimensions", *guard));
+  const std::vector<std::string> names = NamesOf(inputs, scope);
+  std::vector<std::string> checked;
+  for (const Value* input : inputs) {
+    checked.push_back(scope.space.values.Claim(StrCat(input->name, "_checked")));
+    // An output of the same name can only be the input itself.
+    if (std::ranges::count(graph.output_names(), input->name) == 0) scope.names[input] = checked.back();
+  }
+  // Any runtime's error names the node.
+  const std::string name = "dimensions of one name must be equal in this optimized file; run the original instead";
+  onnx_NodeProto_set_name(AddNode(kFunctionDomain, function, names, checked, scope),
+                          Text(scope.space.nodes.Claim(name)));
+  return OkStatus();
 }
 
 Status GraphWriter::WriteBody(Graph& body, Span<const std::string> captures, Namespace& space, onnx_GraphProto* proto) {
@@ -97,7 +118,7 @@ Status GraphWriter::WriteBody(Graph& body, Span<const std::string> captures, Nam
 }
 
 // Names inside a function say nothing of its caller, so that the layers of a model share one function.
-StatusOr<std::string> GraphWriter::WriteFunction(const Node& node, Graph& body) {
+StatusOr<std::string> GraphWriter::WriteFunction(std::string_view wanted_name, Graph& body) {
   onnx_FunctionProto* proto = Must(onnx_FunctionProto_new(arena()));
   Namespace space{.is_function = true};
   Scope scope{.space = space, .function = proto};
@@ -113,9 +134,9 @@ StatusOr<std::string> GraphWriter::WriteFunction(const Node& node, Graph& body) 
   FRIT_TRY(WriteNodes(body, output_names, scope));
 
   FRIT_ASSIGN(const std::string_view text, Encode(onnx_FunctionProto_serialize, proto));
-  std::string& name = functions_by_text_[StrCat(node.op(), ":", text)];
+  std::string& name = functions_by_text_[StrCat(wanted_name, ":", text)];
   if (name.empty()) {
-    name = function_names_.Claim(std::string(node.def().short_name()));
+    name = function_names_.Claim(std::string(wanted_name));
     onnx_FunctionProto_set_name(proto, Text(name));
     onnx_FunctionProto_set_domain(proto, Text(kFunctionDomain));
     functions_.push_back(proto);
@@ -180,7 +201,7 @@ Status GraphWriter::WriteNode(const Node& node, Scope& scope) {
 }
 
 Status GraphWriter::WriteCall(const Node& node, const Outline& outline, Scope& scope) {
-  FRIT_ASSIGN(const std::string function, WriteFunction(node, *outline.body));
+  FRIT_ASSIGN(const std::string function, WriteFunction(node.def().short_name(), *outline.body));
   const std::vector<std::string> inputs = NamesOf(outline.arguments, scope);
   onnx_NodeProto* proto = AddNode(kFunctionDomain, function, inputs, NamesOf(outline.results, scope), scope);
   onnx_NodeProto_set_name(proto, Text(scope.space.nodes.Claim(node.name.empty() ? function : node.name)));

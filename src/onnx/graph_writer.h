@@ -55,10 +55,11 @@ class GraphWriter : public ProtoWriter {
   Status WriteMainGraph();
   Status WriteBody(Graph& body, Span<const std::string> captures, Namespace& space, onnx_GraphProto* proto);
   // Gives the function's name.
-  StatusOr<std::string> WriteFunction(const Node& node, Graph& body);
+  StatusOr<std::string> WriteFunction(std::string_view wanted_name, Graph& body);
   // Afterwards each of the graph's outputs goes by its entry in `output_names`.
   Status WriteNodes(Graph& graph, Span<const std::string> output_names, Scope& scope);
   Status WriteNode(const Node& node, Scope& scope);
+  Status WriteGuard(const Graph& graph, Scope& scope);
   Status WriteCall(const Node& node, const Outline& outline, Scope& scope);
   Status WriteAttribute(const Attributes::Entry& attribute, onnx_AttributeProto* proto);
   onnx_NodeProto* AddNode(std::string_view domain, std::string_view op, Span<const std::string> inputs,

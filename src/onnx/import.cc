@@ -1,11 +1,13 @@
 #include "src/onnx/import.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "src/graph/fixed_extents.h"
 #include "src/onnx/graph_reader.h"
+#include "src/onnx/skeleton.h"
 #include "src/onnx/type_reader.h"
 
 namespace frit {
@@ -44,8 +46,8 @@ Model::Metadata ReadMetadata(const onnx_ModelProto* proto) {
   return metadata;
 }
 
-Model::Source ReadSource(const onnx_ModelProto* proto, const TensorReader& tensors, const Arena& arena) {
-  Model::Source source{.files = tensors.ExternalFiles()};
+Model::Source ReadSource(const onnx_ModelProto* proto, const Arena& arena) {
+  Model::Source source;
   for (const auto* opset : Repeated(onnx_ModelProto_opset_import, proto)) {
     source.opsets.emplace(View(onnx_OperatorSetIdProto_domain(opset)), onnx_OperatorSetIdProto_version(opset));
   }
@@ -64,7 +66,7 @@ Model::Source ReadSource(const onnx_ModelProto* proto, const TensorReader& tenso
 // Declares the inputs and outputs, and moves the initializers that are only defaults out of `constants`.
 Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options, GraphReader::Initializers& constants,
                      Model& model) {
-  TypeReader types;
+  TypeReader types(options.loosening.distinct_dims);
   for (const auto& [name, extent] : options.dims) {
     FRIT_REQUIRE(extent >= 0, "dimension '", name, "' cannot be ", extent);
     types.Fix(name, extent);
@@ -78,7 +80,10 @@ Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options,
       if (onnx_ModelProto_ir_version(proto) < 4) continue;
       FRIT_ASSIGN(model.defaults[name], initializer->second.Owned());
     }
-    const Fact fact = types.Read(onnx_ValueInfoProto_type(input));
+    Fact fact = types.Read(onnx_ValueInfoProto_type(input));
+    if (const auto rank = options.loosening.ranks.find(name); rank != options.loosening.ranks.end()) {
+      std::ranges::generate(fact.shape.emplace(rank->second), Dim::Unknown);
+    }
     FRIT_REQUIRE(fact.kind != Kind::kTensor || fact.dtype != kUndefined, "input '", name, "' declares no element type");
     FRIT_TRY(Annotate(CheckFixedExtents(fact), StrCat("input '", name, "'")));
     model.graph->AddInput(name, fact);
@@ -123,23 +128,35 @@ StatusOr<Model> Import(std::string_view bytes, TensorReader tensors, const Impor
   FRIT_ASSIGN(GraphReader::Initializers constants, reader.ReadInitializers(onnx_ModelProto_graph(proto)));
   FRIT_TRY(ReadSignature(proto, options, constants, model));
   FRIT_TRY(reader.ReadMainGraph(constants, *model.graph));
-  model.source = ReadSource(proto, tensors, arena);
+  model.source = ReadSource(proto, arena);
   return model;
+}
+
+std::shared_ptr<InputFiles> FilesOf(const ImportOptions& options) {
+  return options.files != nullptr ? options.files : std::make_shared<InputFiles>();
 }
 
 }  // namespace
 
 StatusOr<Model> ImportFile(const std::string& path, const ImportOptions& options) {
-  FRIT_ASSIGN(const std::shared_ptr<MappedFile> file, MappedFile::Open(path));
+  const std::shared_ptr<InputFiles> files = FilesOf(options);
+  FRIT_ASSIGN(const std::shared_ptr<const InputFile> file, files->Open(path, [](const auto&) { return OkStatus(); }));
+  FRIT_ASSIGN(const Buffer skeleton, ReadSkeleton(*file));
+  const std::string_view bytes(static_cast<const char*>(skeleton.get()), file->size());
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
-  StatusOr<Model> model = Import(file->bytes(), TensorReader(file, folder.empty() ? "." : folder.string()), options);
+  const ExternalData external(*files, folder.empty() ? "." : folder.string(), file.get());
+  StatusOr<Model> model = Import(bytes, TensorReader(external, file, bytes.data()), options);
+  FRIT_TRY(files->CheckUnchanged());
   if (!model.ok()) return Annotate(model.status(), path);
-  model->source.files.push_back(path);
+  model->source.files = files;
   return model;
 }
 
 StatusOr<Model> ImportBytes(std::string_view bytes, const std::string& folder, const ImportOptions& options) {
-  return Import(bytes, TensorReader(nullptr, folder), options);
+  const std::shared_ptr<InputFiles> files = FilesOf(options);
+  FRIT_ASSIGN(Model model, Import(bytes, TensorReader(ExternalData(*files, folder, nullptr)), options));
+  model.source.files = files;
+  return model;
 }
 
 }  // namespace frit

@@ -11,14 +11,25 @@ namespace frit {
 
 inline constexpr int kNewestOpset = 27;
 
+// Sets aside what exporters often declare wrongly of a model's inputs, and ONNX Runtime does not check.
+struct Loosening {
+  bool operator==(const Loosening&) const = default;
+
+  bool distinct_dims = false;           // Dimensions of one name may differ.
+  std::map<std::string, size_t> ranks;  // Inputs that are declared scalars have this many axes.
+};
+
 struct ImportOptions {
   // Must outlive the graph.
   const OpRegistry* ops = &StandardOps();
   // Fixes named input dimensions.
   std::map<std::string, int64_t> dims;
+  Loosening loosening;
+  // Opens the files. If null, the model gets a set of its own.
+  std::shared_ptr<InputFiles> files;
 };
 
-// Large weights are borrowed from the mapped file, which stays mapped until the last of them is dropped.
+// Large weights stay in their files until they are used. Once all are, the caller must check those to be unchanged.
 StatusOr<Model> ImportFile(const std::string& path, const ImportOptions& options = {});
 
 // Large weights are borrowed from `bytes`. External data is looked up in `folder`, and refused if that is empty.

@@ -8,6 +8,8 @@
 
 namespace frit {
 
+class InputFiles;
+
 // A model file in Frit's terms.
 struct Model {
   std::unique_ptr<Graph> graph;
@@ -24,7 +26,7 @@ struct Model {
 
   // What only saving the model again needs.
   struct Source {
-    std::vector<std::string> files;  // The model's own, and those that hold its external data.
+    std::shared_ptr<InputFiles> files;  // The model's own, and those that hold its external data.
     std::map<std::string, int64_t> opsets;
     // The TypeProto of each input and output that is not a tensor, as a Fact does not say all that it does.
     std::map<std::string, std::string> container_types;

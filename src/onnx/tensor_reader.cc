@@ -2,17 +2,15 @@
 
 #include <bit>
 #include <cstring>
-#include <filesystem>
 
 #include "absl/strings/numbers.h"
+#include "src/onnx/skeleton.h"
 
 namespace frit {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores tensors little-endian");
 
-// Below this size a copy costs nothing, and lets shape rules and passes read constants without a thought for alignment.
-constexpr size_t kMinBorrowedBytes = 16 << 10;
 constexpr size_t kMaxDensifiedBytes = size_t{1} << 30;
 
 int64_t StoredBytes(DataType dtype, const Shape& shape) { return CeilDiv(ElementCount(shape) * StoredBits(dtype), 8); }
@@ -46,11 +44,24 @@ Status CheckSize(DataType dtype, const Shape& shape, size_t bytes) {
   return OkStatus();
 }
 
-StatusOr<Tensor> FromRawBytes(DataType dtype, const Shape& shape, std::string_view bytes, MappedFile* file) {
+bool CanBorrow(DataType dtype, size_t bytes) {
+  return bytes >= kMinBorrowedBytes && StoredBits(dtype) >= 8 && dtype != kBool;
+}
+
+StatusOr<Tensor> FromRawBytes(DataType dtype, const Shape& shape, std::string_view bytes) {
   FRIT_TRY(CheckSize(dtype, shape, bytes.size()));
-  if (bytes.size() < kMinBorrowedBytes || StoredBits(dtype) < 8 || dtype == kBool)
-    return CopyBytes(dtype, shape, bytes);
-  return Tensor::Borrow(dtype, shape, bytes.data(), file == nullptr ? nullptr : file->Lease(bytes));
+  return CanBorrow(dtype, bytes.size()) ? Tensor::Borrow(dtype, shape, bytes.data()) : CopyBytes(dtype, shape, bytes);
+}
+
+// A weight is read as it is packed and dropped just after, so that a model and its packed form are never both resident.
+StatusOr<Tensor> FromFile(DataType dtype, const Shape& shape, const std::shared_ptr<const InputFile>& file,
+                          size_t offset, size_t bytes) {
+  FRIT_TRY(CheckSize(dtype, shape, bytes));
+  if (CanBorrow(dtype, bytes))
+    return Tensor::Lazy(dtype, shape, [=](ThreadPool* pool) { return file->Load(offset, bytes, pool); });
+  FRIT_ASSIGN(const Buffer stored, AllocateHost(bytes));
+  file->Read(offset, bytes, stored.get());
+  return CopyBytes(dtype, shape, {static_cast<const char*>(stored.get()), bytes});
 }
 
 // Each entry of a typed field holds one element, or one byte of packed ones, in its low bytes.
@@ -81,13 +92,6 @@ StatusOr<Tensor> TensorReader::Read(const onnx_TensorProto* proto) {
   return tensor;
 }
 
-std::vector<std::string> TensorReader::ExternalFiles() const {
-  std::vector<std::string> paths;
-  paths.reserve(external_files_.size());
-  for (const auto& [location, file] : external_files_) paths.push_back(StrCat(folder_, "/", location));
-  return paths;
-}
-
 StatusOr<Tensor> TensorReader::ReadUnnamed(const onnx_TensorProto* proto) {
   FRIT_ASSIGN(const DataType dtype, DataTypeFromCode(onnx_TensorProto_data_type(proto)));
   const Span<const int64_t> dims = Repeated(onnx_TensorProto_dims, proto);
@@ -96,7 +100,8 @@ StatusOr<Tensor> TensorReader::ReadUnnamed(const onnx_TensorProto* proto) {
 
   if (onnx_TensorProto_data_location(proto) == onnx_TensorProto_EXTERNAL) return ReadExternal(proto, dtype, shape);
   if (const std::string_view raw = View(onnx_TensorProto_raw_data(proto)); !raw.empty()) {
-    return FromRawBytes(dtype, shape, raw, file_.get());
+    if (file_ == nullptr || raw.size() < kMinBorrowedBytes) return FromRawBytes(dtype, shape, raw);
+    return FromFile(dtype, shape, file_, raw.data() - skeleton_, raw.size());
   }
   switch (dtype) {
     case kString:
@@ -117,10 +122,10 @@ StatusOr<Tensor> TensorReader::ReadUnnamed(const onnx_TensorProto* proto) {
   }
 }
 
-StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataType dtype, const Shape& shape) {
+StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataType dtype, const Shape& shape) const {
   std::string location;
   uint64_t offset = 0;
-  uint64_t length = StoredBytes(dtype, shape);
+  uint64_t length = 0;
   for (const onnx_StringStringEntryProto* entry : Repeated(onnx_TensorProto_external_data, proto)) {
     const std::string_view key = View(onnx_StringStringEntryProto_key(entry));
     const std::string_view value = View(onnx_StringStringEntryProto_value(entry));
@@ -130,22 +135,11 @@ StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataT
                    value, "', expected a number of bytes");
     }
   }
-  FRIT_REQUIRE(!folder_.empty(), "its data is in the file '", location,
-               "'; load the model by its path, or name its folder");
-  // Checked as text: symbolic links may lead anywhere, as they do in Hugging Face's cache.
-  const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
-  FRIT_REQUIRE(!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
-                   location.find('\0') == std::string::npos,
-               "the external data location '", location, "' must be a path inside the model's folder");
-
-  std::shared_ptr<MappedFile>& file = external_files_[relative];
-  if (file == nullptr) {
-    FRIT_ASSIGN(file, MappedFile::Open(folder_ / relative));
-  }
-  const std::string_view bytes = file->bytes();
-  FRIT_REQUIRE(offset <= bytes.size() && length <= bytes.size() - offset, "needs ", length, " bytes from offset ",
-               offset, " of '", location, "', which has only ", bytes.size(), "; is that file cut short?");
-  return FromRawBytes(dtype, shape, bytes.substr(offset, length), file.get());
+  if (length == 0) length = StoredBytes(dtype, shape);  // Some writers give zero for a length that they leave open.
+  FRIT_ASSIGN(const std::shared_ptr<const InputFile> file, external_.Open(location));
+  FRIT_REQUIRE(offset <= file->size() && length <= file->size() - offset, "needs ", length, " bytes from offset ",
+               offset, " of '", location, "', which has only ", file->size(), "; is that file cut short?");
+  return FromFile(dtype, shape, file, offset, length);
 }
 
 StatusOr<Tensor> TensorReader::Read(const onnx_SparseTensorProto* proto) {

@@ -9,6 +9,7 @@ Dim TypeReader::ReadDim(const onnx_TensorShapeProto_Dimension* dimension) {
   // Exporters write these for "any size", without meaning the same size each time.
   if (name.empty() || name == "?" || name == "*" || name == "None" || name == "-1") return Dim::Unknown();
   names_.insert(name);
+  if (distinct_dims_ && !dims_.contains(name)) return Dim::Symbol(name);
   return dims_.try_emplace(name, Dim::Symbol(name)).first->second;
 }
 

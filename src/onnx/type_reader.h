@@ -9,9 +9,11 @@
 
 namespace frit {
 
-// Turns declared types into facts. Dimensions of one name become one symbol.
+// Turns declared types into facts. Dimensions of one name become one symbol, unless they are to be distinct.
 class TypeReader {
  public:
+  explicit TypeReader(bool distinct_dims = false) : distinct_dims_(distinct_dims) {}
+
   // Makes the dimension of this name a constant.
   void Fix(const std::string& name, int64_t extent) { dims_[name] = extent; }
 
@@ -24,6 +26,7 @@ class TypeReader {
  private:
   Dim ReadDim(const onnx_TensorShapeProto_Dimension* dimension);
 
+  bool distinct_dims_;
   std::map<std::string, Dim> dims_;
   std::set<std::string> names_;
 };

@@ -30,38 +30,14 @@ bool Fits(const Datum& datum, const Fact& fact) {
   }
   const auto allows = [](const Dim& dim, int64_t extent) { return !dim.is_constant() || dim.value() == extent; };
   return datum.tensor().dtype() == fact.dtype &&
-         (!fact.shape || std::ranges::equal(*fact.shape, datum.tensor().shape(), allows));
-}
-
-// The passes rely on ONNX's rule that dimensions of one name have one size.
-Status CheckSharedDimensions(Span<const Port> ports, Span<const Datum> inputs) {
-  struct Seen {
-    const Dim* symbol;
-    size_t input;
-    int64_t extent;
-  };
-  absl::InlinedVector<Seen, 8> seen;
-  for (size_t input = 0; input < ports.size(); ++input) {
-    if (!ports[input].fact.shape) continue;
-    const Dims& declared = *ports[input].fact.shape;
-    for (size_t axis = 0; axis < declared.size(); ++axis) {
-      if (declared[axis].is_constant()) continue;
-      const int64_t extent = inputs[input].tensor().shape()[axis];
-      const auto first = std::ranges::find_if(seen, [&](const Seen& other) { return *other.symbol == declared[axis]; });
-      if (first == seen.end()) {
-        seen.push_back({&declared[axis], input, extent});
-        continue;
-      }
-      FRIT_REQUIRE(first->extent == extent, "input '", ports[input].name, "' is ", Describe(inputs[input]),
-                   ", but the model expects ", ports[input].fact.ToString(), ", and input '", ports[first->input].name,
-                   "' makes ", declared[axis], " ", first->extent,
-                   "; if the two may differ, export the model with a name for each");
-    }
-  }
-  return OkStatus();
+         (!fact.shape || fact.shape->empty() || std::ranges::equal(*fact.shape, datum.tensor().shape(), allows));
 }
 
 }  // namespace
+
+std::string Mismatch(const Port& port, const Datum& input) {
+  return StrCat("input '", port.name, "' is ", Describe(input), ", but the model expects ", port.fact.ToString());
+}
 
 StatusOr<std::vector<Datum>> BindFeeds(Span<const Port> ports, Span<const Feed> feeds) {
   std::vector<Datum> inputs(ports.size());
@@ -80,10 +56,8 @@ StatusOr<std::vector<Datum>> BindFeeds(Span<const Port> ports, Span<const Feed> 
     if (inputs[i].kind() == Kind::kNone && port.default_value.defined()) inputs[i] = port.default_value;
     FRIT_REQUIRE(inputs[i].kind() != Kind::kNone || port.fact.optional, "input '", port.name,
                  "' is missing; the model expects ", Signature(ports));
-    FRIT_REQUIRE(Fits(inputs[i], port.fact), "input '", port.name, "' is ", Describe(inputs[i]),
-                 ", but the model expects ", port.fact.ToString());
+    FRIT_REQUIRE(Fits(inputs[i], port.fact), Mismatch(port, inputs[i]));
   }
-  FRIT_TRY(CheckSharedDimensions(ports, inputs));
   return inputs;
 }
 

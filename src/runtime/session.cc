@@ -5,6 +5,7 @@
 #include "src/runtime/feeds.h"
 #include "src/runtime/program.h"
 #include "src/runtime/runtime_kernels.h"
+#include "src/runtime/variants.h"
 
 namespace frit {
 namespace {
@@ -38,22 +39,48 @@ Status Optimize(Graph& graph, const SessionOptions& options, RewriteLog& log) {
   return Optimize(graph, options, log, pool);
 }
 
+Session::Session() = default;
+
 Session::~Session() = default;
+
+StatusOr<std::unique_ptr<Session>> Session::Load(ModelSource source, const SessionOptions& options) {
+  Loosening loosening;
+  StatusOr<std::unique_ptr<Session>> session = Compile(source, loosening, options);
+  // With one name for two sizes, shapes may be provably wrong that are right in every run.
+  if (absl::IsInvalidArgument(session.status())) {
+    loosening.distinct_dims = true;
+    session = Compile(source, loosening, options);
+  }
+  if (!session.ok() || (*session)->assumptions_.empty()) return session;
+  FRIT_TRY(source.Retain());
+  (*session)->variants_ = std::make_unique<Variants>(**session, std::move(source), loosening);
+  return session;
+}
+
+StatusOr<std::unique_ptr<Session>> Session::Compile(const ModelSource& source, const Loosening& loosening,
+                                                    const SessionOptions& options) {
+  const MemoryAccount::Scope scope(options.account.get());
+  FRIT_ASSIGN(Model model, source.Import(loosening));
+  StatusOr<std::unique_ptr<Session>> session = Create(std::move(model), options);
+  FRIT_TRY(source.CheckUnchanged());  // First, as it explains any other failure.
+  return session;
+}
 
 StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions options) {
   std::unique_ptr<Session> session(new Session());
   options.threads = ThreadCount(options);
   if (options.account == nullptr) options.account = std::make_shared<MemoryAccount>(MemoryAccount::Limits());
+  if (options.pool == nullptr) options.pool = std::make_shared<ThreadPool>(options.threads);
   const MemoryAccount::Scope scope(options.account.get());
   session->options_ = std::move(options);
   session->metadata_ = std::move(model.metadata);
-  session->pool_ = std::make_unique<ThreadPool>(session->options_.threads);
   session->graph_ = std::move(model.graph);
   Graph& graph = *session->graph_;
 
   for (const Value* input : graph.inputs())
     session->inputs_.push_back({input->name, input->fact, model.defaults[input->name]});
-  FRIT_TRY(Optimize(graph, session->options_, session->log_, *session->pool_));
+  session->assumptions_ = Assumptions(session->inputs_);
+  FRIT_TRY(Optimize(graph, session->options_, session->log_, *session->options_.pool));
   model.declared_outputs.resize(graph.outputs().size());
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     session->outputs_.push_back(
@@ -68,8 +95,32 @@ StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions o
 StatusOr<std::vector<Datum>> Session::Run(Span<const Feed> feeds, const RunOptions& options) const {
   const MemoryAccount::Scope scope(&account());
   FRIT_ASSIGN(const std::vector<Datum> inputs, BindFeeds(inputs_, feeds));
+  FRIT_ASSIGN(const Session* serving, Serving(inputs));
+  StatusOr<std::vector<Datum>> outputs = serving->Execute(inputs, options);
+  if (serving != this && !outputs.ok()) return Explain(outputs.status(), inputs);
+  return outputs;
+}
+
+StatusOr<const Session*> Session::Serving(Span<const Feed> feeds) const {
+  FRIT_ASSIGN(const std::vector<Datum> inputs, BindFeeds(inputs_, feeds));
+  return Serving(inputs);
+}
+
+StatusOr<const Session*> Session::Serving(Span<const Datum> inputs) const {
+  const Status assumed = assumptions_.Check(inputs);
+  if (assumed.ok()) return this;
+  if (variants_ == nullptr) return assumed;
+  const StatusOr<const Session*> variant = variants_->Find(assumptions_.LooseningFor(inputs));
+  return variant.ok() ? variant : Explain(variant.status(), inputs);
+}
+
+Status Session::Explain(const Status& failure, Span<const Datum> inputs) const {
+  return {failure.code(), StrCat(failure.message(), " (", assumptions_.Check(inputs).message(), ")")};
+}
+
+StatusOr<std::vector<Datum>> Session::Execute(Span<const Datum> inputs, const RunOptions& options) const {
   FRIT_TRY(CheckDestinations(*graph_, options.destinations));
-  FRIT_ASSIGN(std::vector<Datum> outputs, program_->Run(inputs, *pool_, options));
+  FRIT_ASSIGN(std::vector<Datum> outputs, program_->Run(inputs, *options_.pool, options));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (i < options.destinations.size() && options.destinations[i].buffer.defined()) continue;
     FRIT_ASSIGN(outputs[i], outputs[i].Owned());
@@ -77,7 +128,11 @@ StatusOr<std::vector<Datum>> Session::Run(Span<const Feed> feeds, const RunOptio
   return outputs;
 }
 
-Status Session::Synchronize() const { return program_->Synchronize(); }
+Status Session::Synchronize() const {
+  Status status = program_->Synchronize();
+  if (variants_ != nullptr) status.Update(variants_->Synchronize());
+  return status;
+}
 
 MemoryUse Session::memory_use() const { return {program_->weight_bytes(), program_->arena_bytes()}; }
 

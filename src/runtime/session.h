@@ -1,19 +1,19 @@
 #pragma once
 
 #include <memory>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "src/base/memory_account.h"
-#include "src/onnx/model.h"
+#include "src/onnx/model_source.h"
 #include "src/passes/pass.h"
+#include "src/runtime/assumptions.h"
 #include "src/runtime/providers.h"
 #include "src/runtime/run_options.h"
 
 namespace frit {
 
 class Program;
+class Variants;
 
 struct SessionOptions {
   Providers providers;
@@ -22,18 +22,7 @@ struct SessionOptions {
   RewriteOptions rewrites;
   bool strict = false;                     // As in CompileContext.
   std::shared_ptr<MemoryAccount> account;  // If null, the session gets one without limits.
-};
-
-// An input or an output of the model.
-struct Port {
-  std::string name;
-  Fact fact;
-  Tensor default_value;  // Defined for an input that may be left out.
-};
-
-struct Feed {
-  std::string_view name;
-  const Datum* datum;
+  std::shared_ptr<ThreadPool> pool;        // If null, the session gets one of `threads`.
 };
 
 struct MemoryUse {
@@ -47,7 +36,9 @@ Status Optimize(Graph& graph, const SessionOptions& options, RewriteLog& log);
 // A model, ready to run. It never changes, and any number of threads may run it at once.
 class Session {
  public:
-  // Afterwards nothing is borrowed from the model's file or bytes.
+  // The session takes inputs that break its Assumptions too. If it makes any, it keeps the source for that.
+  static StatusOr<std::unique_ptr<Session>> Load(ModelSource source, const SessionOptions& options);
+  // The session refuses such inputs. Afterwards nothing is borrowed from the model's file or bytes.
   static StatusOr<std::unique_ptr<Session>> Create(Model model, SessionOptions options);
   ~Session();
 
@@ -57,6 +48,8 @@ class Session {
 
   // Inputs are only read. Returns every output, in the model's order; none is borrowed but the caller's own buffers.
   StatusOr<std::vector<Datum>> Run(Span<const Feed> feeds, const RunOptions& options = {}) const;
+  // The session whose graph runs on these inputs: this one, or a variant of it.
+  StatusOr<const Session*> Serving(Span<const Feed> feeds) const;
   // Waits for the asynchronous runs that have returned, and reports what went wrong in them.
   Status Synchronize() const;
 
@@ -68,16 +61,26 @@ class Session {
   MemoryAccount& account() const { return *options_.account; }
 
  private:
-  Session() = default;
+  friend class Variants;
+
+  Session();
+
+  static StatusOr<std::unique_ptr<Session>> Compile(const ModelSource& source, const Loosening& loosening,
+                                                    const SessionOptions& options);
+  StatusOr<const Session*> Serving(Span<const Datum> inputs) const;
+  StatusOr<std::vector<Datum>> Execute(Span<const Datum> inputs, const RunOptions& options) const;
+  // Adds the broken assumption to a variant's failure, of which it is the likely cause.
+  Status Explain(const Status& failure, Span<const Datum> inputs) const;
 
   SessionOptions options_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  Assumptions assumptions_;
   Model::Metadata metadata_;
   RewriteLog log_;
-  std::unique_ptr<ThreadPool> pool_;
   std::unique_ptr<Graph> graph_;
   std::unique_ptr<Program> program_;
+  std::unique_ptr<Variants> variants_;
 };
 
 }  // namespace frit

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "src/base/atomic_file.h"
 #include "src/onnx/import.h"
 #include "src/ops/builder.h"
 #include "test/support/models.h"
@@ -46,6 +47,24 @@ TEST_F(ExportTest, WeightsPastTheLimitGoIntoAFileOfTheirOwn) {
   EXPECT_LT(fs::file_size(path_), 1000);
   EXPECT_EQ(fs::file_size(path_ + ".data"), weight_.bytes());
   EXPECT_TRUE(Close(RunFile(path_, {{"x", Floats({}, {0})}}), weight_, 0, 0));
+}
+
+TEST_F(ExportTest, ExternalWeightsAreAsPrivateAsTheFileThatIsReplaced) {
+  Model model = Adding(weight_);
+  Check(WriteFile(path_, "older"));
+  fs::permissions(path_, fs::perms::owner_read);
+  Check(ExportFile(model, path_, {.max_embedded_bytes = 100}));
+  for (const std::string& file : {path_, path_ + ".data"})
+    EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read);
+}
+
+TEST_F(ExportTest, WritesNothingIfTheModelIsOverwrittenMeanwhile) {
+  Model first = Adding(weight_);
+  Check(ExportFile(first, path_));
+  Model model = Check(ImportFile(path_));
+  fs::resize_file(path_, 100);
+  EXPECT_THAT(ExportFile(model, folder_ / "saved.onnx").message(), testing::HasSubstr("overwritten"));
+  EXPECT_FALSE(fs::exists(folder_ / "saved.onnx"));
 }
 
 TEST_F(ExportTest, NeverReplacesTheModelsOwnFiles) {

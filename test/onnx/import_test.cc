@@ -72,6 +72,51 @@ TEST_F(ImportFiles, BadExternalDataIsNamed) {
   EXPECT_THAT(failure(3, (folder_ / "weights").string()), HasSubstr("inside the model's folder"));
 }
 
+TEST_F(ImportFiles, ALengthOfZeroIsLeftOpen) {
+  Write("weights", "\x01\x02\x03");
+  const std::string bytes = Serialize(R"(g (int64[N] i) => (y)
+      <uint8[2] table = ["location": "weights", "offset": "1", "length": "0"]> { y = Gather(table, i) })");
+  EXPECT_THAT(Read(Check(ImportBytes(bytes, folder_)), {1, 0}), testing::ElementsAre(3, 2));
+}
+
+TEST_F(ImportFiles, SymbolicLinksMayNotLeadOutOfTheFolder) {
+  namespace fs = std::filesystem;
+  for (const char* name : {"model/inner", "model-private"}) fs::create_directories(folder_ / name);
+  Write("model-private/secret", "abc");
+  Write("model/inner/weights", "\x01\x02\x03");
+  fs::create_symlink("../model-private/secret", folder_ / "model/file");
+  fs::create_symlink(folder_ / "model-private", folder_ / "model/folder");
+  fs::create_symlink("file", folder_ / "model/chain");
+  fs::create_symlink("inner/weights", folder_ / "model/inside");
+  fs::create_symlink("model", folder_ / "alias");
+  for (const char* location : {"file", "folder/secret", "chain"}) {
+    const std::string bytes = Lookup(3, location, 0);
+    EXPECT_THAT(ImportFile(Write("model/model.onnx", bytes)).status().message(), HasSubstr("symbolic link"));
+    EXPECT_THAT(ImportBytes(bytes, folder_ / "model").status().message(), HasSubstr("symbolic link"));
+  }
+  Write("model/model.onnx", Lookup(3, "inside", 0));
+  EXPECT_THAT(Read(Check(ImportFile(folder_ / "alias/model.onnx")), {2}), testing::ElementsAre(3));
+}
+
+TEST_F(ImportFiles, AModelMayHaveMoreFilesThanAProcessCanOpen) {
+  constexpr int kFiles = 100;
+  std::string weights;
+  std::string names;
+  for (int i = 0; i < kFiles; ++i) {
+    Write(StrCat("w", i), std::string(1 << 14, static_cast<char>(i)));
+    absl::StrAppend(&weights, i > 0 ? ", " : "", "uint8[16384] w", i, R"( = ["location": "w)", i, R"("])");
+    absl::StrAppend(&names, i > 0 ? ", " : "", "w", i);
+  }
+  const auto open_files = [] { return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd")); };
+  const int64_t before = open_files();
+  Model model = Check(ImportFile(
+      Write("model.onnx", Serialize(StrCat("g (int64[N] i) => (y) <", weights, "> { all = Concat <axis = 0> (", names,
+                                           ") y = Gather(all, i) }")))));
+  EXPECT_LT(open_files() - before, kFiles / 4);
+  EXPECT_THAT(Read(std::move(model), {1 << 14, -1}), testing::ElementsAre(1, kFiles - 1));
+  EXPECT_EQ(open_files(), before);
+}
+
 TEST(Import, SaysWhatAFileIsInsteadOfAModel) {
   const std::string model = Serialize("g (float x) => (y) { y = Relu(x) }");
   EXPECT_THAT(ImportBytes("").status().message(), HasSubstr("empty"));

@@ -79,12 +79,6 @@ TEST(Session, WorksAfterAFailedRun) {
   EXPECT_TRUE(Close(Outputs(*session, {{"x", x}, {"i", Ints({1}, {2})}})[0], Floats({1}, {7})));
 }
 
-TEST(Session, HoldsInputsToDimensionsOfOneName) {
-  EXPECT_THAT(
-      Failure("g (float[N] a, float[N] b) => (y) { y = Add(a, b) }", {{"a", Random({2}, 1)}, {"b", Random({1}, 1)}}),
-      AllOf(HasSubstr("input 'b'"), HasSubstr("input 'a' makes N 2")));
-}
-
 TEST(Simplify, RemovesShapeArithmeticConstantsDuplicatesAndDeadNodes) {
   const std::unique_ptr<Session> session = Check(Load(R"(g (float[N, 6] x) => (y)
     <int64[1] first = {0}, int64[2] tail = {2, 3}, float two = {2}> {

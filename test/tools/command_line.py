@@ -219,6 +219,31 @@ class Optimize(Case):
             self.assertIn("choose another name", self.frit(f"optimize model.onnx -o {output}", 1).stderr)
         self.assertEqual(onnx.load(self.folder / "model.onnx"), self.original)
 
+    def test_a_file_that_is_replaced_keeps_its_mode(self):
+        saved = self.folder / "fused.onnx"
+        for mode in (0o400, 0o640, 0o666):
+            saved.unlink(missing_ok=True)
+            saved.write_text("older")
+            saved.chmod(mode)
+            self.frit("optimize model.onnx -o fused.onnx")
+            self.assertEqual(saved.stat().st_mode & 0o777, mode)
+            onnx.checker.check_model(saved)
+
+    def test_the_saved_model_serves_dimensions_of_one_name_that_differ(self):
+        self.model("g (float[n] a, float[n] b) => (int64[1] y) { c = Concat<axis = 0>(a, b) y = Shape(c) }")
+        self.frit("optimize model.onnx -o fused.onnx")
+        self.assertEqual(self.output("fused.onnx", a=np.ones(1, np.float32), b=np.ones(5, np.float32)).tolist(), [6])
+
+    def test_a_saved_fusion_that_needs_equal_dimensions_checks_them(self):
+        graph = "g (float[n, 2] a, float[n, 2] b) => (float[n, 2] y) { p = MatMul(a, w) y = Add(p, b) }"
+        self.model(graph, w=np.eye(2, dtype=np.float32))
+        self.frit("optimize model.onnx -o fused.onnx")
+        onnx.checker.check_model(self.folder / "fused.onnx", full_check=True)
+        self.assertEqual(self.report("explain fused.onnx")["operators"], {"Linear": 1})
+        rows = np.ones((3, 2), np.float32)
+        self.assertEqual(self.output("fused.onnx", a=rows, b=rows).tolist(), [[2, 2]] * 3)
+        self.assertIn("run the original", self.frit("run fused.onnx", 1, a=rows, b=rows[:1]).stderr)
+
     def test_a_full_disk_leaves_the_older_file(self):
         def limit_file_size():
             resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

@@ -93,7 +93,15 @@ Dim BroadcastElement(const ShapeContext& context, size_t input, const Shape& sha
   return (*context.elements(input))[offset];
 }
 
+// A saved model spells the broadcast of two extents as a choice between them, and their names may make them equal.
+bool ChoosesBetweenEquals(ShapeContext& context) {
+  return context.node().is("Where") && context.elements(1) != nullptr && context.elements(2) != nullptr &&
+         *context.elements(1) == *context.elements(2) && context.shape(1) == context.shape(2) &&
+         context.output(0).shape == context.shape(1);
+}
+
 std::optional<Dims> FollowElements(ShapeContext& context) {
+  if (ChoosesBetweenEquals(context)) return *context.elements(1);
   for (size_t input = 0; input < context.input_count(); ++input) {
     if (!context.has_input(input) || context.elements(input) == nullptr) return std::nullopt;
   }

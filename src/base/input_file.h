@@ -1,0 +1,72 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "src/base/memory.h"
+
+namespace frit {
+
+class ThreadPool;
+
+// A file that is read in pieces, from any thread, while others may overwrite it. It is not mapped, since touching a
+// mapping that was cut short raises SIGBUS. Reads do not fail: nothing read is to be trusted before CheckUnchanged.
+class InputFile {
+ public:
+  InputFile(const InputFile&) = delete;
+  ~InputFile();
+
+  size_t size() const { return opened_.st_size; }
+  // Absolute, and free of symbolic links.
+  const std::filesystem::path& resolved_path() const { return resolved_path_; }
+
+  // The range must lie inside size(). What cannot be read becomes zeros.
+  void Read(size_t offset, size_t bytes, void* target) const;
+  // Into memory of its own. The pool may be null.
+  StatusOr<Buffer> Load(size_t offset, size_t bytes, ThreadPool* pool) const;
+
+  // Fails if a read has, or if the file was written to since it was opened. Renaming or deleting it does no harm.
+  Status CheckUnchanged() const;
+
+ private:
+  friend class InputFiles;
+
+  InputFile(std::string path, std::filesystem::path resolved_path)
+      : path_(std::move(path)), resolved_path_(std::move(resolved_path)) {}
+
+  Status Open();
+  void Close();
+  bool HasChanged() const;
+
+  std::string path_;
+  std::filesystem::path resolved_path_;
+  struct stat opened_{};
+  int descriptor_ = -1;  // Without one, each read opens the file anew.
+  std::optional<std::string> copy_;
+  mutable std::atomic<int> read_error_ = 0;
+};
+
+// The files of one model. Each stays the file that its path named when it was first opened.
+class InputFiles {
+ public:
+  // `admit` may refuse the file by its resolved path, before it is opened.
+  StatusOr<std::shared_ptr<const InputFile>> Open(const std::string& path,
+                                                  absl::FunctionRef<Status(const std::filesystem::path&)> admit);
+  std::vector<std::string> paths() const;
+  Status CheckUnchanged() const;
+  // If the files have at most `bytes` between them, copies them into memory and lets go of them.
+  Status CopyIfSmall(size_t bytes);
+
+ private:
+  std::map<std::string, std::shared_ptr<InputFile>> files_;
+};
+
+}  // namespace frit

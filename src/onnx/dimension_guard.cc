@@ -1,0 +1,48 @@
+#include "src/onnx/dimension_guard.h"
+
+#include <algorithm>
+
+#include "src/base/hash_map.h"
+#include "src/ops/builder.h"
+
+namespace frit {
+
+Values InputsThatShareSymbols(const Graph& graph) {
+  HashMap<Dim, int> counts;
+  for (const Value* input : graph.inputs()) {
+    for (const Dim& dim : input->fact.shape.value_or(Dims())) counts[dim] += dim.is_constant() ? 0 : 1;
+  }
+  Values inputs = graph.inputs();
+  std::erase_if(inputs, [&](const Value* input) {
+    return !input->has_shape() || std::ranges::none_of(input->shape(), [&](const Dim& dim) { return counts[dim] > 1; });
+  });
+  return inputs;
+}
+
+StatusOr<std::unique_ptr<Graph>> GuardDimensions(const OpRegistry& ops, const Values& inputs) {
+  auto guard = std::make_unique<Graph>(ops);
+  Builder b(*guard);
+  HashMap<Dim, Value*> first_extents;
+  Value* all_equal = nullptr;
+  for (const Value* input : inputs) {
+    Value* x = guard->AddInput(input->name, Fact::OfTensor(input->dtype()));
+    for (int64_t axis = 0; axis < std::ssize(input->shape()); ++axis) {
+      if (input->shape()[axis].is_constant()) continue;
+      Value* extent = b.Extent(x, axis);
+      const auto [first, is_new] = first_extents.emplace(input->shape()[axis], extent);
+      if (is_new) continue;
+      Value* equal = b.Op("Equal", {first->second, extent});
+      all_equal = all_equal == nullptr ? equal : b.Op("And", {all_equal, equal});
+    }
+  }
+  // ONNX has no assertion, but no runtime reshapes to this.
+  Value* impossible = b.Ints({-2});
+  for (Value* x : guard->inputs()) {
+    Value* shape = b.Op("Where", {all_equal, b.Op("Shape", {x}), impossible});
+    guard->AddOutput("", b.Op("Reshape", {x, shape}, {{"allowzero", 1}}));
+  }
+  FRIT_TRY(b.status());
+  return guard;
+}
+
+}  // namespace frit
