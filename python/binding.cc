@@ -1,7 +1,5 @@
 // frit._core: frit.hpp as Python sees it. Conversions and ONNX Runtime's interface are written in Python, on top.
-#include <cxxabi.h>
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
@@ -14,34 +12,14 @@
 #include <chrono>
 
 #include "frit/frit.hpp"
+#include "python/capsule.h"
+#include "python/gil.h"
 
 namespace nb = nanobind;
 using namespace frit;
+using namespace frit::python;
 
 namespace {
-
-// At exit, Python ends a daemon thread that asks for the GIL by unwinding it, which no destructor or C function allows.
-template <class Work>
-auto OrSleepAtExit(const Work& work) {
-  try {
-    return work();
-  } catch (const abi::__forced_unwind&) {
-    for (;;) pause();
-  }
-}
-
-class GilRelease {
- public:
-  ~GilRelease() {
-    OrSleepAtExit([&] { PyEval_RestoreThread(state_); });
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
-
-using WithoutGil = nb::call_guard<GilRelease>;
-using AnyTensor = nb::ndarray<nb::ro, nb::device::cpu>;
 
 struct Flag {
   std::atomic<bool> raised = false;
@@ -104,7 +82,8 @@ Value Borrow(int dtype, nb::handle array) {
   Py_buffer view;
   if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS) != 0) throw nb::python_error();
   const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
-  return Value::Borrow(static_cast<frit_dtype>(dtype), view.buf, {view.shape, view.shape + view.ndim});
+  return Value::Wrap(static_cast<frit_dtype>(dtype), view.buf, {view.shape, view.shape + view.ndim}, view.readonly != 0,
+                     std::shared_ptr<void>(array.inc_ref().ptr(), ReleaseObject));
 }
 
 int ExportElements(PyObject* self, Py_buffer* view, int flags) {
@@ -114,43 +93,7 @@ int ExportElements(PyObject* self, Py_buffer* view, int flags) {
     return -1;
   }
   const auto size = static_cast<Py_ssize_t>(value.count() * frit_dtype_size(value.dtype()));
-  return PyBuffer_FillInfo(view, self, const_cast<void*>(value.data()), size, value.is_shared() ? 1 : 0, flags);
-}
-
-// The same elements, as another DLPack type of the same width.
-template <class Framework>
-nb::ndarray<Framework> Retype(const AnyTensor& tensor, uint8_t code) {
-  const std::vector<size_t> shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
-  const nb::capsule owner(new AnyTensor(tensor), [](void* kept) noexcept { delete static_cast<AnyTensor*>(kept); });
-  return {const_cast<void*>(tensor.data()), shape.size(),          shape.data(), owner, tensor.stride_ptr(),
-          {code, tensor.dtype().bits, 1},   nb::device::cpu::value};
-}
-
-// The type code and width, the address, the shape, and whether it is dense, with an object that keeps the elements.
-nb::tuple OpenDLPack(const nb::ndarray<nb::ro>& tensor) {
-  using Kept = nb::ndarray<nb::ro>;
-  const std::vector<int64_t> shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
-  bool is_dense = true;
-  for (int64_t axis = std::ssize(shape) - 1, stride = 1; axis >= 0 && tensor.size() > 0; stride *= shape[axis--]) {
-    is_dense = is_dense && (shape[axis] == 1 || tensor.stride(axis) == stride);
-  }
-  const nb::capsule owner(new Kept(tensor), [](void* kept) noexcept { delete static_cast<Kept*>(kept); });
-  return nb::make_tuple(tensor.dtype().code, tensor.itemsize(), reinterpret_cast<uintptr_t>(tensor.data()), shape,
-                        is_dense, owner);
-}
-
-nb::ndarray<nb::array_api> ExportFromDevice(const Value& value, uint8_t code, int device_type, int device_id) {
-  const std::vector<int64_t> extents = value.shape();
-  const std::vector<size_t> shape(extents.begin(), extents.end());
-  const auto bits = static_cast<uint8_t>(8 * frit_dtype_size(value.dtype()));
-  return {const_cast<void*>(value.data()),
-          shape.size(),
-          shape.data(),
-          nb::find(value),
-          nullptr,
-          {code, bits, 1},
-          device_type,
-          device_id};
+  return PyBuffer_FillInfo(view, self, const_cast<void*>(value.data()), size, value.is_read_only() ? 1 : 0, flags);
 }
 
 void* Pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
@@ -159,14 +102,14 @@ void BindValues(nb::module_& module) {
   static const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(ExportElements)}, {0, nullptr}};
   nb::class_<Value>(module, "Value", nb::type_slots(slots))
       .def(nb::init<>())
-      .def_static("borrow", Borrow, nb::keep_alive<0, 2>())
-      .def_static(
-          "borrow_on",
-          [](const std::string& device, int dtype, uintptr_t address, const std::vector<int64_t>& shape,
-             nb::handle /*owner*/) {
-            return Value::Borrow(static_cast<frit_dtype>(dtype), Pointer(address), shape, device);
-          },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::keep_alive<0, 5>())
+      .def_static("borrow", Borrow)
+      .def_static("borrow_on",
+                  [](const std::string& device, int dtype, uintptr_t address, const std::vector<int64_t>& shape) {
+                    return Value::Wrap(static_cast<frit_dtype>(dtype), Pointer(address), shape, /*read_only=*/false,
+                                       nullptr, device);
+                  })
+      .def_static("from_capsule", FromCapsule)
+      .def("to_capsule", ToCapsule)
       .def_static("allocate",
                   [](const std::string& device, int dtype, const std::vector<int64_t>& shape) {
                     return Value::Allocate(static_cast<frit_dtype>(dtype), shape, device);
@@ -182,8 +125,8 @@ void BindValues(nb::module_& module) {
                     for (const nb::bytes& bytes : strings) texts.push_back(Bytes(bytes));
                     return Value::Strings(texts, shape);
                   })
-      .def_static("of_items", Value::Sequence, nb::keep_alive<0, 1>())
-      .def_static("of_entries", Value::Map, nb::keep_alive<0, 1>(), nb::keep_alive<0, 2>())
+      .def_static("of_items", Value::Sequence)
+      .def_static("of_entries", Value::Map)
       .def_prop_ro("kind", [](const Value& value) { return static_cast<int>(value.kind()); })
       .def_prop_ro("dtype", [](const Value& value) { return static_cast<int>(value.dtype()); })
       .def_prop_ro("shape", &Value::shape)
@@ -192,14 +135,15 @@ void BindValues(nb::module_& module) {
       .def("item", &Value::item)
       .def("entries", &Value::entries);
 
-  module.def("import_dlpack", [](const AnyTensor& tensor) {
-    const auto bits = static_cast<uint8_t>(nb::dlpack::dtype_code::UInt);
-    const uint8_t code = tensor.dtype().code;
-    return std::pair(code, Retype<nb::numpy>(tensor, tensor.dtype().bits > 64 ? code : bits));
-  });
-  module.def("export_dlpack", Retype<nb::array_api>);
-  module.def("open_dlpack", OpenDLPack);
-  module.def("export_from_device", ExportFromDevice);
+  module.def(
+      "order_streams",
+      [](const std::string& device, uintptr_t producer, uintptr_t consumer) {
+        OrderStreams(device, Pointer(producer), Pointer(consumer));
+      },
+      WithoutGil());
+  module.def(
+      "synchronize_stream",
+      [](const std::string& device, uintptr_t stream) { SynchronizeStream(device, Pointer(stream)); }, WithoutGil());
 }
 
 void BindOptions(nb::module_& module) {
@@ -225,10 +169,8 @@ void BindOptions(nb::module_& module) {
            [](RunOptions& options, double seconds) { options.SetTimeout(std::chrono::duration<double>(seconds)); })
       .def("set_output_device",
            [](RunOptions& options, Name output, Name device) { options.SetOutputDevice(output, device); })
-      .def(
-          "set_output_buffer",
-          [](RunOptions& options, Name output, const Value& buffer) { options.SetOutputBuffer(output, buffer); },
-          nb::keep_alive<1, 3>())
+      .def("set_output_buffer",
+           [](RunOptions& options, Name output, const Value& buffer) { options.SetOutputBuffer(output, buffer); })
       .def("set_stream", [](RunOptions& options, uintptr_t stream, bool asynchronous) {
         options.SetStream(Pointer(stream), asynchronous);
       });

@@ -88,7 +88,7 @@ endif()
 
 if(FRIT_PYTHON)
   get_directory_property(Python_EXECUTABLE DIRECTORY ../python DEFINITION Python_EXECUTABLE)
-  foreach(name Session Values Generator Backend Torch Ray)
+  foreach(name Session Values DLPack Generator Backend Serving Torch Ray)
     string(TOLOWER ${name}_test module)
     add_test(NAME Python.${name} COMMAND ${Python_EXECUTABLE} -B -m unittest ${module}
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
@@ -96,7 +96,7 @@ if(FRIT_PYTHON)
   endforeach()
   set_tests_properties(Python.Torch Python.Ray PROPERTIES SKIP_REGULAR_EXPRESSION "(^|\n)s+\n")
   add_test(NAME Python.Wheel COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/install/python_wheel.py
-    ${PROJECT_BINARY_DIR})
+    ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
   # It configures the build folder again.
   set_tests_properties(Python.Wheel PROPERTIES RUN_SERIAL ON)
 endif()

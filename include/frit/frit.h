@@ -109,15 +109,24 @@ frit_status* frit_value_copy(frit_dtype dtype, const int64_t* shape, size_t rank
 /* Borrows memory on a device. */
 frit_status* frit_value_borrow_on(const char* device, frit_dtype dtype, const int64_t* shape, size_t rank,
                                   const void* data, size_t bytes, frit_value** value);
+/* Borrows memory that has an owner. After a success, `release`, unless NULL, is called with `owner` when the last
+ * holder of the elements goes, on that holder's thread. */
+frit_status* frit_value_wrap(const char* device, frit_dtype dtype, const int64_t* shape, size_t rank, const void* data,
+                             size_t bytes, int read_only, void* owner, void (*release)(void* owner),
+                             frit_value** value);
 /* A tensor of uninitialised numbers. */
 frit_status* frit_value_allocate(const char* device, frit_dtype dtype, const int64_t* shape, size_t rank,
                                  frit_value** value);
-/* Overwrites a tensor that the caller borrowed or allocated with one of the same type and shape, on any device. It
- * returns when the copy is complete, but does not wait for other work on either tensor. */
+/* Overwrites a tensor that is not read-only with one of the same type and shape, on any device. It returns when the
+ * copy is complete, but does not wait for other work on either tensor. */
 frit_status* frit_value_assign(const frit_value* target, const frit_value* source);
-/* Borrows a dense row-major DLPack tensor. After a success, Frit calls its deleter when the last holder goes. */
+/* Borrows a dense row-major DLPack tensor, which stays read-only if it is flagged so. After a success, Frit calls its
+ * deleter when the last holder goes. */
 frit_status* frit_value_from_dlpack(struct DLManagedTensorVersioned* tensor, frit_value** value);
-/* Shares the elements until the caller calls the result's deleter. It is read-only if frit_value_is_shared. */
+/* The same, but a tensor on the host that is strided or misaligned is copied, and its deleter called at once. */
+frit_status* frit_value_from_strided_dlpack(struct DLManagedTensorVersioned* tensor, frit_value** value);
+/* Shares the elements until the caller calls the result's deleter. It is flagged read-only if the value is read-only,
+ * or comes from frit_value_borrow or frit_value_borrow_on, whose memory may be constant. */
 frit_status* frit_value_to_dlpack(const frit_value* value, struct DLManagedTensorVersioned** tensor);
 /* Copies `count` strings. `lengths` may be NULL if each ends at its first zero byte. */
 frit_status* frit_value_strings(const int64_t* shape, size_t rank, const char* const* strings, const size_t* lengths,
@@ -151,11 +160,21 @@ const void* frit_value_data(const frit_value* value);
 /* Zero if this handle alone holds the tensor's elements, which its owner may then overwrite. An output may share
  * them with a weight or another output. */
 int frit_value_is_shared(const frit_value* value);
+/* Whether Frit refuses to write to the tensor: its owner declared it read-only, or it is an output or an operator's
+ * input that shares its elements with something else, such as a weight. */
+int frit_value_is_read_only(const frit_value* value);
 /* NULL unless `index` is that of a string. `length` may be NULL. */
 const char* frit_value_string(const frit_value* value, size_t index, size_t* length);
 /* These give new handles that share the elements. */
 frit_status* frit_value_item(const frit_value* sequence, size_t index, frit_value** item);
 frit_status* frit_value_entries(const frit_value* map, frit_value** keys, frit_value** values);
+
+/* ---- Streams, which are cudaStream_t. On "cpu" these do nothing. ---- */
+
+/* Makes later work in `consumer` wait for the work that is in `producer` now. The host does not wait. */
+frit_status* frit_stream_order(const char* device, void* producer, void* consumer);
+/* Waits for the work that is in `stream`. */
+frit_status* frit_stream_synchronize(const char* device, void* stream);
 
 /* ---- Options ---- */
 
@@ -227,7 +246,7 @@ frit_status* frit_run_options_set_stop(frit_run_options* options, int (*should_s
 frit_status* frit_run_options_set_timeout(frit_run_options* options, double seconds);
 /* Leaves the output on a device. By default each is on the host. */
 frit_status* frit_run_options_set_output_device(frit_run_options* options, const char* output, const char* device);
-/* Writes the output into a tensor of its type and shape that the caller borrowed or allocated, on any device. */
+/* Writes the output into a tensor of its type and shape that is not read-only, on any device. */
 frit_status* frit_run_options_set_output_buffer(frit_run_options* options, const char* output,
                                                 const frit_value* buffer);
 /* The run's work follows what is in `stream`, a cudaStream_t. If `asynchronous`, the call may return before that work

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _convert, _core, _devices, _dtypes
+from ._devices import DeviceTensor
 from ._errors import InvalidArgument
 from ._options import RunOptions
 from ._ort_value import OrtValue
@@ -25,19 +26,19 @@ def _view(name: str, device: str, element_type: int | DTypeLike, shape: Sequence
     if any(extent < 0 for extent in shape) or (size > 0 and not address):
         raise InvalidArgument(f"'{name}' cannot be bound to the shape {list(shape)} at the address {address}")
     if device != _devices.HOST:
-        return OrtValue(_core.Value.borrow_on(device, kind.code, address, shape, None))
+        return OrtValue(DeviceTensor(_core.Value.borrow_on(device, kind.code, address, shape)))
     return OrtValue(np.ndarray(shape, kind.numpy, (ctypes.c_char * size).from_address(address) if size else None))
 
 
-def _as_buffer(name: str, bound: OrtValue) -> _core.Value:
-    tensor, value = bound._tensor(), _convert.to_value(bound)
-    if (
-        isinstance(tensor, np.ndarray)
-        and tensor.size
-        and not (tensor.flags.writeable and value.address == bound.data_ptr())
-    ):
-        raise InvalidArgument(f"the buffer for '{name}' must be writable, aligned, and in the machine's own format")
+def _as_buffer(name: str, bound: OrtValue, stream: int) -> _core.Value:
+    value = _convert.to_value(bound._tensor(), stream=stream)
+    if not bound._is_at(value):
+        raise InvalidArgument(f"the buffer for '{name}' must be aligned, and in the machine's own format")
     return value
+
+
+def _as_result(value: _core.Value) -> OrtValue:
+    return OrtValue(_convert.from_value(value) if value.device == _devices.HOST else DeviceTensor(value))
 
 
 class IOBinding:
@@ -108,6 +109,8 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Waits for runs that were told not to."""
         self._session._core.synchronize()
+        for tensor in self._on_device():
+            tensor.ready_on(None)
 
     def _last_results(self) -> list[OrtValue]:
         if self._results is None:
@@ -118,12 +121,21 @@ class IOBinding:
         if not self._outputs:
             raise InvalidArgument("no output is bound; call bind_output first")
         destinations = {
-            name: bound if isinstance(bound, str) else _as_buffer(name, bound) for name, bound in self._outputs.items()
+            name: bound if isinstance(bound, str) else _as_buffer(name, bound, session._stream)
+            for name, bound in self._outputs.items()
         }
         values = session._run(list(destinations), self._inputs, run_options, destinations)
         self._results = [
-            bound
-            if isinstance(bound, OrtValue)
-            else OrtValue(_convert.from_value(value) if bound == _devices.HOST else value)
+            bound if isinstance(bound, OrtValue) else _as_result(value)
             for bound, value in zip(self._outputs.values(), values, strict=True)
         ]
+        if run_options is not None and run_options._is_asynchronous():
+            # The run still reads its inputs and writes its outputs, and the session's stream waits for it.
+            for tensor in self._on_device():
+                tensor.stream = session._stream
+
+    def _on_device(self) -> list[DeviceTensor]:
+        bound = [
+            each._contents for each in [*self._inputs.values(), *(self._results or [])] if isinstance(each, OrtValue)
+        ]
+        return [each for each in bound if isinstance(each, DeviceTensor)]

@@ -186,7 +186,7 @@ class InferenceSession:
         destinations: Mapping[str, str | _core.Value],
     ) -> list[_core.Value]:
         wanted = [self._output_index(name) for name in output_names] if output_names else None
-        inputs, options = self._to_values(feeds), _core.RunOptions()
+        inputs, options = _convert.to_values(feeds, self._input_types, self._stream), _core.RunOptions()
         for name, destination in destinations.items():
             if isinstance(destination, str):
                 options.set_output_device(name, destination)
@@ -221,7 +221,7 @@ class InferenceSession:
             _core.optimize(encode_path(stand_in.name), encode_path(output), options)
 
     def _to_values(self, feeds: Feeds) -> dict[str, _core.Value]:
-        return _convert.to_values(feeds, self._input_types, self._stream)
+        return _convert.to_values(feeds, self._input_types)
 
     def _output_index(self, name: str) -> int:
         if name not in self._output_indices:

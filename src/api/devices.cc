@@ -66,12 +66,28 @@ const char* DeviceName(const Provider* device) {
 
 int DeviceOrdinal(const Provider* device) { return device == nullptr ? 0 : TheRegistry().Of(device).ordinal; }
 
+const Provider* FindExtensionDevice(int ordinal) {
+  Registry& registry = TheRegistry();
+  const std::scoped_lock lock(registry.mutex);
+  const auto found = std::ranges::find_if(registry.loaded, [&](const Loaded& each) {
+    return each.ordinal == ordinal && each.provider->has_own_memory() && each.provider->name() != "cuda";
+  });
+  return found != registry.loaded.end() ? found->provider.get() : nullptr;
+}
+
 Status Transfer(const Tensor& source, const Tensor& target) {
   Registry& registry = TheRegistry();
   const std::scoped_lock lock(registry.transfer_mutex);
   Status status = registry.transfers.Copy(source, target);
   status.Update(registry.transfers.Synchronize());
   return status;
+}
+
+Status WithTransferStream(const Provider& device, absl::FunctionRef<Status(Stream&)> use) {
+  Registry& registry = TheRegistry();
+  const std::scoped_lock lock(registry.transfer_mutex);
+  FRIT_ASSIGN(Stream* const stream, registry.transfers.StreamOf(device));
+  return use(*stream);
 }
 
 }  // namespace frit::api

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "src/provider/provider.h"
 
 // The providers that have been loaded as modules. There is one for each device, and it lasts as long as the process,
@@ -16,8 +17,12 @@ StatusOr<const Provider*> FindDevice(std::string_view name);
 
 const char* DeviceName(const Provider* device);
 int DeviceOrdinal(const Provider* device);
+// The loaded device of this ordinal that is not CUDA's, or null.
+const Provider* FindExtensionDevice(int ordinal);
 
 // Between any two memories, outside a run. It waits for the copy.
 Status Transfer(const Tensor& source, const Tensor& target);
+// Lends the stream that those copies use.
+Status WithTransferStream(const Provider& device, absl::FunctionRef<Status(Stream&)> use);
 
 }  // namespace frit::api

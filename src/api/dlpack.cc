@@ -1,7 +1,9 @@
+// The one reader and writer of DLPack's tensors. The Python package only puts them into capsules.
 #include <dlpack/dlpack.h>
 
 #include <algorithm>
 
+#include "providers/cpu/kernels/strided_copy.h"
 #include "src/api/devices.h"
 #include "src/api/handles.h"
 
@@ -48,15 +50,81 @@ StatusOr<frit_dtype> TypeOf(DLDataType type) {
 StatusOr<std::string> NameOf(DLDevice device) {
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return "cpu";
   if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) return StrCat("cuda:", device.device_id);
-  return Unsupported("DLPack's device type ", device.device_type, " is neither the CPU nor CUDA");
+  if (device.device_type == kDLExtDev) {
+    if (const Provider* found = FindExtensionDevice(device.device_id)) return DeviceName(found);
+  }
+  return Unsupported("DLPack's device type ", device.device_type,
+                     " is neither the CPU nor CUDA; copy the tensor to one of those first");
 }
 
-bool IsDense(const DLTensor& tensor) {
-  int64_t expected = 1;
-  for (int axis = tensor.ndim - 1; tensor.strides != nullptr && axis >= 0; expected *= tensor.shape[axis--]) {
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] != expected) return false;
+DLDevice DeviceOf(const Tensor& tensor) {
+  const Provider* device = tensor.device();
+  return {device == nullptr ? kDLCPU : device->name() == "cuda" ? kDLCUDA : kDLExtDev, DeviceOrdinal(device)};
+}
+
+// Before version 1.2, a dense tensor could leave its strides out.
+StridedView ViewOf(const DLTensor& tensor, const Shape& shape) {
+  if (tensor.strides == nullptr) return StridedView::Dense(shape);
+  return {shape, Shape(tensor.strides, tensor.strides + tensor.ndim)};
+}
+
+bool IsDense(const StridedView& view) {
+  const Shape dense = Strides(view.shape);
+  for (size_t axis = 0; axis < dense.size(); ++axis) {
+    if (view.shape[axis] > 1 && view.strides[axis] != dense[axis]) return false;
   }
   return true;
+}
+
+void Release(void* imported) {
+  auto* tensor = static_cast<DLManagedTensorVersioned*>(imported);
+  if (tensor->deleter != nullptr) tensor->deleter(tensor);
+}
+
+// Where an imported tensor's elements lie.
+struct Source {
+  std::string device;
+  Tensor form;
+  StridedView view;
+  const void* data;
+};
+
+StatusOr<Source> Read(const DLManagedTensorVersioned& tensor) {
+  // Another major version has another layout, so nothing more may be read.
+  if (tensor.version.major != DLPACK_MAJOR_VERSION) return Unsupported("the tensor is not of DLPack's version 1");
+  const DLTensor& given = tensor.dl_tensor;
+  FRIT_REQUIRE(given.ndim >= 0, "the rank is ", given.ndim);
+  FRIT_ASSIGN(const frit_dtype dtype, TypeOf(given.dtype));
+  FRIT_ASSIGN(std::string device, NameOf(given.device));
+  FRIT_ASSIGN(const Tensor form, DescribeTensor(dtype, given.shape, given.ndim));
+  if (form.count() == 0) return Source{std::move(device), form, StridedView::Dense(form.shape()), nullptr};
+  FRIT_TRY(RequirePointers({given.data}));
+  return Source{std::move(device), form, ViewOf(given, form.shape()),
+                static_cast<const std::byte*>(given.data) + given.byte_offset};
+}
+
+StatusOr<Tensor> CopyToDense(const Source& source) {
+  FRIT_ASSIGN(Tensor copy, Tensor::Allocate(source.form.dtype(), source.form.shape()));
+  ThreadPool this_thread(1);
+  cpu::StridedCopy(copy.dtype(), source.view).Run(source.data, copy.mutable_data(), this_thread);
+  return copy;
+}
+
+frit_status* Import(DLManagedTensorVersioned* tensor, bool may_copy, frit_value** value) {
+  return Guard([&] {
+    FRIT_TRY(RequirePointers({tensor, value}));
+    FRIT_ASSIGN(const Source source, Read(*tensor));
+    const bool is_dense = IsDense(source.view);
+    if (may_copy && source.device == "cpu" && !(is_dense && IsAligned(source.form.dtype(), source.data))) {
+      FRIT_ASSIGN(Tensor copy, CopyToDense(source));
+      *value = new frit_value{std::move(copy), frit_value::kWritable};
+      Release(tensor);
+      return OkStatus();
+    }
+    FRIT_REQUIRE(is_dense, "the tensor is not dense and row-major; make it contiguous");
+    const bool read_only = (tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+    return WrapTensor(source.device, source.form, source.data, read_only, tensor, Release, value);
+  });
 }
 
 struct Export : DLManagedTensorVersioned {
@@ -67,23 +135,11 @@ struct Export : DLManagedTensorVersioned {
 }  // namespace
 
 frit_status* frit_value_from_dlpack(DLManagedTensorVersioned* tensor, frit_value** value) {
-  return Guard([&]() -> Status {
-    FRIT_TRY(RequirePointers({tensor, value}));
-    if (tensor->version.major != DLPACK_MAJOR_VERSION) return Unsupported("the tensor is not of DLPack's version 1");
-    const DLTensor& given = tensor->dl_tensor;
-    FRIT_REQUIRE(given.ndim >= 0, "the rank is ", given.ndim);
-    FRIT_ASSIGN(const frit_dtype dtype, TypeOf(given.dtype));
-    FRIT_ASSIGN(const std::string device, NameOf(given.device));
-    FRIT_ASSIGN(const Tensor view, BorrowTensor(device, dtype, given.shape, given.ndim,
-                                                static_cast<std::byte*>(given.data) + given.byte_offset));
-    FRIT_REQUIRE(view.count() == 0 || IsDense(given), "the tensor is not dense and row-major; make it contiguous");
-    // The lease takes the tensor over only once nothing can fail.
-    const auto lease = std::make_shared<std::unique_ptr<DLManagedTensorVersioned, decltype(tensor->deleter)>>(
-        nullptr, tensor->deleter);
-    *value = new frit_value{Tensor::Borrow(view.dtype(), view.shape(), view.data(), lease).On(view.device())};
-    if (tensor->deleter != nullptr) lease->reset(tensor);
-    return OkStatus();
-  });
+  return Import(tensor, /*may_copy=*/false, value);
+}
+
+frit_status* frit_value_from_strided_dlpack(DLManagedTensorVersioned* tensor, frit_value** value) {
+  return Import(tensor, /*may_copy=*/true, value);
 }
 
 frit_status* frit_value_to_dlpack(const frit_value* value, DLManagedTensorVersioned** tensor) {
@@ -93,19 +149,16 @@ frit_status* frit_value_to_dlpack(const frit_value* value, DLManagedTensorVersio
     const Tensor& source = value->datum.tensor();
     const auto* type = std::ranges::find(kTypeCodes, frit_value_dtype(value), &TypeCode::dtype);
     if (type == std::end(kTypeCodes)) return Unsupported("DLPack cannot hold a tensor of ", source.dtype());
-    if (source.device() != nullptr && source.device()->name() != "cuda") {
-      return Unsupported("DLPack has no type for the device ", DeviceName(source.device()));
-    }
     auto result = std::make_unique<Export>();
     result->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-    result->flags = source.shared() ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+    result->flags = value->access != frit_value::kWritable && source.shared() ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
     result->deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Export*>(self); };
     result->tensor = source;
     result->shape = source.shape();
     result->strides = Strides(source.shape());
     result->dl_tensor = {
-        .data = result->tensor.mutable_data(),
-        .device = {source.device() == nullptr ? kDLCPU : kDLCUDA, DeviceOrdinal(source.device())},
+        .data = source.count() > 0 ? result->tensor.mutable_data() : nullptr,
+        .device = DeviceOf(source),
         .ndim = static_cast<int32_t>(source.rank()),
         .dtype = {static_cast<uint8_t>(type->code), static_cast<uint8_t>(8 * ElementSize(source.dtype())), 1},
         .shape = result->shape.data(),

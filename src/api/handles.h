@@ -19,7 +19,22 @@ struct frit_status {
 };
 
 struct frit_value {
+  // What may be done to the elements while something else holds them too, from the least to the most. A handle that
+  // alone holds them may always write.
+  enum Access : uint8_t {
+    kReadOnly,  // They may be a weight, another output, or pages that fault on a write.
+    kLent,      // They came as a pointer to const. Frit writes when told to, but promises nothing to other libraries.
+    kWritable,
+  };
+
+  // A tensor that nothing else holds yet stays writable, whoever holds it later.
+  static frit_value Sharing(frit::Datum datum, Access access) {
+    const bool is_alone = datum.kind() == frit::Kind::kTensor && !datum.tensor().shared();
+    return {std::move(datum), is_alone ? kWritable : access};
+  }
+
   frit::Datum datum;
+  Access access = kReadOnly;  // The parts of a sequence or a map inherit it.
 };
 
 struct frit_options {
@@ -70,12 +85,17 @@ inline frit_status* Change(const void* options, absl::FunctionRef<Status()> chan
   return Guard([&] { return options != nullptr ? change() : RequirePointers({options}); });
 }
 
-// A tensor of numbers over the caller's memory, which must be aligned.
-StatusOr<Tensor> BorrowTensor(std::string_view device, frit_dtype dtype, const int64_t* shape, size_t rank,
-                              const void* data);
+// A tensor of numbers that has no elements yet.
+StatusOr<Tensor> DescribeTensor(frit_dtype dtype, const int64_t* shape, size_t rank);
+// Whether kernels can read such elements at this address.
+bool IsAligned(DataType dtype, const void* data);
+// frit_value_wrap, for a tensor of the type and shape of `form`.
+Status WrapTensor(std::string_view device, const Tensor& form, const void* data, bool read_only, void* owner,
+                  void (*release)(void*), frit_value** value);
 
 Status RequireKind(const frit_value* value, Kind kind);
 Status RequireHost(const frit_value* value);
+Status RequireWritable(const frit_value* value);
 
 // Hands the caller a copy, for frit_text_free.
 Status ReturnText(std::string_view text, char** result);

@@ -23,6 +23,11 @@ StatusOr<std::vector<Destination>> ByOutput(const Session& session, const std::m
   return destinations;
 }
 
+bool HasBuffer(const frit_run_options& options, const std::string& output) {
+  const auto found = options.destinations.find(output);
+  return found != options.destinations.end() && found->second.buffer.defined();
+}
+
 StatusOr<std::vector<Datum>> Run(const Session& session, Span<const Feed> feeds, const frit_run_options& options) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = options.timeout ? Clock::now() : Clock::time_point();
@@ -35,6 +40,17 @@ StatusOr<std::vector<Datum>> Run(const Session& session, Span<const Feed> feeds,
   RunOptions run = options.run;
   run.destinations = destinations;
   return session.Run(feeds, run);
+}
+
+// Calls `next` with a stream of Frit's that follows one of the application's.
+Status After(const char* device, void* stream, absl::FunctionRef<Status(Stream&)> next) {
+  FRIT_TRY(RequirePointers({device}));
+  FRIT_ASSIGN(const Provider* memory, FindDevice(device));
+  if (memory == nullptr) return OkStatus();
+  return WithTransferStream(*memory, [&](Stream& own) {
+    FRIT_TRY(own.Follow(stream));
+    return next(own);
+  });
 }
 
 }  // namespace
@@ -90,6 +106,7 @@ frit_status* frit_run_options_set_output_buffer(frit_run_options* options, const
     FRIT_TRY(RequireKind(buffer, Kind::kTensor));
     const Tensor& tensor = buffer->datum.tensor();
     FRIT_REQUIRE(tensor.dtype() != kString, "a buffer cannot hold strings");
+    FRIT_TRY(Annotate(RequireWritable(buffer), StrCat("the buffer for '", output, "'")));
     options->destinations[output] = {tensor.device(), tensor};
     return OkStatus();
   });
@@ -120,7 +137,11 @@ frit_status* frit_session_run_with(const frit_session* session, const frit_run_o
     FRIT_ASSIGN(std::vector<Datum> results,
                 options != nullptr ? Run(*session->session, feeds, *options) : session->session->Run(feeds));
     absl::InlinedVector<std::unique_ptr<frit_value>, 4> handles(output_count);
-    for (size_t i = 0; i < output_count; ++i) handles[i] = std::make_unique<frit_value>(std::move(results[i]));
+    for (size_t i = 0; i < output_count; ++i) {
+      const bool is_callers = options != nullptr && HasBuffer(*options, session->session->outputs()[i].name);
+      handles[i] = std::make_unique<frit_value>(
+          frit_value::Sharing(std::move(results[i]), is_callers ? frit_value::kLent : frit_value::kReadOnly));
+    }
     for (size_t i = 0; i < output_count; ++i) outputs[i] = handles[i].release();
     return OkStatus();
   });
@@ -131,4 +152,12 @@ frit_status* frit_session_synchronize(const frit_session* session) {
     FRIT_TRY(RequirePointers({session}));
     return session->session->Synchronize();
   });
+}
+
+frit_status* frit_stream_order(const char* device, void* producer, void* consumer) {
+  return Guard([&] { return After(device, producer, [&](Stream& own) { return own.Precede(consumer); }); });
+}
+
+frit_status* frit_stream_synchronize(const char* device, void* stream) {
+  return Guard([&] { return After(device, stream, [](Stream& own) { return own.Synchronize(); }); });
 }

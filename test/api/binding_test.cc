@@ -126,5 +126,64 @@ TEST(ApiDLPack, SharesTheElementsBothWaysAndReleasesThemOnce) {
   EXPECT_FAILS(Value::Strings({"a"}, {1}).ToDLPack(), FRIT_UNSUPPORTED, "string");
 }
 
+TEST(ApiDLPack, AReadOnlyTensorIsNeverWritten) {
+  const Session session = Open("g (float[4] x) => (y) { y = Neg(x) }");
+  for (const char* device : kDevices) {
+    DLManagedTensorVersioned* tensor = X(device).ToDLPack();
+    EXPECT_EQ(tensor->flags, 0);
+    tensor->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+    const Value value = Value::FromDLPack(tensor);
+    EXPECT_EQ(value.device(), device);
+    EXPECT_FAILS(value.Assign(X("cpu")), FRIT_INVALID, "read-only");
+    EXPECT_FAILS(RunOptions().SetOutputBuffer("y", value), FRIT_INVALID, "'y': the tensor is read-only");
+    EXPECT_TRUE(Value::FromDLPack(value.ToDLPack()).is_read_only());
+    EXPECT_THAT(Elements(session.Run({{"x", value}})[0]), ElementsAre(-1, 2, -3, 4));
+  }
+}
+
+TEST(ApiDLPack, OnlyMemoryThatIsKnownToBeWritableIsExportedSo) {
+  EXPECT_TRUE(Value::FromDLPack(Value::Borrow(kX, {4}).ToDLPack()).is_read_only());
+  const Value own = X("cpu");
+  const Value first = Value::FromDLPack(own.ToDLPack());
+  const Value second = Value::FromDLPack(first.ToDLPack());
+  const float zeros[4] = {};
+  second.Assign(Value::Borrow(zeros, {4}));
+  EXPECT_THAT(Elements(own), ElementsAre(0, 0, 0, 0));
+}
+
+TEST(ApiDLPack, AStridedTensorIsCopiedOnRequestIfOnTheHost) {
+  const auto transposed = [](const char* device) {
+    DLManagedTensorVersioned* tensor = Value::Borrow(kX, {2, 2}).CopyTo(device).ToDLPack();
+    std::swap(tensor->dl_tensor.strides[0], tensor->dl_tensor.strides[1]);
+    return tensor;
+  };
+  EXPECT_THAT(Elements(Value::FromStridedDLPack(transposed("cpu"))), ElementsAre(1, 3, -2, -4));
+  DLManagedTensorVersioned* on_device = transposed("example");
+  EXPECT_FAILS(Value::FromStridedDLPack(on_device), FRIT_INVALID, "contiguous");
+  on_device->deleter(on_device);
+}
+
+TEST(ApiBinding, AnOutputThatIsAWeightIsReadOnlyAndOthersAreNot) {
+  const Session session =
+      Open("g (float[4] x) => (w, y, z) <float[4] w = {5, 6, 7, 8}> { y = Neg(x) z = Abs(x) }", "cpu");
+  float buffer[4];
+  const std::vector<Value> outputs =
+      session.Run({{"x", X("cpu")}}, RunOptions().SetOutputBuffer("z", Value::Borrow(buffer, {4})));
+  ASSERT_TRUE(outputs[0].is_shared());
+  EXPECT_FAILS(outputs[0].Assign(X("cpu")), FRIT_INVALID, "read-only");
+  EXPECT_FAILS(outputs[0].To(FRIT_FLOAT32).Assign(X("cpu")), FRIT_INVALID, "read-only");
+  const Value holder = Value::Sequence({outputs[1], outputs[2]});
+  EXPECT_FALSE(outputs[1].is_read_only());
+  EXPECT_FALSE(outputs[2].is_read_only());
+}
+
+TEST(ApiBinding, StreamsAreOrderedOnAnyDeviceThatExists) {
+  for (const char* device : kDevices) {
+    EXPECT_NO_THROW(OrderStreams(device, nullptr, nullptr));
+    EXPECT_NO_THROW(SynchronizeStream(device, nullptr));
+  }
+  EXPECT_FAILS(SynchronizeStream("cuda:x", nullptr), FRIT_INVALID, "not a device");
+}
+
 }  // namespace
 }  // namespace frit::test

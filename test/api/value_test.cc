@@ -31,6 +31,28 @@ TEST(ApiValue, IsSharedWhileAnythingElseHoldsItsElements) {
   EXPECT_TRUE(copy.is_shared());
 }
 
+TEST(ApiValue, WrapKeepsItsOwnerWhileAnythingHoldsTheElements) {
+  const auto owner = std::make_shared<std::vector<float>>(3, 2);
+  EXPECT_FAILS(Value::Wrap(FRIT_FLOAT32, nullptr, {3}, /*read_only=*/false, owner), FRIT_INVALID, "NULL");
+  {
+    const Value sequence = Value::Sequence({Value::Wrap(FRIT_FLOAT32, owner->data(), {3}, /*read_only=*/false, owner)});
+    EXPECT_EQ(owner.use_count(), 2);
+    sequence.item(0).Assign(Value::Borrow(kSamples, {3}));
+  }
+  EXPECT_EQ(owner.use_count(), 1);
+  EXPECT_THAT(*owner, ElementsAre(1.5, -2, 3));
+}
+
+TEST(ApiValue, ReadOnlyStaysReadOnlyThroughSequencesAndMaps) {
+  const Value constant = Value::Wrap(FRIT_FLOAT32, kSamples, {3}, /*read_only=*/true, nullptr);
+  const Value keys = constant.To(FRIT_INT64);
+  for (const Value& value :
+       {constant, Value::Sequence({constant}).item(0), Value::Map(keys, constant).entries().second}) {
+    EXPECT_FAILS(value.Assign(constant), FRIT_INVALID, "read-only");
+  }
+  EXPECT_FALSE(constant.To(FRIT_FLOAT32).is_read_only());
+}
+
 TEST(ApiValue, HoldsScalarsAndEmptyTensors) {
   EXPECT_EQ(Value::Borrow(kSamples, {}).count(), 1);
   EXPECT_EQ(Value::Borrow<float>(nullptr, {2, 0}).count(), 0);

@@ -28,6 +28,17 @@ class Tensors(unittest.TestCase):
         self.assertEqual((y.numpy().dtype, torch.from_dlpack(y).data_ptr()), (ml_dtypes.bfloat16, y.data_ptr()))
         self.assertTrue(torch.equal(torch.from_dlpack(y), 2 * x))
 
+    def test_writes_reach_a_tensor_through_either_kind_of_capsule(self):
+        for export in (lambda tensor: tensor, torch.utils.dlpack.to_dlpack):
+            x = torch.zeros(2)
+            frit.OrtValue.from_dlpack(export(x)).update_inplace(np.float32([1, 2]))
+            self.assertEqual(x.tolist(), [1, 2])
+
+    def test_a_copy_is_made_when_asked(self):
+        value = frit.OrtValue.ortvalue_from_numpy(np.ones(2, ml_dtypes.bfloat16))
+        torch.from_dlpack(value, device="cpu", copy=True).zero_()
+        self.assertEqual(value.numpy().tolist(), [1, 1])
+
     @unittest.skipUnless(torch and torch.cuda.is_available(), "needs a GPU")
     def test_cuda_tensors_stay_there_in_the_order_of_their_stream(self):
         types = {"float": torch.float32, "bfloat16": torch.bfloat16}

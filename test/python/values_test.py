@@ -1,23 +1,13 @@
 import gc
 import unittest
-from unittest import mock
 
 import frit
-import ml_dtypes
 import numpy as np
 import onnx
 from numpy.testing import assert_array_equal
-from support import DOUBLE, session
+from support import DOUBLE, Exporter, session
 
 X = np.float32([[1, 2], [3, 4]])
-
-
-class Exporter:
-    """Offers nothing but DLPack."""
-
-    def __init__(self, tensor, device=1):
-        self.__dlpack__ = tensor.__dlpack__
-        self.__dlpack_device__ = lambda: (device, 0)
 
 
 class Arrays(unittest.TestCase):
@@ -90,7 +80,9 @@ class Arrays(unittest.TestCase):
         self.assertEqual(there_and_back.run(None, {"x": {"b": 2.5}}), [[{4: 0.0, 9: 2.5}]])
 
     def test_a_tensor_on_a_foreign_device_is_refused_with_advice(self):
-        self.assertRaisesRegex(frit.Unsupported, r"'x'.*\.cpu\(\)", session(DOUBLE).run, None, {"x": Exporter(X, 8)})
+        on_metal = Exporter(X)
+        on_metal.__dlpack_device__ = lambda: (8, 0)
+        self.assertRaisesRegex(frit.Unsupported, r"'x'.*\.cpu\(\)", session(DOUBLE).run, None, {"x": on_metal})
 
 
 class OrtValues(unittest.TestCase):
@@ -103,14 +95,6 @@ class OrtValues(unittest.TestCase):
         self.assertRaises(frit.InvalidArgument, value.update_inplace, X[0])
         [result] = session(DOUBLE).run_with_ort_values(None, {"x": value})
         assert_array_equal(result.numpy(), -2 * X)
-
-    def test_dlpack_copies_nothing(self):
-        for dtype in (np.float32, np.bool_, np.complex64, np.complex128, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2):
-            value = frit.OrtValue.ortvalue_from_numpy(X.astype(dtype))
-            address, twin = value.data_ptr(), frit.OrtValue.from_dlpack(value)
-            del value
-            self.assertEqual(twin.data_ptr(), address)
-            assert_array_equal(twin.numpy(), X.astype(dtype), strict=True)
 
 
 class Binding(unittest.TestCase):
@@ -147,10 +131,9 @@ class Binding(unittest.TestCase):
 
 
 class OnADevice(unittest.TestCase):
-    """The example provider's memory stands in for a GPU's, under DLPack's type for extensions."""
+    """The example provider's memory stands in for a GPU's."""
 
     def setUp(self):
-        self.enterContext(mock.patch.dict(frit._devices.DLPACK_DEVICES, {12: "example"}))
         self.session = session(DOUBLE)
         self.x = frit.OrtValue.ortvalue_from_numpy(X, "example")
 
@@ -160,19 +143,6 @@ class OnADevice(unittest.TestCase):
         self.assertEqual((x.element_type(), x.tensor_size_in_bytes(), x.__dlpack_device__()), (1, 16, (12, 0)))
         x.update_inplace(-X)
         assert_array_equal(x.numpy(), -X)
-
-    def test_dlpack_shares_the_elements_and_is_told_the_stream(self):
-        streams = []
-        exporter = Exporter(self.x, 12)
-        exporter.__dlpack__ = lambda stream: streams.append(stream) or self.x.__dlpack__()
-        assert_array_equal(self.session.run(None, {"x": exporter})[0], 2 * X)
-        self.assertEqual(streams, [1])
-        halves = frit.OrtValue.ortvalue_from_numpy(X.astype(ml_dtypes.bfloat16), "example")
-        address, twin = halves.data_ptr(), frit.OrtValue.from_dlpack(Exporter(halves, 12))
-        del halves
-        gc.collect()
-        self.assertEqual(twin.data_ptr(), address)
-        assert_array_equal(twin.numpy(), X.astype(ml_dtypes.bfloat16), strict=True)
 
     def test_outputs_go_to_the_device_or_to_an_address_on_it(self):
         binding, y = self.session.io_binding(), frit.OrtValue.ortvalue_from_shape_and_type([2, 2], 1, "example")
