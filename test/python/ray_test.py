@@ -14,11 +14,7 @@ from unittest import mock
 
 import frit
 import numpy as np
-from support import DOUBLE, model
-
-# Its second output is the number of rows that ran together.
-LOOKUP = """g (int64[n] x) => (float[n] y, int64[n] rows) <float[4] table = {0, 10, 20, 30}> {
-    y = Gather(table, x) size = Shape(x) rows = Expand(size, size) }"""
+from support import DOUBLE, LOOKUP, SORT, model, strict_json
 
 
 @unittest.skipUnless(find_spec("ray"), "needs Ray")
@@ -68,24 +64,32 @@ class OnRay(unittest.TestCase):
         run = ray.remote(lambda session: session.run(None, {"x": [[1, 2]]})[0].tolist())
         self.assertEqual(ray.get(run.remote(frit.InferenceSession(model(DOUBLE)))), [[2, 4]])
 
-    def test_requests_are_joined_and_a_bad_one_fails_alone(self):
+    def serve(self, graph, **options):
         import frit.ray
         from ray import serve
 
         with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        serve.start(http_options={"host": "127.0.0.1", "port": port})
+            self.port = probe.getsockname()[1]
+        serve.start(http_options={"host": "127.0.0.1", "port": self.port})
         self.addCleanup(serve.shutdown)
-        handle = serve.run(frit.ray.deployment(model(LOOKUP), max_batch_size=4, batch_wait_timeout_s=2))
+        return serve.run(frit.ray.deployment(model(graph), batch_wait_timeout_s=2, **options))
 
+    def post(self, feeds):
+        return strict_json(urllib.request.urlopen(f"http://127.0.0.1:{self.port}", json.dumps(feeds).encode()).read())
+
+    def test_by_default_each_request_runs_alone(self):
+        handle = self.serve(SORT)
+        answers = [each.result() for each in [handle.run.remote({"x": [i, i + 100]}) for i in range(16)]]
+        self.assertEqual([each["y"].tolist() for each in answers], [[i + 100, i] for i in range(16)])
+        self.assertEqual(self.post({"x": ["-Infinity", 1, "Infinity"]}), {"y": ["Infinity", 1, "-Infinity"]})
+        self.assertEqual(self.post({"x": ["NaN"]}), {"y": ["NaN"]})
+
+    def test_requests_are_joined_when_asked_and_a_bad_one_fails_alone(self):
+        handle = self.serve(LOOKUP, max_batch_size=4)
         answers = [each.result() for each in [handle.run.remote({"x": [i]}) for i in range(4)]]
         self.assertEqual([(each["y"][0], each["rows"][0]) for each in answers], [(10 * i, 4) for i in range(4)])
         good, bad = handle.run.remote({"x": [1]}), handle.run.remote({"x": [9]})
         self.assertEqual(good.result()["y"], [10])
         self.assertRaisesRegex(Exception, "index 9 is out of range", bad.result)
-
-        def post(feeds):
-            return json.load(urllib.request.urlopen(f"http://127.0.0.1:{port}", json.dumps(feeds).encode()))
-
-        self.assertEqual(post({"x": [3, 2]})["y"], [30, 20])
-        self.assertRaisesRegex(urllib.error.HTTPError, "400", post, {"z": [1]})
+        self.assertEqual(self.post({"x": [3, 2]})["y"], [30, 20])
+        self.assertRaisesRegex(urllib.error.HTTPError, "400", self.post, {"z": [1]})
