@@ -1,5 +1,17 @@
+# The module links a copy of RE2 that needs no newer libstdc++ than the rest of Frit. copy_re2.py says how.
+set(re2_copy ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/frit_re2.so)
+add_custom_command(OUTPUT ${re2_copy}
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/copy_re2.py $<TARGET_FILE:re2::re2> ${re2_copy}
+  DEPENDS copy_re2.py $<TARGET_FILE:re2::re2>)
+add_custom_target(frit_re2_copy DEPENDS ${re2_copy})
+add_library(frit_re2 SHARED IMPORTED)
+set_target_properties(frit_re2 PROPERTIES IMPORTED_LOCATION ${re2_copy} IMPORTED_SONAME frit_re2.so
+  INTERFACE_INCLUDE_DIRECTORIES $<TARGET_PROPERTY:re2::re2,INTERFACE_INCLUDE_DIRECTORIES>
+  INTERFACE_LINK_LIBRARIES $<TARGET_PROPERTY:re2::re2,INTERFACE_LINK_LIBRARIES>)
+add_dependencies(frit_re2 frit_re2_copy)
+
 add_library(frit_regex MODULE module.cc)
 target_include_directories(frit_regex PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(frit_regex PRIVATE frit_warnings re2::re2)
+target_link_libraries(frit_regex PRIVATE frit_warnings frit_re2)
 target_link_options(frit_regex PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map)
 add_dependencies(frit frit_regex)

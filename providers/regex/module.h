@@ -12,8 +12,8 @@ using Regex = std::function<std::optional<std::string_view>(std::string_view tex
 
 }  // namespace frit
 
-// The entry point of libfrit_regex.so. conda-forge's RE2 needs the C++ runtime of GCC 14; linked into libfrit, it would
-// keep every model from loading in a program that has an older one.
+// The entry point of libfrit_regex.so. RE2 has no versioned namespace, so it stays out of libfrit, where it would clash
+// with the RE2 of an application whose models use no regular expression.
 //
 // Sets `regex`, or else `error`.
 extern "C" void frit_compile_regex(const std::string& pattern, frit::Regex* regex, std::string* error);

@@ -17,6 +17,7 @@ import onnx
 import onnx.parser
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
+from runtime_versions import too_new
 
 CMAKE, BUILD = Path(sys.argv.pop(1)), Path(sys.argv.pop(1))
 ROOT = Path(__file__).resolve().parents[2]
@@ -59,6 +60,11 @@ class Archive(unittest.TestCase):
             self.assertTrue(found)
             strays = [path for path in found if not path.startswith((str(self.prefix), "/lib", "/usr/"))]
             self.assertEqual([path for path in strays if "/libcu" not in path], [])
+
+    def test_nothing_needs_a_newer_runtime_than_is_promised(self):
+        found, binaries = too_new(self.prefix)
+        self.assertEqual(found, [])
+        self.assertIn("libfrit_regex.so", binaries)
 
     def test_the_command_finds_its_modules(self):
         model = self.model('g (string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "f.*">(x) }')

@@ -1,4 +1,7 @@
-"""Packs the build folder, which is the argument, as a wheel, and uses that in a new virtual environment."""
+"""Packs a build as a wheel, and uses that in a new virtual environment.
+
+The arguments are the build folder and its C++ compiler.
+"""
 
 import subprocess
 import sys
@@ -10,8 +13,9 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx.parser
+from runtime_versions import too_new
 
-BUILD = Path(sys.argv.pop(1))
+BUILD, COMPILER = Path(sys.argv.pop(1)), sys.argv.pop(1)
 ROOT = Path(__file__).resolve().parents[2]
 MODEL = 'g (string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "f.*">(x) }'
 PROGRAM = """
@@ -48,7 +52,7 @@ class Wheel(unittest.TestCase):
     def test_the_package_runs_a_model_with_its_own_libraries(self):
         result, *maps = self.output_of("venv/bin/python", "-c", PROGRAM).splitlines()
         self.assertEqual(result, "[ True]")
-        libraries = {line.split()[-1] for line in maps if any(name in line for name in ("libfrit", "absl", "libre2"))}
+        libraries = {line.split()[-1] for line in maps if any(name in line for name in ("libfrit", "absl", "frit_re2"))}
         self.assertEqual({Path(path).parent for path in libraries}, {self.package / "lib", self.package / "lib/frit"})
 
     def test_nothing_is_needed_from_the_builds_environment(self):
@@ -56,6 +60,24 @@ class Wheel(unittest.TestCase):
             found = [line.split("=> ")[1] for line in self.output_of("ldd", binary).splitlines() if "=>" in line]
             self.assertTrue(found)
             self.assertEqual([path for path in found if not path.startswith((str(self.package), "/lib", "/usr/"))], [])
+
+    def test_nothing_needs_a_newer_runtime_than_is_promised(self):
+        found, binaries = too_new(self.package)
+        self.assertEqual(found, [])
+        self.assertLessEqual({"_core.abi3.so", "libfrit.so.0", "libfrit_regex.so", "frit"}, set(binaries))
+
+    def test_a_model_runs_after_another_library_has_brought_an_old_runtime(self):
+        """As NumPy does with the system's. The compiler's own is the oldest that Frit may meet."""
+        sysroot = subprocess.check_output([COMPILER, "-print-sysroot"], text=True).strip()
+        runtime = Path(sysroot, "../lib/libstdc++.so.6").resolve()
+        if not runtime.exists():
+            self.skipTest("needs a compiler with a sysroot, as that of ./dev")
+        program = f"import ctypes; ctypes.CDLL({str(runtime)!r})" + PROGRAM
+        in_the_build = f"import sys; sys.path.insert(0, {str(BUILD / 'python')!r})\n"
+        for start in ("", in_the_build):
+            result, *maps = self.output_of("venv/bin/python", "-Bc", start + program).splitlines()
+            self.assertEqual(result, "[ True]")
+            self.assertEqual({line.split()[-1] for line in maps if "libstdc++" in line}, {str(runtime)})
 
     def test_the_command(self):
         self.assertRegex(self.output_of("venv/bin/frit", "run", "model.onnx"), r"y +bool\[1\] +1")
