@@ -204,13 +204,15 @@ void BindSession(nb::module_& module) {
                     const GilRelease release;
                     return Session(file, options);
                   })
-      .def_static("load_bytes",
-                  [](const nb::bytes& model, const nb::bytes& folder, const Options& options) {
-                    const std::string_view bytes(model.c_str(), model.size());
-                    const char* const external = folder.size() > 0 ? folder.c_str() : nullptr;
-                    const GilRelease release;
-                    return Session::FromBytes(bytes, options, external);
-                  })
+      .def_static(
+          "load_bytes",
+          [](const nb::bytes& model, const nb::bytes& folder, Options& options) {
+            const std::string_view bytes(model.c_str(), model.size());
+            const char* const external = folder.size() > 0 ? folder.c_str() : nullptr;
+            const GilRelease release;
+            return Session::FromBytes(bytes, options.SetBorrowModelBytes(true), external);
+          },
+          nb::keep_alive<0, 1>())
       .def(
           "run",
           [](const Session& session, const Inputs& inputs, RunOptions& options, const Flag* stop) {

@@ -189,6 +189,9 @@ frit_status* frit_options_set_strict(frit_options* options, int strict);
 frit_status* frit_options_set_memory_limit(frit_options* options, size_t host_bytes, size_t device_bytes);
 /* Lets Frit skip the padding of a batch even where its rows reach an output, which gets zeros there. */
 frit_status* frit_options_set_skip_padding(frit_options* options, int enabled);
+/* Promises that the bytes given to frit_session_load_bytes stay as they are until the session is freed. It may need
+ * them to compile the model again, and otherwise keeps a copy. */
+frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enabled);
 /* Zero, the default, takes every processor that the process may use. */
 frit_status* frit_options_set_threads(frit_options* options, int threads);
 /* The storage type for a float32 model: FRIT_FLOAT32 (the default), FRIT_FLOAT16 or FRIT_BFLOAT16. */
@@ -256,7 +259,8 @@ frit_status* frit_run_options_set_stream(frit_run_options* options, void* stream
 /* ---- Sessions ---- */
 
 frit_status* frit_session_load(const char* path, const frit_options* options, frit_session** session);
-/* `bytes` is read only during the call. External data is looked up in `folder`, and refused if that is NULL. */
+/* By default `bytes` is read only during the call. External data is looked up in `folder`, and refused if that is NULL.
+ */
 frit_status* frit_session_load_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
                                      frit_session** session);
 void frit_session_free(frit_session* session);

@@ -48,6 +48,7 @@ struct frit_options {
   frit::KernelTable custom_kernels;
   std::map<std::string, int64_t> dims;
   frit::MemoryAccount::Limits memory_limits = {};
+  frit::ModelSource::Lifetime model_bytes = frit::ModelSource::Lifetime::kCall;
   frit::SessionOptions session;
 };
 

@@ -100,6 +100,13 @@ frit_status* frit_options_set_skip_padding(frit_options* options, int enabled) {
   });
 }
 
+frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enabled) {
+  return Change(options, [&] {
+    options->model_bytes = enabled != 0 ? ModelSource::Lifetime::kSession : ModelSource::Lifetime::kCall;
+    return OkStatus();
+  });
+}
+
 frit_status* frit_options_set_threads(frit_options* options, int threads) {
   return Change(options, [&] {
     FRIT_REQUIRE(threads >= 0 && threads <= kMaxThreads, "the thread count is ", threads, "; expected 0 to ",

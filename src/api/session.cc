@@ -45,8 +45,8 @@ frit_status* frit_session_load_bytes(const void* bytes, size_t size, const char*
     FRIT_TRY(RequirePointers({size > 0 ? bytes : "", session}));
     const frit_options& chosen = OrDefaults(options);
     const std::string_view file(static_cast<const char*>(bytes), size);
-    return Open(ModelSource::OfBytes(file, ModelSource::Lifetime::kCall, folder ? folder : "", chosen.ForImport()),
-                chosen, session);
+    return Open(ModelSource::OfBytes(file, chosen.model_bytes, folder ? folder : "", chosen.ForImport()), chosen,
+                session);
   });
 }
 

@@ -51,6 +51,12 @@ class Running(unittest.TestCase):
             with self.subTest(words), self.assertRaisesRegex(frit.InvalidArgument, words):
                 double.run(outputs, feeds)
 
+    def test_dimensions_of_one_name_may_differ_in_a_model_from_bytes(self):
+        joined = session("g (float[n] a, float[n] b) => (int64[1] y) { c = Concat<axis = 0>(a, b) y = Shape(c) }")
+        feeds = {"a": np.ones(2, np.float32), "b": np.ones(5, np.float32)}
+        self.assertEqual(joined.run(None, feeds)[0].tolist(), [7])
+        self.assertTrue(joined.compare(feeds)["agrees"])
+
     def test_load_failures_are_also_pythons_own_exceptions(self):
         self.assertRaises(FileNotFoundError, frit.InferenceSession, "no such model.onnx")
         self.assertRaises(ValueError, frit.InferenceSession, b"not a model")
