@@ -53,8 +53,8 @@ frit_layer(cpu providers/cpu USES frit_simd Eigen3::Eigen)
 frit_layer(api src/api USES dlpack::dlpack nlohmann_json::nlohmann_json)
 target_compile_definitions(frit_api PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 # Reports are JSON templates on a cold path.
-set_source_files_properties(src/api/compare.cc src/api/explain.cc src/api/generation_settings.cc src/api/profile.cc PROPERTIES
-  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(src/api/compare.cc src/api/explain.cc src/api/generation_settings.cc src/api/profile.cc
+  src/api/python_json.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(providers/regex)
 frit_module(example providers/example/provider.cc)

@@ -8,17 +8,18 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from collections.abc import Generator as Stream
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from . import _convert, _core, _options, _providers
-from ._errors import InvalidArgument, NoSuchFile
+from ._errors import InvalidArgument, NoSuchFile, Unsupported
 from ._options import SessionOptions
 from ._providers import Providers
 from ._session import encode_path
+from ._stop_strings import StopStrings
 
 
 class Generated(NamedTuple):
@@ -45,6 +46,7 @@ class Generator:
         self._core = _core.Generator.load(encode_path(self._path), _options.to_core(self._sess_options, self._chosen))
         folder = self._path if self._path.is_dir() else self._path.parent
         self._has_encoder = any(folder.glob("encoder_model*.onnx")) or any(folder.glob("onnx/encoder_model*.onnx"))
+        self._defaults = _read_defaults(folder)
         self._tokenizer_path = Path(
             tokenizer or (folder.parent if folder.name == "onnx" else folder) / "tokenizer.json"
         ).absolute()
@@ -71,9 +73,20 @@ class Generator:
         self, inputs: Mapping[str, Any], on_tokens: Callable[[list[int]], bool | None] | None = None, **settings: Any
     ) -> Generated:
         """Generates from tensors, such as input_ids. `on_tokens` gets each step's tokens; False from it stops."""
-        text = json.dumps(settings, default=lambda value: np.asarray(value).tolist())
+        if isinstance(bias := settings.get("sequence_bias"), Mapping):
+            settings["sequence_bias"] = list(bias.items())
+        text = json.dumps(settings | {"stop_strings": None}, default=lambda value: np.asarray(value).tolist())
+        values = _convert.to_values(inputs, {})
         go_on = (lambda tokens: on_tokens(tokens) in (None, True)) if on_tokens else None
-        return Generated(*self._core.run(_convert.to_values(inputs, {}), text, go_on))
+        if (stops := self._stop_strings(inputs, self._defaults | settings)) is None:
+            return Generated(*self._core.run(values, text, go_on))
+
+        def watch(tokens: list[int]) -> bool:
+            tokens = stops.advance(tokens)
+            return (go_on is None or max(tokens) < 0 or go_on(tokens)) and not stops.all_ended
+
+        sequences, scores = self._core.run(values, text, watch)
+        return Generated(stops.cut(sequences), scores)
 
     @overload
     def generate(self, prompts: str, /, **settings: Any) -> str: ...
@@ -100,6 +113,23 @@ class Generator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._path, self._sess_options, _providers.portable(self._chosen), self._tokenizer_path)
+
+    def _stop_strings(self, inputs: Mapping[str, Any], settings: Mapping[str, Any]) -> StopStrings | None:
+        if not (strings := settings.get("stop_strings")):
+            return None
+        if settings.get("num_beams") not in (1, None):
+            raise Unsupported("stop_strings does not combine with beams: pass stop_strings=None or num_beams=1")
+        if "tokenizer" not in vars(self) and not self._tokenizer_path.is_file():
+            raise NoSuchFile(
+                f"stop_strings needs {self._tokenizer_path}; name one with tokenizer=, or pass stop_strings=None"
+            )
+        prefix = "decoder_" if self._has_encoder else ""
+        ids = np.asarray(inputs.get(f"{prefix}input_ids", [[]]))
+        mask = np.asarray(inputs.get(f"{prefix}attention_mask", np.ones_like(ids)))
+        # The run itself explains what is wrong with any others.
+        usable = ids.ndim == 2 and ids.size > 0 and mask.shape == ids.shape
+        prompts = [row[flags != 0].tolist() for row, flags in zip(ids, mask, strict=True)] if usable else [[]]
+        return StopStrings(strings, prompts, partial(self.tokenizer.decode, skip_special_tokens=False))
 
     def _encode(self, prompt: str) -> list[int]:
         if not (tokens := self.tokenizer.encode(prompt).ids):
@@ -137,6 +167,18 @@ class Generator:
                     yield text
             finally:
                 closed.set()
+
+
+def _read_defaults(folder: Path) -> dict[str, Any]:
+    """The settings that this package acts on itself, from the file that the library has read the others from."""
+    if not any(folder.glob("*.onnx")):
+        folder /= "onnx"
+    places = [folder, folder.parent] if folder.name == "onnx" else [folder]
+    for path in (place / name for name in ("generation_config.json", "config.json") for place in places):
+        if path.is_file():
+            members = json.loads(path.read_bytes())
+            return {name: members.get(name) for name in ("stop_strings", "num_beams")}
+    return {}
 
 
 def _require_one(settings: dict[str, Any], name: str, advice: str) -> None:

@@ -1,15 +1,26 @@
 #pragma once
 
+#include <set>
 #include <string_view>
 
 #include "src/generate/files.h"
 
 namespace frit::api {
 
-// What a model's config.json and generation_config.json say. Members that Frit has no use for are passed over.
-StatusOr<generate::Settings> ReadDefaultSettings(const generate::Files& files);
+// A model's settings, as its config.json and generation_config.json give them.
+class DefaultSettings {
+ public:
+  // Members that transformers does not know either are passed over.
+  static StatusOr<DefaultSettings> Read(const generate::Files& files);
 
-// Applies a JSON object of settings, all of which must be known. null restores Frit's own default.
-Status ApplySettings(std::string_view json, generate::Settings& settings);
+  // The settings of a run, given a JSON object whose members must all be known. null restores Frit's own default.
+  // Fails if the result asks for something that would change the text and that Frit lacks.
+  StatusOr<generate::Settings> With(std::string_view json) const;
+
+ private:
+  generate::Settings settings_;
+  std::string file_;
+  std::set<std::string_view> lacking_;  // What the file asks for and Frit lacks. A run may still switch it off.
+};
 
 }  // namespace frit::api

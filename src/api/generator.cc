@@ -12,7 +12,7 @@ struct frit_generator {
   Providers providers;
   std::shared_ptr<MemoryAccount> account;
   std::unique_ptr<ThreadPool> pool;
-  generate::Settings defaults;
+  DefaultSettings defaults;
   generate::Generator generator;
 };
 
@@ -41,7 +41,7 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     const MemoryAccount::Scope scope(handle->account.get());
     handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : AvailableProcessors());
     FRIT_ASSIGN(const generate::Files files, generate::Files::Find(path));
-    FRIT_ASSIGN(handle->defaults, ReadDefaultSettings(files));
+    FRIT_ASSIGN(handle->defaults, DefaultSettings::Read(files));
     FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, chosen.ForImport(), session));
     RewriteLog log;
     FRIT_ASSIGN(handle->generator,
@@ -61,8 +61,7 @@ frit_status* frit_generator_run(const frit_generator* generator, const char* con
     FRIT_TRY(RequirePointers({generator, sequences}));
     const MemoryAccount::Scope scope(generator->account.get());
     FRIT_ASSIGN(generate::Tensors tensors, MakeTensors(names, inputs, count));
-    generate::Settings chosen = generator->defaults;
-    if (settings != nullptr) FRIT_TRY(ApplySettings(settings, chosen));
+    FRIT_ASSIGN(const generate::Settings chosen, generator->defaults.With(settings != nullptr ? settings : "{}"));
     const auto on_tokens = [&](Span<const int64_t> tokens) {
       return callback == nullptr || callback(user, tokens.data(), tokens.size()) != 0;
     };

@@ -104,11 +104,10 @@ class BeamSearch final : public Search {
 
   // Has the question leave a beam's log probability after each token in scores_.
   void Observe(size_t index, float base, Question& question) {
-    question.amend = [=, this, earlier = std::move(question.amend)](Span<float> scores) {
-      if (earlier) earlier(scores);
+    question.last_edits.emplace_back([=, this](Span<float> scores) {
       scores_.resize(groups_.size() * beams_ * scores.size());
       std::ranges::transform(scores, &scores_[index * scores.size()], [&](float score) { return score + base; });
-    };
+    });
   }
 
   StatusOr<std::vector<Extension>> Rank(size_t prompt, const Answers& answers) const {

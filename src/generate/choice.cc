@@ -11,19 +11,10 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Lists of edits are padded to a multiple of this, so that their shape seldom changes.
 constexpr int64_t kQuestionWidth = 256;
 
-void LogSoftmax(Span<float> scores) {
-  const float largest = std::ranges::max(scores);
-  double sum = 0;
-  for (const float score : scores) sum += std::exp(score - largest);
-  const auto log_sum = static_cast<float>(std::log(sum));
-  for (float& score : scores) score = score - largest - log_sum;
-}
-
-void Edit(const Question& question, float penalty, Span<float> scores) {
+void ApplyEdits(const Question& question, float penalty, Span<float> scores) {
   const auto is_known = [&](int64_t token) { return token >= 0 && token < scores.size(); };
-  for (const int64_t token : question.penalized) {
-    if (is_known(token)) scores[token] = scores[token] < 0 ? scores[token] * penalty : scores[token] / penalty;
-  }
+  for (const Edit& edit : question.first_edits) edit(scores);
+  Penalize(question.penalized, penalty, scores);
   if (question.forced) {
     std::ranges::fill(scores, -kInfinity);
     if (is_known(*question.forced)) scores[*question.forced] = 0;
@@ -31,7 +22,7 @@ void Edit(const Question& question, float penalty, Span<float> scores) {
   for (const int64_t token : question.banned) {
     if (is_known(token)) scores[token] = -kInfinity;
   }
-  if (question.amend) question.amend(scores);
+  for (const Edit& edit : question.last_edits) edit(scores);
 }
 
 std::vector<Candidate> Best(Span<const float> scores, size_t count) {
@@ -65,21 +56,43 @@ float LeastKept(std::vector<float> weights, const ChoiceRules& rules) {
   return weights[count - 1];
 }
 
-int64_t Draw(std::vector<float>& scores, float best, const ChoiceRules& rules, uint64_t draw) {
+int64_t Draw(std::vector<float>& scores, float best, const Questions& questions, uint64_t draw) {
+  const ChoiceRules& rules = questions.rules;
   std::vector<float>& weights = scores;
   for (float& score : scores) score = std::exp((score - best) / rules.temperature);
   const float least = LeastKept(weights, rules);
-  double total = 0;
-  for (const float weight : weights) total += weight >= least ? weight : 0;
+  for (float& weight : weights) weight = weight >= least ? weight : 0;
+  if (questions.narrow) questions.narrow(absl::MakeSpan(weights));
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   double remaining = std::ldexp(draw, -53) * total;
   int64_t drawn = 0;
   for (int64_t token = 0; token < weights.size() && remaining >= 0; ++token) {
-    if (weights[token] >= least) remaining -= weights[drawn = token];
+    if (weights[token] > 0) remaining -= weights[drawn = token];
   }
   return drawn;
 }
 
 }  // namespace
+
+void LogSoftmax(Span<float> scores) {
+  const float largest = std::ranges::max(scores);
+  double sum = 0;
+  for (const float score : scores) sum += std::exp(score - largest);
+  const auto log_sum = static_cast<float>(std::log(sum));
+  for (float& score : scores) score = score - largest - log_sum;
+}
+
+void Penalize(const Tokens& tokens, float penalty, Span<float> scores) {
+  for (const int64_t token : tokens) {
+    if (token < 0 || token >= scores.size()) continue;
+    scores[token] = scores[token] < 0 ? scores[token] * penalty : scores[token] / penalty;
+  }
+}
+
+bool Questions::NeedHost() const {
+  const auto has_edits = [](const Question& one) { return !one.first_edits.empty() || !one.last_edits.empty(); };
+  return narrow || std::ranges::any_of(each, has_edits);
+}
 
 Answers Answer(const Questions& questions, const Tensor& logits) {
   const ChoiceRules& rules = questions.rules;
@@ -91,10 +104,10 @@ Answers Answer(const Questions& questions, const Tensor& logits) {
     if (question.row == kNoRow) continue;
     std::copy_n(logits.data<float>() + question.row * vocabulary, vocabulary, scores.begin());
     if (rules.normalizes) LogSoftmax(absl::MakeSpan(scores));
-    Edit(question, rules.repetition_penalty, absl::MakeSpan(scores));
+    ApplyEdits(question, rules.repetition_penalty, absl::MakeSpan(scores));
     answer = Best(scores, rules.candidates);
     Candidate& best = answer[0];
-    if (rules.samples && std::isfinite(best.score)) best.token = Draw(scores, best.score, rules, question.draw);
+    if (rules.samples && std::isfinite(best.score)) best.token = Draw(scores, best.score, questions, question.draw);
   }
   return answers;
 }

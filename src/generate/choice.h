@@ -12,21 +12,29 @@ namespace frit::generate {
 
 inline constexpr int64_t kNoRow = -1;
 
+// A change to one row of numbers, one for each token. Only the host can make it.
+using Edit = std::function<void(Span<float>)>;
+
 // Which tokens may follow one sequence? A row's scores are edited in the order of these members; tokens outside the
 // vocabulary are passed over. The answer lists the best tokens, of equals the lowest first, and NaN counts as infinity.
 // Or it has the best score and the token at `draw`, where those that top_k and top_p keep lie in their own order.
 struct Question {
   int64_t row = kNoRow;
+  std::vector<Edit> first_edits;
   Tokens penalized;               // Each at most once.
   std::optional<int64_t> forced;  // Its score becomes zero, and all others are banned.
   Tokens banned;
-  std::function<void(Span<float>)> amend;  // Only the host can call this.
-  uint64_t draw = 0;                       // A fraction of 2^53.
+  std::vector<Edit> last_edits;
+  uint64_t draw = 0;  // A fraction of 2^53.
 };
 
 struct Questions {
+  bool NeedHost() const;
+
   ChoiceRules rules;
   std::vector<Question> each;
+  // Before a draw, zeroes more of the weights that top_k and top_p keep, but never all.
+  Edit narrow;
 };
 
 struct Candidate {
@@ -39,6 +47,10 @@ using Answers = std::vector<std::vector<Candidate>>;
 
 // `logits` is float32 [rows, vocabulary].
 Answers Answer(const Questions& questions, const Tensor& logits);
+
+void LogSoftmax(Span<float> scores);
+// Above 1, `penalty` lowers the scores of these tokens, whatever their sign.
+void Penalize(const Tokens& tokens, float penalty, Span<float> scores);
 
 // To and from the tensors of frit.ChooseTokens.
 StatusOr<Tensor> EncodeQuestions(Span<const Question> questions);

@@ -58,8 +58,7 @@ void KeepContextOnDevice(Graph& graph, const Decoder& decoder, const Provider* d
 
 }  // namespace
 
-StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, const Decoder* next, bool needs_logits,
-                                   const CompileContext& context) {
+StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, const Decoder* next, const CompileContext& context) {
   Decoder decoder;
   FRIT_ASSIGN(decoder.signature, Signature::Recognize(*graph));
   const Signature& signature = decoder.signature;
@@ -87,7 +86,7 @@ StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, const Decoder* 
     }
     KeepContextOnDevice(*graph, decoder, device);
   }
-  if (device != nullptr && !needs_logits) {
+  if (device != nullptr) {
     FRIT_ASSIGN(decoder.chooses, ChooseOnDevice(*graph, signature, *device));
   }
   FRIT_ASSIGN(decoder.step, Network::Compile(std::move(graph), context));

@@ -10,10 +10,8 @@ namespace frit::generate {
 
 // A decoder's graph, rewritten and compiled for the loop.
 struct Decoder {
-  // `next` is the decoder that takes over after the first step, if that is another one. With `needs_logits`, the step
-  // gives those even if its device could choose from them.
-  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, const Decoder* next, bool needs_logits,
-                                   const CompileContext& context);
+  // `next` is the decoder that takes over after the first step, if that is another one.
+  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, const Decoder* next, const CompileContext& context);
 
   size_t weight_bytes() const;
 
@@ -31,7 +29,7 @@ struct Decoder {
   std::optional<Network> lengths;
   // If set, these inputs and the slots may be padded with keys that do not exist.
   std::optional<std::vector<std::string>> per_key;
-  // Whether the step answers questions about its logits, in place of giving them.
+  // Whether the step answers questions about its logits, and gives those only for questions that need the host.
   bool chooses = false;
 };
 

@@ -141,7 +141,12 @@ StatusOr<Tensors> Decoding::Feeds(const Decoder& decoder, int64_t added) {
   if (decoder.chooses) {
     questions_.rules.rows = tokens_.shape()[0];
     feeds[std::string(kRulesInput)] = questions_.rules.ToTensor();
-    FRIT_ASSIGN(feeds[std::string(kQuestionsInput)], EncodeQuestions(questions_.each));
+    // Where the host must choose, the device gets one question without a row, which costs it nothing.
+    const bool on_host = questions_.NeedHost();
+    const Question none;
+    FRIT_ASSIGN(feeds[std::string(kQuestionsInput)],
+                EncodeQuestions(on_host ? Span<const Question>(&none, 1) : questions_.each));
+    feeds[std::string(kLogitRowsInput)] = Tensor::Vector<int64_t>({on_host ? INT64_MAX : 0});
   }
   if (!decoder_.signature.caches.empty()) FRIT_TRY(past_.Feed(added, feeds));
   return feeds;
@@ -172,8 +177,11 @@ StatusOr<Answers> Decoding::Step(int64_t added) {
 }
 
 StatusOr<Answers> Decoding::AnswersOf(const Decoder& decoder, const Tensors& outputs) const {
+  if (decoder.chooses && !questions_.NeedHost()) {
+    FRIT_ASSIGN(const Tensor candidates, Find(outputs, kCandidatesOutput));
+    return DecodeAnswers(candidates);
+  }
   FRIT_ASSIGN(const Tensor logits, Find(outputs, decoder.signature.logits));
-  if (decoder.chooses) return DecodeAnswers(logits);
   const int64_t rows = tokens_.shape()[0];
   FRIT_REQUIRE(logits.rank() >= 2 && logits.count() > 0 && logits.count() == rows * logits.shape().back(),
                "the last position's logits have shape ", ToString(logits.shape()), ", expected [", rows,

@@ -1,9 +1,10 @@
 #include "src/generate/generator.h"
 
 #include <algorithm>
-#include <numeric>
+#include <limits>
 
 #include "src/generate/decoding.h"
+#include "src/generate/whisper_prompt.h"
 
 namespace frit::generate {
 namespace {
@@ -29,12 +30,6 @@ StatusOr<Tensor> AsIntegerMatrix(const Tensor& tensor, std::string_view what) {
                " is ", tensor.dtype(), ToString(tensor.shape()),
                ", expected integers of shape [batch, length], and at least one");
   return tensor.dtype() == kInt64 ? tensor.Clone() : tensor.To(kInt64);
-}
-
-Status CheckToken(int64_t token, std::optional<int64_t> vocabulary) {
-  FRIT_REQUIRE(token >= 0 && (!vocabulary || token < *vocabulary), "token ", token, " is outside the vocabulary",
-               vocabulary ? StrCat(" of ", *vocabulary) : "");
-  return OkStatus();
 }
 
 Status CheckMask(const Tensor& tokens, const Tensor& mask) {
@@ -94,6 +89,20 @@ StatusOr<std::vector<Tokens>> ReadPrompts(const Tensor& tokens, const Tensor& ma
   return prompts;
 }
 
+// Each row of an encoder's tokens, without its padding.
+StatusOr<std::vector<Tokens>> ReadSources(const Tensors& inputs, size_t rows) {
+  std::vector<Tokens> sources(rows);
+  if (!inputs.contains("input_ids")) return sources;
+  FRIT_ASSIGN(const Tensor tokens, AsIntegerMatrix(inputs.at("input_ids"), "input_ids"));
+  const auto mask = inputs.find("attention_mask");
+  const int64_t length = tokens.shape()[1];
+  for (int64_t i = 0; i < std::min<int64_t>(tokens.count(), rows * length); ++i) {
+    const bool is_padding = mask != inputs.end() && mask->second.data<int64_t>()[i] == 0;
+    if (!is_padding) sources[i / length].push_back(tokens.data<int64_t>()[i]);
+  }
+  return sources;
+}
+
 Status CheckLength(int64_t length, std::optional<int64_t> limit) {
   FRIT_REQUIRE(length <= limit.value_or(length), "the model has ", *limit, " positions, but generating needs ", length,
                "; shorten the prompt or ask for fewer new tokens");
@@ -118,15 +127,16 @@ struct Generator::Batch {
   Tensor tokens, mask;
   std::vector<Tokens> prompts;
   Tensors context;
+  std::vector<Tokens> sources;
+  bool prompts_are_built = false;  // As Whisper's.
 };
 
 StatusOr<Generator> Generator::Compile(Graphs graphs, const CompileContext& context) {
   Generator generator;
   generator.needs_full_rows_ = graphs.needs_full_rows;
-  FRIT_ASSIGN(generator.decoder_, Decoder::Compile(std::move(graphs.decoder), nullptr, graphs.needs_logits, context));
+  FRIT_ASSIGN(generator.decoder_, Decoder::Compile(std::move(graphs.decoder), nullptr, context));
   if (graphs.first != nullptr) {
-    FRIT_ASSIGN(generator.first_,
-                Decoder::Compile(std::move(graphs.first), &generator.decoder_, graphs.needs_logits, context));
+    FRIT_ASSIGN(generator.first_, Decoder::Compile(std::move(graphs.first), &generator.decoder_, context));
   }
   if (graphs.encoder != nullptr) {
     FRIT_ASSIGN(generator.encoder_, Network::Compile(std::move(graphs.encoder), context));
@@ -172,21 +182,62 @@ StatusOr<Generator::Batch> Generator::ReadBatch(Tensors inputs, const Settings& 
     FRIT_REQUIRE(Takes(name) || name == "attention_mask", "the model has no use for the input '", name, "'");
     FRIT_REQUIRE((kNumberTypes | kBool).contains(tensor.dtype()), "input '", name, "' is not a tensor of numbers");
   }
-  if (!batch.tokens.defined()) {
+  const bool has_prompt = batch.tokens.defined();
+  if (!has_prompt) {
     FRIT_REQUIRE(!inputs.empty() && inputs.begin()->second.rank() > 0, "there is no prompt: give input_ids",
                  encoder_ ? ", or whatever else the encoder takes" : "");
-    FRIT_REQUIRE(settings.decoder_start_token_id,
-                 "the decoder has no first token: give decoder_input_ids, or set decoder_start_token_id");
-    FRIT_ASSIGN(batch.tokens, Filled({inputs.begin()->second.shape()[0], 1}, *settings.decoder_start_token_id));
+    const auto start = settings.decoder_start_token_id ? settings.decoder_start_token_id : settings.bos_token_id;
+    FRIT_REQUIRE(start, "the decoder has no first token: give decoder_input_ids, or set decoder_start_token_id");
+    FRIT_ASSIGN(batch.tokens, Filled({inputs.begin()->second.shape()[0], 1}, *start));
   }
   FRIT_ASSIGN(batch.tokens, AsIntegerMatrix(batch.tokens, "the prompt"));
   FRIT_ASSIGN(batch.mask, batch.mask.defined() ? AsIntegerMatrix(batch.mask, "the prompt's mask")
                                                : Filled(batch.tokens.shape(), 1));
   FRIT_ASSIGN(batch.prompts, ReadPrompts(batch.tokens, batch.mask, decoder_.vocabulary, settings.as_onnx_runtime));
-  if (!settings.as_onnx_runtime) FRIT_TRY(PadSourceOnTheRight(inputs));
+  batch.sources = batch.prompts;
+  if (!settings.as_onnx_runtime && (encoder_ || inputs.contains("input_ids"))) {
+    FRIT_TRY(PadSourceOnTheRight(inputs));
+    FRIT_ASSIGN(batch.sources, ReadSources(inputs, batch.prompts.size()));
+  }
   FRIT_TRY(Annotate(Encode(inputs, pool), "the encoder"));
   batch.context = std::move(inputs);
+  if (!has_prompt && settings.is_whisper) FRIT_TRY(PromptWhisper(batch, settings, pool));
   return batch;
+}
+
+Status Generator::PromptWhisper(Batch& batch, const Settings& settings, ThreadPool& pool) const {
+  const auto detect = [&](const Tokens& languages) { return Likeliest(batch, languages, pool); };
+  FRIT_ASSIGN(batch.prompts, WhisperPrompts(settings, batch.prompts[0][0], batch.prompts.size(), detect));
+  Tokens all;
+  for (const Tokens& prompt : batch.prompts) {
+    FRIT_REQUIRE(prompt.size() == batch.prompts[0].size(), "lang_to_id holds a token that is no language");
+    std::ranges::copy(prompt, std::back_inserter(all));
+  }
+  for (const int64_t token : all) FRIT_TRY(Annotate(CheckToken(token, decoder_.vocabulary), "Whisper's prompt"));
+  batch.tokens = Tensor::Of<int64_t>({std::ssize(batch.prompts), std::ssize(batch.prompts[0])}, all);
+  FRIT_ASSIGN(batch.mask, Filled(batch.tokens.shape(), 1));
+  batch.prompts_are_built = true;
+  return OkStatus();
+}
+
+StatusOr<Tokens> Generator::Likeliest(const Batch& batch, const Tokens& choices, ThreadPool& pool) const {
+  const Edit ban_others = [&](Span<float> scores) {
+    const std::vector<float> before(scores.begin(), scores.end());
+    std::ranges::fill(scores, -std::numeric_limits<float>::infinity());
+    for (const int64_t token : choices) {
+      if (token >= 0 && token < scores.size()) scores[token] = before[token];
+    }
+  };
+  Questions questions;
+  for (int64_t row = 0; row < batch.prompts.size(); ++row) questions.each.push_back({row, {ban_others}});
+  Decoding decoding(decoder_, batch.tokens, batch.mask, batch.context, pool);
+  FRIT_ASSIGN(const Answers answers, decoding.Begin(first_ ? &*first_ : nullptr, std::move(questions)));
+  Tokens likeliest;
+  for (const std::vector<Candidate>& answer : answers) {
+    FRIT_TRY(CheckBestScore(answer[0].score));
+    likeliest.push_back(answer[0].token);
+  }
+  return likeliest;
 }
 
 StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const TokenCallback& on_tokens, ThreadPool& pool,
@@ -195,8 +246,8 @@ StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const Tok
   const std::optional<int64_t> limit = decoder_.position_limit ? decoder_.position_limit : settings.positions;
   int64_t length = std::ssize(*std::ranges::max_element(batch.prompts, {}, &Tokens::size));
   // The last token is never run. With an end token, the sequence may stop short of the limit.
-  const int64_t certain =
-      settings.eos_token_id.empty() ? task.max_new_tokens : std::min(task.min_new_tokens, task.max_new_tokens);
+  const bool may_stop = !settings.eos_token_id.empty() || settings.max_time;
+  const int64_t certain = may_stop ? std::min(task.min_new_tokens, task.max_new_tokens) : task.max_new_tokens;
   FRIT_TRY(CheckLength(length + std::max<int64_t>(certain - 1, 0), limit));
 
   const std::unique_ptr<Search> search =
@@ -207,7 +258,7 @@ StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const Tok
   while (true) {
     FRIT_ASSIGN(const Continuation next, search->Advance(answers));
     goes_on = !on_tokens || on_tokens(search->Newest());
-    if (!goes_on || next.tokens.empty()) break;
+    if (!goes_on || next.tokens.empty() || task.IsOutOfTime()) break;
     FRIT_TRY(CheckLength(++length, limit));
     StatusOr<Answers> following = decoding.Continue(next, search->Ask());
     FRIT_TRY(
@@ -220,16 +271,23 @@ StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const Tok
 
 StatusOr<Results> Generator::Run(Tensors inputs, const Settings& settings, const TokenCallback& on_tokens,
                                  ThreadPool& pool) const {
-  FRIT_TRY(settings.Check());
-  for (const std::optional<int64_t>& forced : {settings.forced_bos_token_id, settings.forced_eos_token_id}) {
-    if (forced) FRIT_TRY(Annotate(CheckToken(*forced, decoder_.vocabulary), "a forced token"));
-  }
+  const auto began = std::chrono::steady_clock::now();
+  FRIT_TRY(settings.Check(decoder_.vocabulary));
   FRIT_ASSIGN(const Batch batch, ReadBatch(std::move(inputs), settings, pool));
   const int64_t length = batch.tokens.shape()[1];
-  Task task = {
-      settings, batch.prompts, 0, settings.min_new_tokens.value_or(settings.min_length.value_or(0) - length),
-      settings.max_new_tokens.value_or(settings.max_length ? *settings.max_length - length : kDefaultNewTokens)};
-  FRIT_REQUIRE(task.max_new_tokens > 0, "max_length is ", *settings.max_length, ", but the prompt alone has ", length,
+  std::optional<int64_t> max_length = settings.max_length;
+  // transformers does not count a prompt of its own making, as long as the model's positions last.
+  if (max_length && batch.prompts_are_built) {
+    max_length = std::min(*max_length + length, settings.positions.value_or(INT64_MAX));
+  }
+  Task task = {settings,
+               batch.prompts,
+               0,
+               settings.min_new_tokens.value_or(settings.min_length.value_or(0) - length),
+               settings.max_new_tokens.value_or(max_length ? *max_length - length : kDefaultNewTokens),
+               batch.sources,
+               began};
+  FRIT_REQUIRE(task.max_new_tokens > 0, "max_length is ", *max_length, ", but the prompt alone has ", length,
                " tokens");
   Results results;
   if (TakesPadding() || std::ranges::count(batch.mask.values<int64_t>(), 0) == 0) {

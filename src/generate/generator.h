@@ -12,8 +12,6 @@ struct Graphs {
   std::shared_ptr<Graph> decoder;
   // Whether the decoder ignores padding, whatever its inputs suggest.
   bool needs_full_rows = false;
-  // Whether runs will have settings that edit or observe every token's score.
-  bool needs_logits = false;
 };
 
 // The decoding loop around a model. It never changes, and any number of threads may run it at once.
@@ -37,6 +35,10 @@ class Generator {
   bool TakesPadding() const;
   StatusOr<Batch> ReadBatch(Tensors inputs, const Settings& settings, ThreadPool& pool) const;
   Status Encode(Tensors& context, ThreadPool& pool) const;
+  // Replaces a batch's start tokens by Whisper's prompts.
+  Status PromptWhisper(Batch& batch, const Settings& settings, ThreadPool& pool) const;
+  // For each row of a batch, the likeliest of `choices` to follow it.
+  StatusOr<Tokens> Likeliest(const Batch& batch, const Tokens& choices, ThreadPool& pool) const;
   // Returns whether the callback lets the run go on.
   StatusOr<bool> Decode(const Batch& batch, const Task& task, const TokenCallback& on_tokens, ThreadPool& pool,
                         Results& results) const;

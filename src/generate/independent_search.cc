@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <random>
 
+#include "src/generate/logits_processors.h"
 #include "src/generate/search.h"
 
 namespace frit::generate {
@@ -27,6 +28,7 @@ class IndependentSearch final : public Search {
                             .top_k = settings.top_k,
                             .top_p = settings.top_p,
                             .min_tokens_to_keep = settings.min_tokens_to_keep}};
+    questions.narrow = SamplingCutoffs(settings);
     for (size_t i = 0; i < sequences_.size(); ++i) {
       Sequence& sequence = sequences_[i];
       questions.each.push_back(sequence.ended ? Question() : task_.Ask(RowOf(i), sequence.prompt, sequence.tokens));

@@ -90,10 +90,16 @@ StatusOr<bool> ChooseOnDevice(Graph& graph, const Signature& signature, const Pr
                            graph.AddInput(std::string(kRulesInput), OfUnknownExtents(kFloat64, 1))};
   Value* candidates = b.MultiOp(ChooseTokensOp(), operands, 1)[0];
   FRIT_TRY(b.status());
-  const bool can_choose = device.Supports(*candidates->producer());
-  if (can_choose) graph.SetInput(graph.return_node(), IndexOfLogits(graph, signature), candidates);
-  graph.EraseIfDead(candidates->producer());
-  return can_choose;
+  if (!device.Supports(*candidates->producer())) {
+    graph.EraseIfDead(candidates->producer());
+    return false;
+  }
+  Value* rows = graph.AddInput(std::string(kLogitRowsInput), Fact::OfTensor(kInt64, Dims{1}));
+  Value* wanted = b.Op("Slice", {logits, b.Ints({0}), rows, b.Ints({0})});
+  FRIT_TRY(b.status());
+  graph.SetInput(graph.return_node(), IndexOfLogits(graph, signature), wanted);
+  graph.AddOutput(std::string(kCandidatesOutput), candidates);
+  return true;
 }
 
 std::optional<int64_t> PositionLimit(const Graph& graph, const Signature& signature) {

@@ -30,11 +30,14 @@ StatusOr<std::vector<Store>> AppendInPlace(Graph& graph, const Signature& signat
 // which is packed, and elsewhere the table.
 Status ShareTiedEmbeddings(Graph& graph, bool on_host);
 
-// The inputs that ChooseOnDevice adds. They are frit.ChooseTokens's.
+// The inputs that ChooseOnDevice adds: frit.ChooseTokens's, and how many rows of logits the host wants to see.
 inline constexpr std::string_view kQuestionsInput = "frit.questions";
 inline constexpr std::string_view kRulesInput = "frit.rules";
+inline constexpr std::string_view kLogitRowsInput = "frit.logit_rows";
+inline constexpr std::string_view kCandidatesOutput = "frit.candidates";
 
-// Replaces the logits by the tokens that the device chooses from them. Returns whether it can.
+// Adds an output with the tokens that the device chooses, and cuts the logits to the wanted rows. Returns whether the
+// device can choose.
 StatusOr<bool> ChooseOnDevice(Graph& graph, const Signature& signature, const Provider& device);
 
 // The rows of the table in which the decoder looks up its position ids, if it has one.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 
 #include "src/generate/choice.h"
@@ -18,11 +19,14 @@ struct Task {
   // With the penalties, bans and forced tokens for what may follow `sequence`, which continues a prompt.
   Question Ask(int64_t row, size_t prompt, const Tokens& sequence) const;
   bool IsEnd(int64_t token) const;
+  bool IsOutOfTime() const;
 
   const Settings& settings;
   Span<const Tokens> prompts;
   size_t first_prompt;  // The place of prompts[0] among all that the caller gave.
   int64_t min_new_tokens, max_new_tokens;
+  Span<const Tokens> sources;  // For all those prompts, as in Prefix.
+  std::chrono::steady_clock::time_point began;
 };
 
 // A way to choose tokens. It knows nothing of the model.

@@ -1,9 +1,11 @@
 #include "src/generate/search_kernel.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "src/generate/generator.h"
+#include "src/generate/timestamps.h"
 #include "src/ops/search.h"
 
 namespace frit::generate {
@@ -21,22 +23,25 @@ class Operands {
   const Tensor& operator[](SearchInput index) const { return inputs_[index].tensor(); }
 
   Status Check(int64_t vocabulary) const {
-    for (const SearchInput index :
-         {kMaxLength, kMinLength, kNumBeams, kNumReturnSequences, kLengthPenalty, kRepetitionPenalty, kSeed}) {
+    for (const SearchInput index : {kMaxLength, kMinLength, kNumBeams, kNumReturnSequences, kLengthPenalty,
+                                    kRepetitionPenalty, kSeed, kLogitsProcessor, kTemperature}) {
       if ((*this)[index].rank() > 0) FRIT_TRY(CheckShape(index, {1}));
     }
     const Shape& shape = (*this)[kInputIds].shape();
-    FRIT_REQUIRE(shape.size() == 2, "input 'input_ids' has shape ", ToString(shape), ", expected [batch, length]");
-    FRIT_TRY(CheckShape(kAttentionMask, shape));
+    FRIT_REQUIRE(shape.size() == (IsWhisper() ? 3 : 2), "input 'input_ids' has shape ", ToString(shape), ", expected ",
+                 IsWhisper() ? "[batch, features, frames]" : "[batch, length]");
+    if (!IsWhisper()) FRIT_TRY(CheckShape(kAttentionMask, shape));
     FRIT_TRY(CheckShape(kVocabMask, {vocabulary}));
     FRIT_TRY(CheckShape(kPrefixVocabMask, {shape[0], vocabulary}));
-    FRIT_REQUIRE(!(*this)[kDecoderInputIds].defined() ||
-                     ((*this)[kDecoderInputIds].rank() == 2 && (*this)[kDecoderInputIds].shape()[0] == shape[0]),
-                 "input 'decoder_input_ids' must have a row for each row of input_ids");
+    for (const SearchInput index : {kDecoderInputIds, kExtraDecodingIds}) {
+      const Tensor& tokens = (*this)[index];
+      FRIT_REQUIRE(!tokens.defined() || (tokens.rank() == 2 && tokens.shape()[0] == shape[0]), "input '",
+                   node_.def().input(index)->name, "' must have a row for each row of input_ids");
+    }
     return CheckShape(kPresenceMask, {shape[0], vocabulary});
   }
 
-  Settings ToSettings(int64_t vocabulary) const {
+  Settings ToSettings() const {
     const Attributes& attributes = node_.attributes;
     const float top_p = attributes.GetFloat("top_p");
     return {
@@ -49,6 +54,7 @@ class Operands {
         .no_repeat_ngram_size = attributes.GetInt("no_repeat_ngram_size"),
         .do_sample = attributes.GetBool("do_sample"),
         .temperature = attributes.GetFloat("temperature"),
+        .top_k = 0,
         .top_p = top_p > 0 ? top_p : 1,
         .min_tokens_to_keep = attributes.GetInt("min_tokens_to_keep"),
         .seed = static_cast<int64_t>(Number(kSeed, 0)),
@@ -56,21 +62,46 @@ class Operands {
         .length_penalty = static_cast<float>(Number(kLengthPenalty, 1)),
         .early_stopping = attributes.GetBool("early_stopping") ? BeamStop::kWhenFull : BeamStop::kWhenUnlikely,
         .as_onnx_runtime = true,
-        .edit_scores = [=, this](size_t prompt, int64_t step,
-                                 Span<float> scores) { ApplyMasks(prompt, step, vocabulary, scores); },
     };
   }
 
   StatusOr<Tensors> ToInputs() const {
     Tensors inputs = {{"input_ids", (*this)[kInputIds]}};
-    FRIT_ASSIGN(inputs["attention_mask"], Mask());
+    if (!IsWhisper()) {
+      FRIT_ASSIGN(inputs["attention_mask"], Mask());
+    }
     if (!node_.attributes.Has("encoder")) return inputs;
     if ((*this)[kDecoderInputIds].defined()) inputs["decoder_input_ids"] = (*this)[kDecoderInputIds];
     if (node_.attributes.GetInt("decoder_start_token_id") < 0) inputs.emplace("decoder_input_ids", (*this)[kInputIds]);
     return inputs;
   }
 
+  // What the operator does to the scores after the penalties and bans that it shares with transformers.
+  void EditScores(size_t prompt, Span<const int64_t> sequence, int64_t step, int64_t vocabulary,
+                  Span<float> scores) const {
+    ApplyMasks(prompt, step, vocabulary, scores);
+    if (const auto temperature = static_cast<float>(Number(kTemperature, 1)); temperature > 0 && temperature != 1) {
+      for (float& score : scores) score /= temperature;
+    }
+    if (IsWhisper() && Number(kLogitsProcessor, 0) == 1) ApplyTimestampRules(sequence, scores);
+    const Tensor& extra = (*this)[kExtraDecodingIds];
+    if (!extra.defined() || step >= extra.shape()[1]) return;
+    const auto* forced = extra.data<int32_t>() + prompt * extra.shape()[1];
+    if (*std::min_element(forced, forced + step + 1) < 0) return;
+    std::ranges::fill(scores, kBanned);
+    if (forced[step] < vocabulary) scores[forced[step]] = 0;
+  }
+
+  // BeamSearch has no attributes for these, but they lie at the same distances from the end token in Whisper up to v2.
+  int64_t SpecialToken(std::string_view name, int64_t after_end) const {
+    const bool given = node_.attributes.Has(name);
+    const int64_t token = node_.attributes.GetInt(given ? name : "eos_token_id");
+    return std::clamp<int64_t>(token, -1, INT32_MAX) + (given ? 0 : after_end);
+  }
+
  private:
+  bool IsWhisper() const { return (*this)[kInputIds].dtype() != kInt32; }
+
   double Number(SearchInput index, double otherwise) const {
     return (*this)[index].defined() ? (*this)[index].ToDoubles()[0] : otherwise;
   }
@@ -114,6 +145,29 @@ class Operands {
     }
   }
 
+  // Unlike transformers, ONNX Runtime forces no first timestamp, and counts from the first one that comes.
+  void ApplyTimestampRules(Span<const int64_t> sequence, Span<float> scores) const {
+    constexpr int64_t kLatestStart = 50;  // One second.
+    const auto ban = [&](std::string_view name, int64_t after_end) {
+      const int64_t token = SpecialToken(name, after_end);
+      BanRange(token, token + 1, scores);
+    };
+    const int64_t first = SpecialToken("beginning_timestamp_token_id", 107);
+    const auto is_timestamp = [&](int64_t token) { return token >= first; };
+    const Span<const int64_t> timed = sequence.subspan(std::ranges::find_if(sequence, is_timestamp) - sequence.begin());
+    ban("start_of_lm_token_id", 103);
+    ban("no_timestamps_token_id", 106);
+    if (timed.size() > 1) {
+      ban("decoder_start_token_id", 1);
+      ban("translate_token_id", 101);
+      ban("transcribe_token_id", 102);
+    } else {
+      BanRange(first + kLatestStart + 1, std::ssize(scores), scores);
+    }
+    PairTimestamps(timed, node_.attributes.GetInt("eos_token_id"), first, scores);
+    PreferTimestamps(first, scores);
+  }
+
   const Node& node_;
   Span<const Datum> inputs_;
 };
@@ -127,7 +181,6 @@ class SearchKernel final : public Kernel {
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, const Providers& providers,
                                                   const RewriteOptions& rewrites) {
     Graphs graphs = {Body(node, "encoder"), Body(node, "init_decoder"), Body(node, "decoder")};
-    graphs.needs_logits = true;
     // An older form of encoder runs the decoder's first step too.
     if (graphs.encoder != nullptr && FindOutput(*graphs.encoder, "logits") != nullptr)
       graphs.first = std::move(graphs.encoder);
@@ -148,10 +201,18 @@ class SearchKernel final : public Kernel {
   size_t packed_bytes() const override { return generator_.weight_bytes(); }
 
   StatusOr<std::vector<Datum>> Compute(Span<const Datum> inputs, ThreadPool& pool) const override {
-    FRIT_REQUIRE(inputs.size() > kSeed, "frit.Search needs all its input positions");
+    FRIT_REQUIRE(inputs.size() > kTemperature, "frit.Search needs all its input positions");
     const Operands operands(node_, inputs);
     FRIT_TRY(operands.Check(vocabulary_));
-    Settings settings = operands.ToSettings(vocabulary_);
+    const int64_t batch = operands[kInputIds].shape()[0];
+    const int64_t no_speech = operands.SpecialToken("no_speech_token_id", 105);
+    if (node_.output(3) != nullptr) FRIT_TRY(Annotate(CheckToken(no_speech, vocabulary_), "no_speech_token_id"));
+    std::vector<float> silence(node_.output(3) != nullptr ? batch : 0);
+    Settings settings = operands.ToSettings();
+    settings.edit_scores = [&](size_t prompt, Span<const int64_t> sequence, int64_t step, Span<float> scores) {
+      if (step == 0 && !silence.empty()) silence[prompt] = std::exp(scores[no_speech]);
+      operands.EditScores(prompt, sequence, step, vocabulary_, scores);
+    };
     std::vector<float> steps;
     if (operands[kNumBeams].defined()) {
       settings.observe_beams = [&](Span<const float> scores) {
@@ -164,7 +225,6 @@ class SearchKernel final : public Kernel {
     FRIT_ASSIGN(const Tensors feeds, operands.ToInputs());
     FRIT_ASSIGN(const Results results, generator_.Run(feeds, settings, nullptr, pool));
 
-    const int64_t batch = operands[kInputIds].shape()[0];
     const auto prompt = feeds.find(node_.attributes.Has("encoder") ? "decoder_input_ids" : "input_ids");
     const int64_t prompt_length = prompt != feeds.end() ? prompt->second.shape()[1] : 1;
     FRIT_ASSIGN(const Tensor sequences,
@@ -174,9 +234,11 @@ class SearchKernel final : public Kernel {
     const int64_t step_count = node_.output(2) != nullptr ? *settings.max_length - prompt_length : 0;
     FRIT_ASSIGN(Tensor scores, Tensor::Allocate(kFloat32, {step_count, batch, settings.num_beams, vocabulary_}));
     steps.resize(scores.count());
-    std::ranges::copy(steps, scores.mutable_data<float>());
+    // ONNX Runtime bans a token with the lowest finite score.
+    std::ranges::transform(steps, scores.mutable_data<float>(),
+                           [](float score) { return std::max(score, std::numeric_limits<float>::lowest()); });
     return std::vector<Datum>{sequences, Tensor::Of<float>({batch, settings.num_return_sequences}, results.scores),
-                              scores};
+                              scores, Tensor::Vector<float>(silence)};
   }
 
  private:
@@ -201,7 +263,7 @@ class SearchKernel final : public Kernel {
 }  // namespace
 
 void AddSearchKernel(KernelTable& table, Providers providers, RewriteOptions rewrites) {
-  table.AddFactory("frit.Search", kInt32,
+  table.AddFactory("frit.Search", kFloatTypes | kInt32,
                    [providers = std::move(providers), rewrites = std::move(rewrites)](const Node& node) {
                      return SearchKernel::Create(node, providers, rewrites);
                    });

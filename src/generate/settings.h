@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "src/base/shape.h"
@@ -10,6 +12,7 @@
 namespace frit::generate {
 
 using Tokens = std::vector<int64_t>;
+using TokenNames = std::map<std::string, int64_t>;
 
 // When a beam search stops looking for better results than those it holds.
 enum class BeamStop : uint8_t {
@@ -18,25 +21,44 @@ enum class BeamStop : uint8_t {
   kWhenImpossible,  // No live beam could beat them at any length.
 };
 
+// With each new token past `start`, ending gains by `factor`.
+struct LengthDecay {
+  int64_t start;
+  double factor;
+};
+
+struct ForcedToken {
+  int64_t position;
+  std::optional<int64_t> token;
+};
+
 // How tokens are chosen. The names, and the arithmetic, are those of Hugging Face's GenerationConfig.
 struct Settings {
-  Status Check() const;
+  Status Check(std::optional<int64_t> vocabulary) const;
 
   // max_length and min_length count the prompt, and apply only where the other two are not set.
   std::optional<int64_t> max_new_tokens, min_new_tokens, max_length, min_length;
+  std::optional<float> max_time;  // In seconds.
   Tokens eos_token_id;
-  std::optional<int64_t> decoder_start_token_id;
+  std::optional<int64_t> decoder_start_token_id, bos_token_id;  // The second stands in for the first.
   int64_t num_return_sequences = 1;
 
   float repetition_penalty = 1;
   int64_t no_repeat_ngram_size = 0;
   std::optional<int64_t> forced_bos_token_id, forced_eos_token_id;
   Tokens suppress_tokens, begin_suppress_tokens;
+  std::vector<Tokens> bad_words_ids;
+  std::map<Tokens, float> sequence_bias;
+  float encoder_repetition_penalty = 1;
+  int64_t encoder_no_repeat_ngram_size = 0;
+  std::optional<LengthDecay> exponential_decay_length_penalty;
+  bool remove_invalid_values = false, renormalize_logits = false;
 
   bool do_sample = false;
   float temperature = 1;
-  int64_t top_k = 0;
+  int64_t top_k = 50;
   float top_p = 1;
+  float min_p = 0, typical_p = 1, epsilon_cutoff = 0, eta_cutoff = 0;
   int64_t min_tokens_to_keep = 1;
   std::optional<uint64_t> seed;
 
@@ -44,17 +66,29 @@ struct Settings {
   float length_penalty = 1;
   BeamStop early_stopping = BeamStop::kWhenUnlikely;
 
+  // Whether a missing prompt is built as Whisper's, from the members that follow.
+  bool is_whisper = false;
+  std::vector<std::string> language;  // One for all rows, one for each, or none to detect it.
+  std::optional<std::string> task;
+  bool return_timestamps = false;
+  bool is_multilingual = true;
+  TokenNames lang_to_id, task_to_id;
+  std::optional<int64_t> no_timestamps_token_id, max_initial_timestamp_index;
+  std::vector<ForcedToken> forced_decoder_ids;
+
   // The model's limit on the length of a sequence, if its graph does not show it.
   std::optional<int64_t> positions;
 
   // ONNX Runtime's search operators count padding as tokens, and measure a result with its prompt and without its end.
   bool as_onnx_runtime = false;
-  // A last change to the scores of one sequence. `step` counts new tokens.
-  std::function<void(size_t prompt, int64_t step, Span<float> scores)> edit_scores;
+  // A last change to the scores of what may follow `sequence`. `step` counts its new tokens.
+  std::function<void(size_t prompt, Span<const int64_t> sequence, int64_t step, Span<float> scores)> edit_scores;
   // Sees each beam's log probability after each possible token: [prompts, beams, vocabulary]. With it, even a single
   // beam is searched as one.
   std::function<void(Span<const float>)> observe_beams;
 };
+
+Status CheckToken(int64_t token, std::optional<int64_t> vocabulary);
 
 // Gets each sequence's newest token, or kNoToken, and returns whether to go on.
 using TokenCallback = std::function<bool(Span<const int64_t>)>;

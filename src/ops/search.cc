@@ -9,7 +9,8 @@ Status SearchShapes(ShapeContext& context) {
   context.SetRank(0, 3);
   context.SetRank(1, 2);
   context.SetRank(2, 4);
-  return context.RequireRank(kInputIds, 2);
+  context.SetRank(3, 1);
+  return context.RequireRank(kInputIds, context.dtype(kInputIds) == kInt32 ? 2 : 3);
 }
 
 }  // namespace
@@ -26,9 +27,17 @@ OpDef& AddLoopAttributes(OpDef& def) {
       .Attr("vocab_size", -1);
 }
 
+OpDef& AddWhisperAttributes(OpDef& def) {
+  for (const char* name : {"translate_token_id", "transcribe_token_id", "start_of_lm_token_id", "no_speech_token_id",
+                           "no_timestamps_token_id", "beginning_timestamp_token_id"}) {
+    def.OptionalAttr(name, AttributeType::kInt);
+  }
+  return def;
+}
+
 void DefineSearch(OpRegistry& ops) {
-  AddLoopAttributes(ops.Define("frit.Search"))
-      .Input("input_ids", kInt32)
+  AddWhisperAttributes(AddLoopAttributes(ops.Define("frit.Search")))
+      .Input("input_ids", kFloatTypes | kInt32)
       .Input("max_length", kInt32)
       .Input("min_length?", kInt32)
       .Input("num_beams?", kInt32)
@@ -41,9 +50,13 @@ void DefineSearch(OpRegistry& ops) {
       .Input("decoder_input_ids?", kInt32)
       .Input("presence_mask?", kInt32)
       .Input("seed?", kInt32)
+      .Input("logits_processor?", kInt32)
+      .Input("extra_decoding_ids?", kInt32)
+      .Input("temperature?", kFloatTypes)
       .Output("sequences", kInt32)
       .Output("sequences_scores?", kFloat32)
       .Output("scores?", kFloat32)
+      .Output("non_speech_probs?", kFloat32)
       .Attr("early_stopping", 0)
       .Attr("do_sample", 0)
       .Attr("temperature", 1.0)

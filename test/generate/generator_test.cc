@@ -73,6 +73,50 @@ TEST(Greedy, FollowsEachRule) {
   EXPECT_EQ(loop.Run({3}, {.max_new_tokens = 2, .begin_suppress_tokens = {3}}), (Sequences{{3, 2, 3}}));
 }
 
+TEST(Greedy, BansAndBiasesPhrases) {
+  Loop loop(kBigrams);
+  EXPECT_EQ(loop.Run({0}, {.max_new_tokens = 2, .bad_words_ids = {{1}}}), (Sequences{{0, 2, 3}}));
+  EXPECT_EQ(loop.Run({1}, {.max_new_tokens = 3, .bad_words_ids = {{0, 1, 0}}}), (Sequences{{1, 0, 1, 3}}));
+  // An end token alone is never a bad word.
+  EXPECT_EQ(loop.Run({2}, {.eos_token_id = {3}, .bad_words_ids = {{3}}}), (Sequences{{2, 3}}));
+
+  // After 0, token 2 lies 0.22 below token 1, and biases add up.
+  Settings settings = {.max_new_tokens = 1, .sequence_bias = {{{2}, 0.15F}, {{3, 0, 2}, 0.15F}}};
+  EXPECT_EQ(loop.Run({0}, settings), (Sequences{{0, 1}}));
+  EXPECT_EQ(loop.Run({3, 0}, settings), (Sequences{{3, 0, 2}}));
+  // The bias comes before the penalty: (-0.69 + 0.3) * 2 beats -0.92.
+  EXPECT_EQ(loop.Run({1, 0}, {.max_new_tokens = 1, .repetition_penalty = 2, .sequence_bias = {{{1}, 0.3F}}}),
+            (Sequences{{1, 0, 1}}));
+}
+
+TEST(Greedy, TakesThePromptAsItsSource) {
+  Loop loop(kBigrams);
+  EXPECT_EQ(loop.Run({0, 1}, {.max_new_tokens = 4, .encoder_no_repeat_ngram_size = 2}),
+            (Sequences{{0, 1, 0, 2, 3, 3}}));
+  EXPECT_EQ(loop.Run({2, 0}, {.max_new_tokens = 1, .encoder_repetition_penalty = 2}), (Sequences{{2, 0, 2}}));
+}
+
+TEST(Greedy, EndsSoonerUnderALengthDecayOrATimeLimit) {
+  Loop loop(kBigrams);
+  // After 3, token 0 scores -2.30 and the best -0.92. It gains 2.30 * (1.2^n - 1), which is enough from n = 3.
+  EXPECT_EQ(loop.Run({3}, {.eos_token_id = {0}, .exponential_decay_length_penalty = LengthDecay{1, 1.2}}),
+            (Sequences{{3, 3, 3, 3, 3, 0}}));
+  EXPECT_EQ(loop.Run({3}, {.max_time = -1}), (Sequences{{3, 3}}));
+}
+
+TEST(Greedy, SuppressesAtTheFirstTokenThatIsNotForced) {
+  EXPECT_EQ(Loop(kBigrams).Run({0}, {.max_new_tokens = 3, .forced_bos_token_id = 3, .begin_suppress_tokens = {3}}),
+            (Sequences{{0, 3, 2, 3}}));
+}
+
+TEST(Greedy, RemovesInvalidValuesOnRequest) {
+  Loop loop(
+      "g (int64[b, s] input_ids) => (logits) <float[1, 3] table = {-1, 9, 1}> { "
+      "row = Gather(table, input_ids) logits = Log(row) }");
+  EXPECT_THAT(loop.Failure({{"input_ids", Ints({1, 1}, {0})}}), HasSubstr("not finite"));
+  EXPECT_EQ(loop.Run({0}, {.max_new_tokens = 1, .remove_invalid_values = true}), (Sequences{{0, 1}}));
+}
+
 TEST(Streaming, SeesEveryTokenAndCanStop) {
   Loop loop(kBigrams);
   Sequences steps;
@@ -99,6 +143,12 @@ TEST(Beams, FindWhatGreedyMissesAndRankByPenalizedScore) {
   EXPECT_EQ(loop.Run({1}, settings), (Sequences{{1, 0, 2, 3}}));
 }
 
+TEST(Beams, RenormalizeWhatABanLeaves) {
+  const Settings settings = {.max_new_tokens = 1, .suppress_tokens = {1}, .renormalize_logits = true, .num_beams = 2};
+  EXPECT_THAT(Check(Loop(kBigrams).Try({{"input_ids", Ints({1, 1}, {0})}}, settings)).scores,
+              ElementsAre(FloatNear(std::log(0.8), 1e-6)));
+}
+
 TEST(Sampling, DrawsFromWhatIsKept) {
   constexpr int kDraws = 1000;
   Loop loop(kBigrams);
@@ -119,6 +169,12 @@ TEST(Sampling, DrawsFromWhatIsKept) {
   expect_shares({.top_k = 2}, {0, 0, 3 / 7.0, 4 / 7.0});
   expect_shares({.top_p = 0.75}, {0, 2 / 9.0, 3 / 9.0, 4 / 9.0});
   expect_shares({.top_k = 2, .top_p = 0.5}, {0, 0, 0, 1});
+  expect_shares({.min_p = 0.6}, {0, 0, 3 / 7.0, 4 / 7.0});
+  expect_shares({.temperature = 0.5, .min_p = 0.6}, {0, 0, 0, 1});
+  // The entropy is 1.28, as is the surprise of a token of probability 0.278.
+  expect_shares({.typical_p = 0.4}, {0, 0.4, 0.6, 0});
+  expect_shares({.epsilon_cutoff = 0.25}, {0, 0, 3 / 7.0, 4 / 7.0});
+  expect_shares({.eta_cutoff = 0.25}, {0, 2 / 9.0, 3 / 9.0, 4 / 9.0});
 }
 
 TEST(Sampling, RepeatsWithItsSeed) {
@@ -142,6 +198,8 @@ TEST(Generator, RefusesBadRequests) {
   EXPECT_THAT(loop.Failure({{"input_ids", ids}}, {.do_sample = true, .temperature = 0}), HasSubstr("temperature is 0"));
   EXPECT_THAT(loop.Failure({{"input_ids", ids}}, {.suppress_tokens = {0, 1, 2, 3}}),
               HasSubstr("no token can be chosen"));
+  EXPECT_THAT(loop.Failure({{"input_ids", ids}}, {.bad_words_ids = {{1, 4}}}), HasSubstr("bad_words_ids: token 4 is"));
+  EXPECT_THAT(loop.Failure({{"input_ids", ids}}, {.sequence_bias = {{Tokens(), 1.0F}}}), HasSubstr("without tokens"));
   EXPECT_THAT(loop.Failure({{"input_ids", ids}}, {.positions = 8}),
               HasSubstr("has 8 positions, but generating needs 21"));
 }

@@ -1,6 +1,7 @@
 """Runs `frit generate` on the zoo's decoders, in every layout that exporters write. The argument is the program."""
 
 import copy
+import functools
 import json
 import subprocess
 import sys
@@ -157,10 +158,46 @@ class Generation(unittest.TestCase):
         lines = self.frit(folder / "model.onnx", f"--tokens 5,17 --eos-token-id 200,{sequence[2]}").stdout.splitlines()
         self.assertEqual(lines[0], f"5,17,{sequence[2]}")
 
+    def test_any_member_can_be_set(self):
+        gpt2 = ZOO / "gpt2_sdpa_dyn18"
+        flags = "--set sequence_bias=[[[17,9],Infinity]] --set use_cache=true --set max_new_tokens=1"
+        self.assertEqual(self.generate(gpt2, flags, ["5,17"])["sequences"], [[5, 17, 9]])
+
+    def test_sampling_keeps_fifty_tokens(self):
+        flags = "--tokens 5 --max-new-tokens 1 --temperature 100 --seed 1 --num-return-sequences 1000 --json"
+        drawn = [
+            len(
+                {
+                    tokens[1]
+                    for tokens in json.loads(self.frit(ZOO / "gpt2_sdpa_dyn18", flags + more).stdout)["sequences"]
+                }
+            )
+            for more in ("", " --top-k 0", " --set top_k=null")
+        ]
+        self.assertEqual(drawn[0], 50)
+        self.assertGreater(min(drawn[1:]), 70)
+
+    def test_what_frit_lacks_is_refused_until_it_is_switched_off(self):
+        model = load("gpt2_sdpa_dyn18")
+        neutral = self.folder('{"guidance_scale": 1.0, "num_beam_groups": 2, "task": 7, "own": 1}', model=model)
+        expected = self.generate(neutral, "")["sequences"]
+        self.assertIn("num_beam_groups is set in", self.frit(neutral, "--tokens 5 --num-beams 2", 1).stderr)
+        for name, value, cause in (("stop_strings", '["."]', "tokenizer"), ("penalty_alpha", "0.6", "not implement")):
+            folder = self.folder(f'{{"{name}": {value}}}', model=model)
+            self.assertRegex(self.frit(folder, "--tokens 5", 1).stderr, f"{name} is set in .*_config.json.*{cause}")
+            self.assertEqual(self.generate(folder, f"--set {name}=null")["sequences"], expected)
+
+    def test_json_as_python_and_windows_write_it(self):
+        folder = self.folder(model=load("gpt2_sdpa_dyn18"))
+        config = {"limit": [-np.inf, np.inf, np.nan], 'a"NaN': "\\", "max_length": 3, "sequence_bias": [[[9], np.inf]]}
+        (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8-sig", newline="\r\n")
+        self.assertEqual(self.frit(folder, "--tokens 5").stdout.splitlines()[0], "5,9,9")
+
     def test_mistakes_are_explained(self):
         gpt2 = ZOO / "gpt2_sdpa_dyn18"
         t5 = self.folder(encoder_model=load("t5_encoder_ts17"), decoder_model=load("t5_decoder_ts17"))
         bart = self.folder(encoder_model=load("bart_encoder_ts17"), decoder_model=load("bart_decoder_ts17"))
+        broken = functools.partial(self.folder, model=load("gpt2_sdpa_dyn18"))
         for path, flags, status, message in (
             (gpt2, "--tokens 5,x", 2, "expected token ids"),
             (gpt2, "", 2, "give a prompt"),
@@ -172,7 +209,12 @@ class Generation(unittest.TestCase):
             (ZOO / "t5_decoder_ts17", "--tokens 5", 1, "'encoder_hidden_states' is missing"),
             (ZOO / "bert_sdpa_dyn18", "--tokens 5", 1, "gives no logits"),
             (self.folder(), "--tokens 5", 1, "holds none of"),
-            (self.folder("[", model=load("gpt2_sdpa_dyn18")), "--tokens 5", 1, "does not hold a JSON object"),
+            (gpt2, "--tokens 5 --language de", 1, "language is only for Whisper"),
+            (gpt2, "--tokens 5 --set top_k", 2, "expected NAME=JSON"),
+            (broken('{"a": NaN,\n"b" 1}'), "--tokens 5", 1, "_config.json: not a JSON object: parse error at line 2"),
+            (broken('{"a": Infinity,}'), "--tokens 5", 1, "column 16: syntax error while parsing object key"),
+            (broken('{"top_p": NaN}'), "--tokens 5", 1, "top_p must be a number"),
+            (broken('{"bad_words_ids": [5]}'), "--tokens 5", 1, "bad_words_ids must be a list of lists"),
         ):
             with self.subTest(message):
                 self.assertIn(message, self.frit(path, flags, status).stderr)

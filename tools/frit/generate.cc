@@ -58,18 +58,23 @@ Inputs ReadInputs(const Arguments& arguments) {
   return inputs;
 }
 
-std::string SettingsText(const std::map<std::string, std::string>& flags) {
-  Json settings = Json::object();
-  for (const auto& [name, text] : flags) {
-    Json value = Json::parse(text.find(',') != std::string::npos ? "[" + text + "]" : text, nullptr, false);
-    settings[name] = value.is_discarded() ? Json(text) : value;
-  }
+std::string Quoted(const std::string& text) { return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+// A list may lack its brackets, and a word its quotes. The library reads what has brackets, and explains its faults.
+std::string AsJson(const std::string& text) {
+  if (text.starts_with('[') || text.starts_with('{') || Json::accept(text)) return text;
+  return Json::accept("[" + text + "]") ? "[" + text + "]" : Quoted(text);
+}
+
+std::string SettingsText(std::map<std::string, std::string> flags) {
   // These mean nothing to a greedy search, so they ask for sampling.
-  if (!flags.contains("do_sample") &&
-      (flags.contains("temperature") || flags.contains("top_k") || flags.contains("top_p"))) {
-    settings["do_sample"] = true;
+  for (const char* name : {"temperature", "top_k", "top_p", "min_p"}) {
+    if (flags.contains(name)) flags.emplace("do_sample", "true");
   }
-  return settings.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::vector<std::string> members;
+  members.reserve(flags.size());
+  for (const auto& [name, text] : flags) members.push_back(Quoted(name) + ": " + AsJson(text));
+  return "{" + Join(members, ", ") + "}";
 }
 
 }  // namespace

@@ -155,14 +155,27 @@ class Parser {
     add_number("decoder_start_token_id", "N", "An encoder-decoder's first token");
     add_number("repetition_penalty", "X", "Above 1, discourage tokens that have occurred");
     add_number("no_repeat_ngram_size", "N", "Let no run of this many tokens occur twice");
-    add_setting("do_sample", "BOOL", "Sample; the next three imply it")->check(CLI::IsMember({"true", "false"}));
+    add_setting("do_sample", "BOOL", "Sample; the next four imply it")->check(CLI::IsMember({"true", "false"}));
     add_number("temperature", "X", "Divide the logits by this");
-    add_number("top_k", "N", "Sample from this many of the likeliest tokens");
+    add_number("top_k", "N", "Sample from this many of the likeliest tokens (default: the model's, or 50)");
     add_number("top_p", "X", "Sample from the likeliest tokens that make up this share");
+    add_number("min_p", "X", "Sample from the tokens that are at least this share as likely as the best");
     add_number("seed", "N", "Make sampling repeatable");
     add_number("num_beams", "N", "Search with this many beams");
     add_number("length_penalty", "X", "Divide a beam's score by its length to this power");
     add_number("num_return_sequences", "N", "Results for each prompt");
+    add_setting("language", "NAME", "Whisper: the spoken language, such as de (default: detected)");
+    add_setting("task", "NAME", "Whisper: transcribe or translate");
+    const auto set_any = [this](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) {
+        const size_t equals = text.find('=');
+        if (equals == std::string::npos) throw CLI::ValidationError("--set", "expected NAME=JSON, not '" + text + "'");
+        arguments_.settings[text.substr(0, equals)] = text.substr(equals + 1);
+      }
+    };
+    app.add_option_function<std::vector<std::string>>("--set", set_any, "Any member of generation_config.json")
+        ->type_name("NAME=JSON")
+        ->allow_extra_args(false);
   }
 
   CLI::App app_{"Frit runs ONNX models.", "frit"};

@@ -17,9 +17,13 @@ Tolerance ReadTolerance(const fs::path& folder) {
   const Tolerance standard;
   std::ifstream file(folder / "data.json");
   if (!file) return standard;
-  const Json data = Json::parse(file, nullptr, false);
-  if (!data.is_object()) throw std::runtime_error("data.json does not hold a JSON object");
-  return {data.value("rtol", standard.relative), data.value("atol", standard.absolute)};
+  try {
+    const Json data = Json::parse(file);
+    return {data.value("rtol", standard.relative), data.value("atol", standard.absolute)};
+  } catch (const Json::exception& error) {
+    const std::string cause = error.what();
+    throw std::runtime_error("data.json does not hold a JSON object of tolerances:" + cause.substr(cause.find(' ')));
+  }
 }
 
 std::vector<fs::path> DataSets(const fs::path& folder) {

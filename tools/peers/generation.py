@@ -29,6 +29,15 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # "The quick brown fox jumps over the lazy dog."
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
 
+SEARCHES: list[dict[str, Any]] = [{"num_beams": 1}, {"num_beams": 4}]
+# In T5's vocabulary, 67 is "die", 229 "ist" and 5 a full stop.
+RULES: list[dict[str, Any]] = [
+    {"bad_words_ids": [[67], [229, 67], [5]], "renormalize_logits": True, "num_beams": 2},
+    {"sequence_bias": [[[229], -4.0], [[67, 229], 9.0]], "repetition_penalty": 1.3},
+    {"exponential_decay_length_penalty": [2, 1.5]},
+]
+SPEECH: list[dict[str, Any]] = [{}, {"language": "german", "task": "translate"}, {"return_timestamps": True}]
+
 # Whether the two agree, and what was compared.
 Outcome = tuple[bool, str]
 
@@ -38,7 +47,7 @@ def cut_after_end(tokens: list[int], prompt: int, end: int) -> list[int]:
     return tokens[: tokens.index(end, prompt) + 1] if end in tokens[prompt:] else tokens
 
 
-def check_text(folder: Path, repository: str, beams: tuple[int, ...], prefix: str = "") -> Iterator[Outcome]:
+def check_text(folder: Path, repository: str, variants: list[dict[str, Any]], prefix: str = "") -> Iterator[Outcome]:
     import transformers
 
     translates = transformers.AutoConfig.from_pretrained(repository).is_encoder_decoder
@@ -50,8 +59,8 @@ def check_text(folder: Path, repository: str, beams: tuple[int, ...], prefix: st
     feeds = {name: batch[name].numpy() for name in ("input_ids", "attention_mask")}
     padding = [0] * len(PROMPTS) if translates else (feeds["attention_mask"] == 0).sum(1)
     prompt = 1 if translates else feeds["input_ids"].shape[1]
-    for count in beams:
-        settings: dict[str, Any] = {"max_new_tokens": NEW_TOKENS, "num_beams": count, "do_sample": False}
+    for variant in variants:
+        settings: dict[str, Any] = {"max_new_tokens": NEW_TOKENS, "do_sample": False} | variant
         rows = peer.generate(**batch, **settings, pad_token_id=tokenizer.pad_token_id).tolist()
         expected = [
             cut_after_end(row, prompt, tokenizer.eos_token_id)[skip:] for row, skip in zip(rows, padding, strict=True)
@@ -59,7 +68,7 @@ def check_text(folder: Path, repository: str, beams: tuple[int, ...], prefix: st
         equal = sum(
             ours == theirs for ours, theirs in zip(generator.run(feeds, **settings).sequences, expected, strict=True)
         )
-        yield equal == len(PROMPTS), f"{equal} of {len(PROMPTS)} prompts give the same tokens with num_beams={count}"
+        yield equal == len(PROMPTS), f"{equal} of {len(PROMPTS)} prompts give the same tokens with {variant}"
 
 
 def speak(rate: int) -> Array:
@@ -83,14 +92,13 @@ def check_speech(folder: Path, repository: str) -> Iterator[Outcome]:
     rate = processor.feature_extractor.sampling_rate
     features = processor(speak(rate), sampling_rate=rate, return_tensors="pt").input_features
     peer = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(repository)
-    expected = processor.decode(peer.generate(features, language="en", task="transcribe")[0], skip_special_tokens=True)
-    start = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
-    prompt = np.array([processor.tokenizer.convert_tokens_to_ids(start)])
-    (tokens,) = (
-        frit.Generator(folder).run({"input_features": features.numpy().copy(), "decoder_input_ids": prompt}).sequences
-    )
-    text = processor.decode(tokens, skip_special_tokens=True)
-    yield text == expected, f"Frit hears {text!r} and transformers {expected!r}"
+    generator = frit.Generator(folder)
+    for settings in SPEECH:
+        result = peer.generate(features, **settings, force_unique_generate_call=True, return_dict_in_generate=True)
+        expected = result["sequences"][0].tolist()
+        (tokens,) = generator.run({"input_features": features.numpy().copy()}, **settings).sequences
+        ours, theirs = (processor.decode(each, decode_with_timestamps=True) for each in (tokens, expected))
+        yield tokens == expected, f"with {settings}, Frit hears {ours!r} and transformers {theirs!r}"
 
 
 def folder_of(name: str) -> Path:
@@ -105,11 +113,11 @@ def smol_folder() -> Path:
 
 
 CHECKS: dict[str, Callable[[], Iterator[Outcome]]] = {
-    "gpt2": lambda: check_text(folder_of("gpt2-optimum"), "openai-community/gpt2", (1, 4)),
+    "gpt2": lambda: check_text(folder_of("gpt2-optimum"), "openai-community/gpt2", SEARCHES),
     "t5-small": lambda: check_text(
-        folder_of("t5-small-optimum-decoder"), "google-t5/t5-small", (1, 4), "translate English to German: "
+        folder_of("t5-small-optimum-decoder"), "google-t5/t5-small", SEARCHES + RULES, "translate English to German: "
     ),
-    "smollm2": lambda: check_text(smol_folder(), SMOL, (1,)),
+    "smollm2": lambda: check_text(smol_folder(), SMOL, SEARCHES[:1]),
     "whisper-tiny": lambda: check_speech(folder_of("whisper-tiny-optimum-decoder"), "openai/whisper-tiny"),
 }
 

@@ -49,6 +49,15 @@ T5_DECODER = f"""decoder (int32[batch, 1] input_ids, int32[batch, source] encode
     {f"{OWN}, {CROSS}".replace("present", "past").replace("total", "past")}) => ({LOGITS}, {OWN})
     {{ {DECODE.format(tokens="input_ids", past=", , , past_key_self_0, past_value_self_0", cross="past")} }}"""
 
+WHISPER_ENCODER = (
+    T5_ENCODER_WITH_STEP.replace(SOURCE, f"float[batch, {WIDTH}, source] encoder_input_ids")
+    .replace("Gather(words, encoder_input_ids)", "Transpose <perm = [0, 2, 1]> (encoder_input_ids)")
+    .replace(", , encoder_attention_mask", "")
+)
+WHISPER_DECODER = T5_DECODER.replace(", , encoder_attention_mask", "").replace(
+    "int32[batch, source] encoder_attention_mask", f"float[batch, source, {WIDTH}] encoder_hidden_states"
+)
+
 
 def bodies(**texts: str) -> dict[str, onnx.GraphProto]:
     """The graphs share their weights."""
@@ -104,4 +113,19 @@ def t5_searches() -> Iterator[Case]:
         yield Case(f"t5_{form}", "BeamSearch", operands, attributes, (0, 1))
 
 
-FAMILIES = [gpt_searches, t5_searches]
+def whisper_searches() -> Iterator[Case]:
+    start = END + 1
+    attributes: dict[str, Any] = bodies(encoder=WHISPER_ENCODER, decoder=WHISPER_DECODER)
+    attributes |= {"model_type": 2, "eos_token_id": END, "pad_token_id": END, "decoder_start_token_id": start}
+    operands = [floats(3, WIDTH, 5), int32(10), int32(6), int32(3), int32(2), real(1), real(1.5)]
+    prompted = [*operands, None, None, None, int32([start, 1], [start, 2], [start, 0])]
+    yield Case("whisper", "BeamSearch", prompted, attributes, (0, 1))
+
+    specials = {"translate": 2, "transcribe": 2, "start_of_lm": 5, "no_timestamps": 5, "beginning_timestamp": 6}
+    attributes = attributes | {f"{name}_token_id": token for name, token in specials.items()} | {"early_stopping": 1}
+    yield Case("plain", "WhisperBeamSearch", operands, attributes, (0, 1))
+    yield Case("timestamps", "WhisperBeamSearch", [*prompted, int32(1)], attributes, (0, 1))
+    yield Case("temperature", "WhisperBeamSearch", [*prompted, int32(0), None, None, real(0.5)], attributes, (0, 1))
+
+
+FAMILIES = [gpt_searches, t5_searches, whisper_searches]

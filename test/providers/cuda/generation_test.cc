@@ -162,6 +162,20 @@ TEST_P(Cuda, StoresGrow) {
   ExpectSame(device, host, inputs, {.max_new_tokens = 15, .num_return_sequences = 40, .do_sample = true, .seed = 1});
 }
 
+TEST_P(Cuda, TheHostChoosesWhereTheDeviceCannot) {
+  Loop device(SmallDecoder(-1), Options()), host(SmallDecoder(-1), OnCpu());
+  ExpectSteady(device.decoder());
+  const Tensors inputs = {{"input_ids", Ints({2, 2}, {3, 1, 0, 2})}, {"encoder_hidden_states", Random({2, 3, 8}, 2)}};
+  // The first needs the host in some steps only, and the last in none.
+  for (const Settings& settings :
+       {Settings{.max_new_tokens = 6, .sequence_bias = {{{1, 4}, 50.0F}}},
+        Settings{.max_new_tokens = 6, .do_sample = true, .temperature = 5, .min_p = 0.8, .seed = 1},
+        Settings{.max_new_tokens = 6, .encoder_repetition_penalty = 3, .renormalize_logits = true, .num_beams = 2},
+        Settings{.max_new_tokens = 6, .bad_words_ids = {{0}, {1, 4}}, .encoder_no_repeat_ngram_size = 1}}) {
+    ExpectSame(device, host, inputs, settings);
+  }
+}
+
 TEST(Generation, AStepIsOneReplayAndTheNextRunRecordsNothing) {
 #if !__has_builtin(__builtin_clear_padding)
   GTEST_SKIP() << "this compiler cannot clear padding, so equal lists may not compare equal";
