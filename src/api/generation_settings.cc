@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <fstream>
 #include <sstream>
 
@@ -16,6 +17,11 @@ using Json = nlohmann::json;
 
 // Each returns what it expected, or null if the value is that.
 const char* Read(const Json& json, int64_t& value) {
+  // Training scripts leave such values as "top_k": 0.0.
+  if (json.is_number_float() && std::abs(json.get<double>()) < 1e15 && json == json.get<int64_t>()) {
+    value = json.get<int64_t>();
+    return nullptr;
+  }
   if (!json.is_number_integer() || (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)) return "an integer";
   value = json.get<int64_t>();
   return nullptr;
@@ -306,7 +312,9 @@ StatusOr<DefaultSettings> DefaultSettings::Read(const generate::Files& files) {
   settings.is_whisper =
       Holds(config, "model_type", "whisper") || IsSet(object, "no_timestamps_token_id") || IsSet(object, "lang_to_id");
   FRIT_TRY(Annotate(Apply(kMembers, object, settings), defaults.file_));
-  if (Holds(object, "force_bos_token_to_be_generated", true)) settings.forced_bos_token_id = settings.bos_token_id;
+  if (Holds(object, "force_bos_token_to_be_generated", true) && !settings.bos_token_id.empty()) {
+    settings.forced_bos_token_id = settings.bos_token_id[0];
+  }
   if (settings.is_whisper) {
     FRIT_TRY(Annotate(Apply(kWhisperMembers, object, settings), defaults.file_));
     if (!IsSet(object, "forced_decoder_ids")) FRIT_TRY(Annotate(Apply({kForcedIds}, config, settings), files.config));

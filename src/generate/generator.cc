@@ -186,7 +186,8 @@ StatusOr<Generator::Batch> Generator::ReadBatch(Tensors inputs, const Settings& 
   if (!has_prompt) {
     FRIT_REQUIRE(!inputs.empty() && inputs.begin()->second.rank() > 0, "there is no prompt: give input_ids",
                  encoder_ ? ", or whatever else the encoder takes" : "");
-    const auto start = settings.decoder_start_token_id ? settings.decoder_start_token_id : settings.bos_token_id;
+    std::optional<int64_t> start = settings.decoder_start_token_id;
+    if (!start && !settings.bos_token_id.empty()) start = settings.bos_token_id[0];
     FRIT_REQUIRE(start, "the decoder has no first token: give decoder_input_ids, or set decoder_start_token_id");
     FRIT_ASSIGN(batch.tokens, Filled({inputs.begin()->second.shape()[0], 1}, *start));
   }

@@ -38,6 +38,10 @@ class Operands {
       FRIT_REQUIRE(!tokens.defined() || (tokens.rank() == 2 && tokens.shape()[0] == shape[0]), "input '",
                    node_.def().input(index)->name, "' must have a row for each row of input_ids");
     }
+    if (WantsTimestamps()) {
+      FRIT_TRY(Annotate(CheckToken(node_.attributes.GetInt("beginning_timestamp_token_id"), vocabulary),
+                        "logits_processor is 1, which needs WhisperBeamSearch's beginning_timestamp_token_id"));
+    }
     return CheckShape(kPresenceMask, {shape[0], vocabulary});
   }
 
@@ -83,7 +87,7 @@ class Operands {
     if (const auto temperature = static_cast<float>(Number(kTemperature, 1)); temperature > 0 && temperature != 1) {
       for (float& score : scores) score /= temperature;
     }
-    if (IsWhisper() && Number(kLogitsProcessor, 0) == 1) ApplyTimestampRules(sequence, scores);
+    if (WantsTimestamps()) ApplyTimestampRules(sequence, scores);
     const Tensor& extra = (*this)[kExtraDecodingIds];
     if (!extra.defined() || step >= extra.shape()[1]) return;
     const auto* forced = extra.data<int32_t>() + prompt * extra.shape()[1];
@@ -92,15 +96,9 @@ class Operands {
     if (forced[step] < vocabulary) scores[forced[step]] = 0;
   }
 
-  // BeamSearch has no attributes for these, but they lie at the same distances from the end token in Whisper up to v2.
-  int64_t SpecialToken(std::string_view name, int64_t after_end) const {
-    const bool given = node_.attributes.Has(name);
-    const int64_t token = node_.attributes.GetInt(given ? name : "eos_token_id");
-    return std::clamp<int64_t>(token, -1, INT32_MAX) + (given ? 0 : after_end);
-  }
-
  private:
   bool IsWhisper() const { return (*this)[kInputIds].dtype() != kInt32; }
+  bool WantsTimestamps() const { return IsWhisper() && Number(kLogitsProcessor, 0) == 1; }
 
   double Number(SearchInput index, double otherwise) const {
     return (*this)[index].defined() ? (*this)[index].ToDoubles()[0] : otherwise;
@@ -148,19 +146,19 @@ class Operands {
   // Unlike transformers, ONNX Runtime forces no first timestamp, and counts from the first one that comes.
   void ApplyTimestampRules(Span<const int64_t> sequence, Span<float> scores) const {
     constexpr int64_t kLatestStart = 50;  // One second.
-    const auto ban = [&](std::string_view name, int64_t after_end) {
-      const int64_t token = SpecialToken(name, after_end);
-      BanRange(token, token + 1, scores);
+    const auto ban = [&](std::string_view name) {
+      if (const int64_t token = node_.attributes.GetInt(name); token >= 0 && token < scores.size())
+        scores[token] = kBanned;
     };
-    const int64_t first = SpecialToken("beginning_timestamp_token_id", 107);
+    const int64_t first = node_.attributes.GetInt("beginning_timestamp_token_id");
     const auto is_timestamp = [&](int64_t token) { return token >= first; };
     const Span<const int64_t> timed = sequence.subspan(std::ranges::find_if(sequence, is_timestamp) - sequence.begin());
-    ban("start_of_lm_token_id", 103);
-    ban("no_timestamps_token_id", 106);
+    ban("start_of_lm_token_id");
+    ban("no_timestamps_token_id");
     if (timed.size() > 1) {
-      ban("decoder_start_token_id", 1);
-      ban("translate_token_id", 101);
-      ban("transcribe_token_id", 102);
+      ban("decoder_start_token_id");
+      ban("translate_token_id");
+      ban("transcribe_token_id");
     } else {
       BanRange(first + kLatestStart + 1, std::ssize(scores), scores);
     }
@@ -205,7 +203,7 @@ class SearchKernel final : public Kernel {
     const Operands operands(node_, inputs);
     FRIT_TRY(operands.Check(vocabulary_));
     const int64_t batch = operands[kInputIds].shape()[0];
-    const int64_t no_speech = operands.SpecialToken("no_speech_token_id", 105);
+    const int64_t no_speech = node_.attributes.GetInt("no_speech_token_id");
     if (node_.output(3) != nullptr) FRIT_TRY(Annotate(CheckToken(no_speech, vocabulary_), "no_speech_token_id"));
     std::vector<float> silence(node_.output(3) != nullptr ? batch : 0);
     Settings settings = operands.ToSettings();

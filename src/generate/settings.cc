@@ -16,7 +16,7 @@ Status CheckRange(std::string_view name, std::optional<int64_t> value, int64_t l
 }
 
 Status CheckPenalty(std::string_view name, float value) {
-  FRIT_REQUIRE(value > 0 && std::isfinite(value), name, " is ", value, ", but must be positive");
+  FRIT_REQUIRE(value > 0 && std::isfinite(value), name, " is ", value, ", but must be positive and finite");
   return OkStatus();
 }
 

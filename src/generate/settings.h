@@ -40,7 +40,8 @@ struct Settings {
   std::optional<int64_t> max_new_tokens, min_new_tokens, max_length, min_length;
   std::optional<float> max_time;  // In seconds.
   Tokens eos_token_id;
-  std::optional<int64_t> decoder_start_token_id, bos_token_id;  // The second stands in for the first.
+  std::optional<int64_t> decoder_start_token_id;
+  Tokens bos_token_id;  // The first stands in for a missing decoder_start_token_id.
   int64_t num_return_sequences = 1;
 
   float repetition_penalty = 1;

@@ -30,7 +30,7 @@ OpDef& AddLoopAttributes(OpDef& def) {
 OpDef& AddWhisperAttributes(OpDef& def) {
   for (const char* name : {"translate_token_id", "transcribe_token_id", "start_of_lm_token_id", "no_speech_token_id",
                            "no_timestamps_token_id", "beginning_timestamp_token_id"}) {
-    def.OptionalAttr(name, AttributeType::kInt);
+    def.Attr(name, -1);
   }
   return def;
 }

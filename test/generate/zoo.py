@@ -158,6 +158,14 @@ class Generation(unittest.TestCase):
         lines = self.frit(folder / "model.onnx", f"--tokens 5,17 --eos-token-id 200,{sequence[2]}").stdout.splitlines()
         self.assertEqual(lines[0], f"5,17,{sequence[2]}")
 
+    def test_the_encoders_tokens_are_the_source(self):
+        t5 = self.folder(encoder_model=load("t5_encoder_ts17"), decoder_model=load("t5_decoder_ts17"))
+        flags = "--tokens 5,17 --tokens 8 --max-new-tokens 1 --set bos_token_id=1 --json"
+        flags += " --set sequence_bias=[[[0],90],[[5],80],[[8],70]] --set encoder_no_repeat_ngram_size=1"
+        self.assertEqual(json.loads(self.frit(t5, flags).stdout)["sequences"], [[1, 0], [1, 0]])
+        flags += " --set suppress_tokens=0"
+        self.assertEqual(json.loads(self.frit(t5, flags).stdout)["sequences"], [[1, 8], [1, 5]])
+
     def test_any_member_can_be_set(self):
         gpt2 = ZOO / "gpt2_sdpa_dyn18"
         flags = "--set sequence_bias=[[[17,9],Infinity]] --set use_cache=true --set max_new_tokens=1"
@@ -189,7 +197,7 @@ class Generation(unittest.TestCase):
 
     def test_json_as_python_and_windows_write_it(self):
         folder = self.folder(model=load("gpt2_sdpa_dyn18"))
-        config = {"limit": [-np.inf, np.inf, np.nan], 'a"NaN': "\\", "max_length": 3, "sequence_bias": [[[9], np.inf]]}
+        config = {"limit": [-np.inf, np.inf, np.nan], 'a"NaN': "\\", "max_length": 3.0, "sequence_bias": [[[9], np.inf]]}
         (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8-sig", newline="\r\n")
         self.assertEqual(self.frit(folder, "--tokens 5").stdout.splitlines()[0], "5,9,9")
 

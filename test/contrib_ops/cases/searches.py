@@ -127,5 +127,13 @@ def whisper_searches() -> Iterator[Case]:
     yield Case("timestamps", "WhisperBeamSearch", [*prompted, int32(1)], attributes, (0, 1))
     yield Case("temperature", "WhisperBeamSearch", [*prompted, int32(0), None, None, real(0.5)], attributes, (0, 1))
 
+    # ONNX Runtime's CPU kernel ignores these two, so other runs of it give the results. A forced token costs nothing.
+    expected = Case("", "WhisperBeamSearch", prompted, attributes, (0, 1)).results()
+    forced = [*prompted[:-1], None, None, None, int32([1, -1], [2, -1], [0, -1])]
+    yield Case("forced", "WhisperBeamSearch", forced, attributes, (0, 1), expected)
+    sequences, scores = Case("", "WhisperBeamSearch", operands, attributes, (0, 2)).results()
+    silent = attributes | {"no_speech_token_id": 5}
+    yield Case("no_speech", "WhisperBeamSearch", operands, silent, (0, 4), [sequences, np.exp(scores[0, :, 0, 5])])
+
 
 FAMILIES = [gpt_searches, t5_searches, whisper_searches]
