@@ -197,7 +197,12 @@ class Generation(unittest.TestCase):
 
     def test_json_as_python_and_windows_write_it(self):
         folder = self.folder(model=load("gpt2_sdpa_dyn18"))
-        config = {"limit": [-np.inf, np.inf, np.nan], 'a"NaN': "\\", "max_length": 3.0, "sequence_bias": [[[9], np.inf]]}
+        config = {
+            "limit": [-np.inf, np.inf, np.nan],
+            'a"NaN': "\\",
+            "max_length": 3.0,
+            "sequence_bias": [[[9], np.inf]],
+        }
         (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8-sig", newline="\r\n")
         self.assertEqual(self.frit(folder, "--tokens 5").stdout.splitlines()[0], "5,9,9")
 

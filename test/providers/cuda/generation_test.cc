@@ -119,6 +119,7 @@ TEST_P(Cuda, AFirstDecoderFillsTheStores) {
     SCOPED_TRACE(name);
     Loop device(Files{.first = Zoo(name), .decoder = Zoo(name)}, Options()), host(Files{.decoder = Zoo(name)}, OnCpu());
     ExpectSame(device, host, PaddedPrompts(), Beams(3));
+    ExpectSame(device, host, PaddedPrompts(), {.max_new_tokens = 2, .sequence_bias = {{{9}, 50.0F}}});
   }
 }
 
