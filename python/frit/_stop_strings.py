@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
+from typing import Any
 
 from ._errors import InvalidArgument
 
@@ -22,7 +23,7 @@ class StopStrings:
         self, strings: str | Sequence[str], prompts: list[list[int]], decode: Callable[[list[int]], str]
     ) -> None:
         """The rows are shared out evenly among `prompts`, in which a stop string may begin."""
-        self._strings = list(strings) if isinstance(strings, list | tuple | set) else [strings]
+        self._strings: list[Any] = list(strings) if isinstance(strings, list | tuple | set) else [strings]
         if not all(isinstance(string, str) and string for string in self._strings):
             raise InvalidArgument("stop_strings must be a string or a list of strings, none of them empty")
         # A token has at least a byte. The extra ones settle a leading space, and a character that the window cuts.
