@@ -13,7 +13,7 @@ struct frit_generator {
   Providers providers;
   std::shared_ptr<MemoryAccount> account;
   std::unique_ptr<ThreadPool> pool;
-  generate::Settings defaults;
+  DefaultSettings defaults;
   generate::Generator generator;
 };
 
@@ -42,7 +42,7 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     const MemoryAccount::Scope scope(handle->account.get());
     handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : AvailableProcessors());
     FRIT_ASSIGN(const generate::Files files, generate::Files::Find(path));
-    FRIT_ASSIGN(handle->defaults, ReadDefaultSettings(files));
+    FRIT_ASSIGN(handle->defaults, DefaultSettings::Read(files));
     ImportOptions import = chosen.ForImport();
     import.files = std::make_shared<InputFiles>();
     FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, import, session));
@@ -65,8 +65,7 @@ frit_status* frit_generator_run(const frit_generator* generator, const char* con
     FRIT_TRY(RequirePointers({generator, sequences}));
     const MemoryAccount::Scope scope(generator->account.get());
     FRIT_ASSIGN(generate::Tensors tensors, MakeTensors(names, inputs, count));
-    generate::Settings chosen = generator->defaults;
-    if (settings != nullptr) FRIT_TRY(ApplySettings(settings, chosen));
+    FRIT_ASSIGN(const generate::Settings chosen, generator->defaults.With(settings != nullptr ? settings : "{}"));
     const auto on_tokens = [&](Span<const int64_t> tokens) {
       return callback == nullptr || callback(user, tokens.data(), tokens.size()) != 0;
     };

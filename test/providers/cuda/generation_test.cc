@@ -119,6 +119,7 @@ TEST_P(Cuda, AFirstDecoderFillsTheStores) {
     SCOPED_TRACE(name);
     Loop device(Files{.first = Zoo(name), .decoder = Zoo(name)}, Options()), host(Files{.decoder = Zoo(name)}, OnCpu());
     ExpectSame(device, host, PaddedPrompts(), Beams(3));
+    ExpectSame(device, host, PaddedPrompts(), {.max_new_tokens = 2, .sequence_bias = {{{9}, 50.0F}}});
   }
 }
 
@@ -160,6 +161,20 @@ TEST_P(Cuda, StoresGrow) {
   const Tensors inputs = {{"input_ids", Ints({1, 2}, {3, 1})}, {"encoder_hidden_states", Random({1, 3, 8}, 2)}};
   // A prompt's samples share its 512 slots.
   ExpectSame(device, host, inputs, {.max_new_tokens = 15, .num_return_sequences = 40, .do_sample = true, .seed = 1});
+}
+
+TEST_P(Cuda, TheHostChoosesWhereTheDeviceCannot) {
+  Loop device(SmallDecoder(-1), Options()), host(SmallDecoder(-1), OnCpu());
+  ExpectSteady(device.decoder());
+  const Tensors inputs = {{"input_ids", Ints({2, 2}, {3, 1, 0, 2})}, {"encoder_hidden_states", Random({2, 3, 8}, 2)}};
+  // The first needs the host in some steps only, and the last in none.
+  for (const Settings& settings :
+       {Settings{.max_new_tokens = 6, .sequence_bias = {{{1, 4}, 50.0F}}},
+        Settings{.max_new_tokens = 6, .do_sample = true, .temperature = 5, .min_p = 0.8, .seed = 1},
+        Settings{.max_new_tokens = 6, .encoder_repetition_penalty = 3, .renormalize_logits = true, .num_beams = 2},
+        Settings{.max_new_tokens = 6, .bad_words_ids = {{0}, {1, 4}}, .encoder_no_repeat_ngram_size = 1}}) {
+    ExpectSame(device, host, inputs, settings);
+  }
 }
 
 TEST(Generation, AStepIsOneReplayAndTheNextRunRecordsNothing) {
