@@ -72,6 +72,26 @@ Value* Capture(const Value& outer, Graph& body) {
                                      : body.AddInput(outer.name, outer.fact);
 }
 
+// What a plan reads is a number or a list, which ONNX Runtime also takes in a matrix.
+void FlattenLists(Builder& builder, const OpDef& def, Values& inputs) {
+  for (size_t i = 0; i < std::min(inputs.size(), def.inputs().size()); ++i) {
+    if (def.inputs()[i].read_at_plan_time && inputs[i] != nullptr && inputs[i]->has_shape() && inputs[i]->rank() > 1)
+      inputs[i] = builder.Reshape(inputs[i], {-1});
+  }
+}
+
+// Before IR version 4 a body, too, had to list its initializers as inputs. Its node passes no operands for those.
+std::vector<const onnx_ValueInfoProto*> PassedInputs(const onnx_GraphProto* body,
+                                                     const GraphReader::Initializers& constants) {
+  HashSet<std::string_view> stored;
+  for (const auto& [name, tensor] : constants) stored.insert(name);
+  std::vector<const onnx_ValueInfoProto*> passed;
+  for (const auto* input : Repeated(onnx_GraphProto_input, body)) {
+    if (!stored.contains(View(onnx_ValueInfoProto_name(input)))) passed.push_back(input);
+  }
+  return passed;
+}
+
 // The type that an Optional node names, as {kind, element type}.
 Shape DescribeType(const onnx_TypeProto* type) {
   const Fact fact = TypeReader().Read(type);
@@ -107,18 +127,20 @@ const onnx_FunctionProto* GraphReader::FindFunction(const onnx_NodeProto* node) 
   return found == functions_.end() ? nullptr : found->second;
 }
 
-void GraphReader::FindMissingOperators(NodeProtos nodes, std::set<std::string>& missing) const {
+void GraphReader::Survey(NodeProtos nodes, Usage& usage) const {
   for (const onnx_NodeProto* node : nodes) {
-    if (FindFunction(node) == nullptr && ops_.Find(OperatorName(node)) == nullptr) missing.insert(OperatorName(node));
-    FindMissingOperators(Repeated(onnx_NodeProto_attribute, node), missing);
+    if (const onnx_FunctionProto* function = FindFunction(node)) {
+      if (usage.called.insert(function).second) usage.pending.push_back(function);
+    } else if (ops_.Find(OperatorName(node)) == nullptr) {
+      usage.missing.insert(OperatorName(node));
+    }
+    Survey(Repeated(onnx_NodeProto_attribute, node), usage);
   }
 }
 
-void GraphReader::FindMissingOperators(Span<const onnx_AttributeProto* const> attributes,
-                                       std::set<std::string>& missing) const {
+void GraphReader::Survey(Span<const onnx_AttributeProto* const> attributes, Usage& usage) const {
   for (const auto* attribute : attributes) {
-    if (const auto* body = onnx_AttributeProto_g(attribute))
-      FindMissingOperators(Repeated(onnx_GraphProto_node, body), missing);
+    if (const auto* body = onnx_AttributeProto_g(attribute)) Survey(Repeated(onnx_GraphProto_node, body), usage);
   }
 }
 
@@ -155,28 +177,43 @@ Status GraphReader::CheckOperators() const {
   const int64_t opset = ReadOpsets(Repeated(onnx_ModelProto_opset_import, model_))[""];
   if (opset > kNewestOpset) {
     return Unsupported("the model uses opset ", opset, ", but Frit knows opsets up to ", kNewestOpset,
-                       "; export it with an older one");
+                       ". Export it with an older one, convert it with onnx.version_converter, or upgrade Frit");
   }
-  std::set<std::string> missing;
-  FindMissingOperators(Repeated(onnx_GraphProto_node, onnx_ModelProto_graph(model_)), missing);
-  for (const auto& [name, function] : functions_) {
-    FindMissingOperators(Repeated(onnx_FunctionProto_node, function), missing);
-    FindMissingOperators(Repeated(onnx_FunctionProto_attribute_proto, function), missing);
+  // A function that nothing calls may hold anything.
+  Usage usage;
+  Survey(Repeated(onnx_GraphProto_node, onnx_ModelProto_graph(model_)), usage);
+  while (!usage.pending.empty()) {
+    const onnx_FunctionProto* function = usage.pending.back();
+    usage.pending.pop_back();
+    Survey(Repeated(onnx_FunctionProto_node, function), usage);
+    Survey(Repeated(onnx_FunctionProto_attribute_proto, function), usage);
   }
-  if (!missing.empty()) return Unsupported("the model uses unsupported operators: ", absl::StrJoin(missing, ", "));
+  if (!usage.missing.empty()) {
+    return Unsupported("the model uses unsupported operators: ", absl::StrJoin(usage.missing, ", "),
+                       ". Export it again with standard ONNX operators and no optimiser or converter after it, or "
+                       "supply them as custom operators (docs/api.md). docs/operators.md and docs/contrib-ops.md list "
+                       "the supported ones");
+  }
   FunctionSizes sizes;
   return CountNodes(Repeated(onnx_GraphProto_node, onnx_ModelProto_graph(model_)), 0, sizes).status();
 }
 
 StatusOr<GraphReader::Initializers> GraphReader::ReadInitializers(const onnx_GraphProto* proto) {
   Initializers initializers;
+  // Of two with one name, the last wins, as in ONNX Runtime.
+  HashMap<std::string_view, size_t> positions;
+  const auto add = [&](const onnx_TensorProto* named, Tensor tensor) {
+    const auto [position, is_new] = positions.emplace(View(onnx_TensorProto_name(named)), initializers.size());
+    if (is_new) initializers.emplace_back(position->first, Tensor());
+    initializers[position->second].second = std::move(tensor);
+  };
   for (const auto* dense : Repeated(onnx_GraphProto_initializer, proto)) {
     FRIT_ASSIGN(Tensor tensor, tensors_.Read(dense));
-    initializers.emplace_back(View(onnx_TensorProto_name(dense)), std::move(tensor));
+    add(dense, std::move(tensor));
   }
   for (const auto* sparse : Repeated(onnx_GraphProto_sparse_initializer, proto)) {
     FRIT_ASSIGN(Tensor tensor, tensors_.Read(sparse));
-    initializers.emplace_back(View(onnx_TensorProto_name(onnx_SparseTensorProto_values(sparse))), std::move(tensor));
+    add(onnx_SparseTensorProto_values(sparse), std::move(tensor));
   }
   return initializers;
 }
@@ -243,6 +280,12 @@ Status GraphReader::ReadNode(const onnx_NodeProto* node, Scope& scope) {
     if (outputs[i].size == 0) continue;
     FRIT_REQUIRE(i < results.size(), draft.op, " node '", name, "' has ", outputs.size(), " outputs, expected ",
                  results.size());
+    // To ONNX Runtime a Constant is one more initializer: it replaces another of its name, and yields to an input.
+    const auto earlier = IsConstant(node) ? scope.values.find(View(outputs[i])) : scope.values.end();
+    if (earlier != scope.values.end() && earlier->second != nullptr && earlier->second->producer() == nullptr) {
+      if (earlier->second->constant() == nullptr) continue;
+      scope.values.erase(earlier);
+    }
     FRIT_TRY(scope.Define(View(outputs[i]), results[i]));
   }
   return OkStatus();
@@ -287,9 +330,16 @@ StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraf
   Builder builder(scope.graph);
   builder.set_name(name);
 
+  // Optional outputs that are left out at the end do not count: an upgrade may read a mode from their number.
+  const Span<const upb_StringView> outputs = Repeated(onnx_NodeProto_output, node);
+  for (; draft.output_count > 1 && outputs[draft.output_count - 1].size == 0; --draft.output_count) {
+    if (const Parameter* last = def.output(draft.output_count - 1); last != nullptr && !last->optional) break;
+  }
+
   const auto complete_draft = [&]() -> Status {
     for (const auto& [key, proto] : attributes) {
-      if (key == "consumed_inputs" || onnx_AttributeProto_has_g(proto)) continue;
+      // ONNX leaves the names that start with two underscores to tools.
+      if (key == "consumed_inputs" || key.starts_with("__") || onnx_AttributeProto_has_g(proto)) continue;
       FRIT_TRY(CountInlined(scope, key.size() + BytesOf(proto)));
       FRIT_ASSIGN(Attribute attribute, ReadAttribute(proto));
       draft.attributes.Set(key, std::move(attribute));
@@ -309,6 +359,7 @@ StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraf
   FRIT_TRY(Annotate(builder.status().ok() ? status : builder.status(), where));
   if (!draft.results.empty()) return draft.results;
 
+  FlattenLists(builder, def, draft.inputs);
   Values results = builder.MultiOp(draft.op, draft.inputs, draft.output_count, std::move(draft.attributes));
   FRIT_TRY(builder.status());
   return results;
@@ -330,7 +381,7 @@ Status GraphReader::AttachBodies(const onnx_NodeProto* node, const AttributeProt
       FRIT_ASSIGN(body_initializers_[proto], ReadInitializers(proto));
     }
     const Initializers& constants = body_initializers_[proto];
-    const auto declared = Repeated(onnx_GraphProto_input, proto);
+    const auto declared = PassedInputs(proto, constants);
     const HashSet<std::string_view> own_names = NamesDefined(proto);
     size_t bytes = kBodyBytes;
     for (const std::string_view name : own_names) bytes += kEntryBytes + outer.prefix.size() + name.size();

@@ -45,8 +45,14 @@ class GraphReader {
   };
 
   const onnx_FunctionProto* FindFunction(const onnx_NodeProto* node) const;
-  void FindMissingOperators(NodeProtos nodes, std::set<std::string>& missing) const;
-  void FindMissingOperators(Span<const onnx_AttributeProto* const> attributes, std::set<std::string>& missing) const;
+  // What the model's nodes name.
+  struct Usage {
+    std::set<std::string> missing;
+    HashSet<const onnx_FunctionProto*> called;
+    std::vector<const onnx_FunctionProto*> pending;  // Called, but not yet surveyed.
+  };
+  void Survey(NodeProtos nodes, Usage& usage) const;
+  void Survey(Span<const onnx_AttributeProto* const> attributes, Usage& usage) const;
   using FunctionSizes = HashMap<const onnx_FunctionProto*, int64_t>;
   // With the functions inlined.
   StatusOr<int64_t> CountNodes(NodeProtos nodes, int depth, FunctionSizes& known) const;

@@ -159,7 +159,8 @@ Status GraphWriter::WriteNode(const Node& node, Scope& scope) {
   // ONNX wants equal parts counted, which Frit does from the results.
   if (node.is("Split") && node.input(1) == nullptr) attributes.Set("num_outputs", outputs.size());
   for (const Attributes::Entry& attribute : attributes.entries()) {
-    if (attribute.name == "captures" || IsDefault(node.def(), attribute)) continue;
+    if (attribute.name == "captures" || attribute.name.starts_with("frit.")) continue;
+    if (IsDefault(node.def(), attribute)) continue;
     if (node.is("Optional") && node.input(0) != nullptr) continue;  // Its type is then neither needed nor checked.
     onnx_AttributeProto* field = Must(onnx_NodeProto_add_attribute(proto, arena()));
     onnx_AttributeProto_set_name(field, Text(attribute.name));

@@ -9,7 +9,7 @@
 
 namespace frit {
 
-inline constexpr int kNewestOpset = 27;
+inline constexpr int kNewestOpset = 28;
 
 struct ImportOptions {
   // Must outlive the graph.

@@ -1,5 +1,7 @@
 #include "src/onnx/node_order.h"
 
+#include <utility>
+
 namespace frit {
 namespace {
 
@@ -44,21 +46,29 @@ std::vector<std::string_view> CapturedNames(const onnx_NodeProto* node) {
   return captured;
 }
 
+bool IsConstant(const onnx_NodeProto* node) {
+  const std::string_view domain = View(onnx_NodeProto_domain(node));
+  return View(onnx_NodeProto_op_type(node)) == "Constant" && (domain.empty() || domain == "ai.onnx");
+}
+
 StatusOr<std::vector<const onnx_NodeProto*>> SortNodes(NodeProtos nodes) {
+  enum class State : uint8_t { kNew, kOpen, kDone };
+  std::vector<State> states(nodes.size(), State::kNew);
   HashMap<std::string_view, size_t> producers;
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const upb_StringView output : Repeated(onnx_NodeProto_output, nodes[i])) {
-      if (output.size > 0) producers.emplace(View(output), i);
+      if (output.size == 0) continue;
+      size_t& producer = producers.emplace(View(output), i).first->second;
+      if (producer != i && IsConstant(nodes[producer]) && IsConstant(nodes[i]))
+        states[std::exchange(producer, i)] = State::kDone;
     }
   }
 
   // Depth first, on a stack of our own: a chain may be as long as the graph.
-  enum class State : uint8_t { kNew, kOpen, kDone };
   struct Visit {
     size_t node;
     std::vector<std::string_view> unvisited;
   };
-  std::vector<State> states(nodes.size(), State::kNew);
   std::vector<Visit> stack;
   std::vector<const onnx_NodeProto*> order;
   const auto open = [&](size_t node) {

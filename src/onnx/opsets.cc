@@ -26,6 +26,8 @@ constexpr std::pair<std::string_view, int64_t> kNewer[] = {{"AveragePool:ceil_mo
                                                            {"CausalConvWithState", 27},
                                                            {"LinearAttention", 27},
                                                            {"Range:stash_type", 27},
+                                                           {"SwiGLU", 28},
+                                                           {"SpaceToDepth:mode", 28},
                                                            {"ai.onnx.ml.TreeEnsemble", 5}};
 // The last that has TreeEnsembleClassifier and TreeEnsembleRegressor.
 constexpr int64_t kClassicalOpset = 4;
@@ -33,6 +35,15 @@ constexpr int64_t kClassicalOpset = 4;
 int64_t Since(std::string_view feature) {
   const auto* entry = std::ranges::find(kNewer, feature, [](const auto& pair) { return pair.first; });
   return entry == std::end(kNewer) ? 1 : entry->second;
+}
+
+bool HasTypeFromOpset28(const Node& node) {
+  const auto takes = [&](std::string_view op, TypeSet types) {
+    return node.is(op) && types.contains(node.input(0)->dtype());
+  };
+  return takes("BitShift", kSignedTypes) || takes("Celu", kFloatTypes - kFloat32) ||
+         takes("ReverseSequence", kBFloat16) || takes("Unique", kBFloat16) ||
+         (takes("Mod", kFloatTypes) && !node.attributes.GetBool("fmod"));
 }
 
 }  // namespace
@@ -55,6 +66,7 @@ void Opsets::Admit(const Node& node) {
   }
   if (node.is("QuantizeLinear") && node.input(0)->dtype() != node.input(1)->dtype()) Require("", 23);
   if (node.is("Range") && kHalfTypes.contains(node.output()->dtype())) Require("", 27);
+  if (HasTypeFromOpset28(node)) Require("", 28);
 }
 
 void Opsets::Admit(DataType dtype) {
@@ -70,7 +82,7 @@ void Opsets::Require(std::string_view domain, int64_t version) {
 
 int64_t Opsets::ir_version() const {
   const int64_t opset = versions_.at("");
-  return opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : 13;
+  return opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : opset <= 27 ? 13 : 14;
 }
 
 }  // namespace frit

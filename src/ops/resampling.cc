@@ -114,10 +114,11 @@ AxisFilter PoolFilter(const Attributes& attributes, const WindowAxis& axis) {
   filter.weights.assign(std::min(axis.kernel, axis.input), 1);
   const bool averages = attributes.Has("count_include_pad");
   const bool counts_padding = averages && attributes.GetBool("count_include_pad");
+  const int64_t counted_end = axis.input + axis.pad_end + (attributes.Has("frit.count_overhang") ? axis.reach() : 0);
   for (int64_t position = 0; position < axis.output; ++position) {
     const int64_t skipped = axis.first_tap(position);
     const int64_t count = axis.end_tap(position) - skipped;
-    const int64_t divisor = counts_padding ? axis.TapsBelow(position, axis.input + axis.pad_end) : count;
+    const int64_t divisor = counts_padding ? axis.TapsBelow(position, counted_end) : count;
     filter.taps.push_back({.first = count > 0 ? axis.start(position) + skipped * axis.dilation : 0,
                            .count = count,
                            .scale = averages && count > 0 ? 1 / static_cast<double>(divisor) : 1});

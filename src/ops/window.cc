@@ -87,7 +87,8 @@ Shape IntsOr(const Attributes& attributes, std::string_view name, size_t count, 
 
 StatusOr<Dims> WindowExtents(const Attributes& attributes, Span<const Dim> input, Span<const Dim> kernel) {
   FRIT_ASSIGN(const Window window, CheckedWindow(attributes, input.size(), kernel));
-  const bool round_up = attributes.Has("ceil_mode") && attributes.GetBool("ceil_mode");
+  const bool is_pool = attributes.Has("ceil_mode");
+  const bool round_up = is_pool && attributes.GetBool("ceil_mode");
   Dims extents;
   for (size_t i = 0; i < window.size(); ++i) {
     const WindowAxis& axis = window[i];
@@ -98,9 +99,14 @@ StatusOr<Dims> WindowExtents(const Attributes& attributes, Span<const Dim> input
     const Dim reach = (kernel[i] - 1) * axis.dilation + 1;
     const Dim slack = axis.pad_end + (round_up ? axis.stride - 1 : 0) - reach;
     // Rounding up adds no window that would start in the padding at the end.
-    Dim extent = FloorDiv(input[i] + axis.pad_begin + (round_up ? Min(slack, -1) : slack), axis.stride) + 1;
+    Dim room = input[i] + axis.pad_begin + (round_up ? Min(slack, -1) : slack);
+    // ONNX Runtime divides towards zero, so a pool keeps a window that overhangs by less than its stride.
+    if (is_pool && !round_up && axis.stride > 1 && ProvablyLessOrEqual(slack + axis.pad_begin, -2)) {
+      room = room.is_constant() ? Dim(room.value() / axis.stride * axis.stride) : Max(room, 0);
+    }
+    Dim extent = FloorDiv(room, axis.stride) + 1;
     if (extent.is_constant() && extent.value() < 1) {
-      FRIT_REQUIRE(!ProvablyDifferent(input[i], 0) && extent.value() == 0, "a window of ", reach,
+      FRIT_REQUIRE((is_pool || !ProvablyDifferent(input[i], 0)) && extent.value() == 0, "a window of ", reach,
                    " does not fit spatial axis ", i, ", whose padded extent is ",
                    input[i] + axis.pad_begin + axis.pad_end);
     }

@@ -85,8 +85,9 @@ Status Place(Graph& graph, const Providers& providers) {
     if (node->provider == nullptr && !RunsInRuntime(*node))
       missing.insert(StrCat(node->op(), " on ", KernelType(*node)));
   }
-  if (!missing.empty()) return Unsupported("the model uses unsupported operators: ", absl::StrJoin(missing, ", "));
-  return OkStatus();
+  if (missing.empty()) return OkStatus();
+  return Unsupported("the model uses unsupported operators: ", absl::StrJoin(missing, ", "),
+                     ". Cast their inputs to a type that docs/operators.md lists for them, and export it again");
 }
 
 Status ForbidFallback(const Graph& graph, const Providers& providers) {

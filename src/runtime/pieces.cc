@@ -68,6 +68,9 @@ StatusOr<Tensor> Concatenate(Span<const Datum> pieces, int64_t axis, ThreadPool&
   int64_t total = 0;
   for (size_t i = 0; i < pieces.size(); ++i) {
     const Tensor& piece = pieces[i].tensor();
+    // As in Concat, a piece of length zero may have any other extents.
+    if (piece.rank() == shape.size() && piece.shape()[position] == 0) continue;
+    if (piece.rank() == shape.size() && total == 0) shape = piece.shape();
     if (piece.rank() == shape.size()) shape[position] = piece.shape()[position];
     if (piece.shape() != shape || piece.dtype() != pieces[0].tensor().dtype()) return Mismatch(pieces, i);
     FRIT_REQUIRE(!__builtin_add_overflow(total, shape[position], &total), "the joined extent overflows");

@@ -18,7 +18,7 @@ constexpr std::string_view kIntroduction = R"(# Operators
 
 `./dev build operator_table` generates this page from the operator registry. Do not edit it.
 
-Each operator is supported in every version up to opset 27. The types are those of its first input, or of its result
+Each operator is supported in every version up to opset 28. The types are those of its first input, or of its result
 if it has no input. On CUDA, those of `Where` and `ConstantOfShape` are their result's. A node that CUDA does not
 take runs on the CPU, which computes float16 and bfloat16 in float32.
 

@@ -57,7 +57,7 @@ ElementFunction FindReal(std::string_view wanted) {
   FRIT_FUNCTION("Mul", 2, a * b)
   FRIT_FUNCTION("Div", 2, a / b)
   FRIT_FUNCTION("FMod", 2, std::fmod(a, b))
-  FRIT_FUNCTION("Mod", 2, FloorRemainder(std::fmod(a, b), b))
+  FRIT_FUNCTION("Mod", 2, std::copysign(FloorRemainder(std::fmod(a, b), b), b))
   FRIT_FUNCTION("Pow", 2, std::pow(a, b))
   FRIT_FUNCTION("Neg", 1, -a)
   FRIT_FUNCTION("Abs", 1, std::abs(a))
@@ -137,6 +137,7 @@ ElementFunction FindSigned(std::string_view wanted) {
   FRIT_FUNCTION("Pow", 2, IntegerPow(a, b))
   FRIT_FUNCTION("Abs", 1, a < 0 ? -Wrapping(a) : Wrapping(a))
   FRIT_FUNCTION("PRelu", 2, Wrapping(a) * Wrapping(a < 0 ? b : 1))
+  FRIT_FUNCTION("ShiftRight", 2, a >> std::min<uint64_t>(Wrapping(b), 63))
   return nullptr;
 }
 

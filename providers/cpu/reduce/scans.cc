@@ -4,6 +4,7 @@
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/reduce/combine.h"
 #include "providers/cpu/reduce/lines.h"
+#include "src/ops/reduce/reduced_axes.h"
 
 namespace frit::cpu {
 namespace {
@@ -38,8 +39,9 @@ void FindExtremes(const T* x, const Lines& lines, int64_t columns, bool backward
 }
 
 StatusOr<Step> PrepareArgExtremum(PrepareContext& context) {
-  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), context.input(0).rank()));
-  const Lines lines = Lines::Along(context.input(0).shape, axis);
+  const Shape& shape = context.input(0).shape;
+  FRIT_ASSIGN(const Shape axes, ReducedAxes(context.attributes(), {context.attributes().GetInt("axis")}, shape.size()));
+  const Lines lines = axes.empty() ? Lines{1, 1, 1} : Lines::Along(shape, static_cast<int>(axes[0]));
   const bool backwards = context.attributes().GetBool("select_last_index");
   return DispatchAccumulator(context.input(0).dtype, [&]<class T>() -> Step {
     const auto find = context.node().is("ArgMax") ? FindExtremes<T, true> : FindExtremes<T, false>;

@@ -46,8 +46,8 @@ StatusOr<Step> PrepareReduce(const PrepareContext& context, Operation operation)
 
 StatusOr<Step> PrepareArgExtremum(PrepareContext& context) {
   const Attributes& attributes = context.attributes();
-  FRIT_ASSIGN(const int axis, NormalizeAxis(attributes.GetInt("axis"), context.input(0).rank()));
-  return Reduce(context.input(0), {axis},
+  FRIT_ASSIGN(const Shape axes, ReducedAxes(attributes, {attributes.GetInt("axis")}, context.input(0).rank()));
+  return Reduce(context.input(0), axes,
                 {.operation = context.node().is("ArgMax") ? Operation::kMax : Operation::kMin,
                  .finds_index = true,
                  .last_index = attributes.GetBool("select_last_index")});

@@ -36,11 +36,6 @@ Status AlignSlopeWithChannels(Builder& builder, NodeDraft& draft) {
   return OkStatus();
 }
 
-Status PReluShapes(ShapeContext& context) {
-  FRIT_TRY(context.RequireBroadcastsTo(1, context.shape(0)));
-  return SameShapeAsInput(context);
-}
-
 Status CheckShiftDirection(ShapeContext& context) {
   return RequireChoice(context.attributes(), "direction", {"LEFT", "RIGHT"});
 }
@@ -79,6 +74,15 @@ StatusOr<Values> DecomposeMean(Builder& builder, const Node& node) {
   return Values{builder.Op("Div", {sum, builder.Scalar(static_cast<double>(node.inputs().size()), node.input(0))})};
 }
 
+StatusOr<Values> DecomposeSwiGlu(Builder& builder, const Node& node) {
+  return Values{builder.Op("Mul", {builder.Op("Swish", {node.input(0)}, node.attributes), node.input(1)})};
+}
+
+Status SwiGluShapes(ShapeContext& context) {
+  FRIT_TRY(context.RequireShape(1, context.shape(0)));
+  return BroadcastInputs(context);
+}
+
 OpDef& Broadcasting(OpRegistry& ops, std::string_view name) {
   return ops.Define(name).Is(Trait::kElementwise).Shapes(ElementwiseShapes);
 }
@@ -106,8 +110,14 @@ void DefineArithmetic(OpRegistry& ops) {
       .Input("X", kFloatTypes | kIndexTypes | kUint32 | kUint64)
       .Input("slope", SameAs(0))
       .Output("Y")
-      .Shapes(PReluShapes)
       .Before(7, AlignSlopeWithChannels);
+  ops.Define("SwiGLU")
+      .Input("A", kFloatTypes)
+      .Input("B", SameAs(0))
+      .Output("Y")
+      .Attr("alpha", 1.0)
+      .Shapes(SwiGluShapes)
+      .Decompose(DecomposeSwiGlu);
   Variadic(ops, "Max", kNumberTypes, "max").Decompose(DecomposeExtremum);
   Variadic(ops, "Min", kNumberTypes, "min").Decompose(DecomposeExtremum);
   Variadic(ops, "Sum", kFloatTypes, "sum").Decompose(DecomposeSum);
@@ -126,7 +136,7 @@ void DefineLogic(OpRegistry& ops) {
     Binary(ops, name, kIntegerTypes).Is(Trait::kCommutative);
   }
   Broadcasting(ops, "BitShift")
-      .Input("X", kUnsignedTypes)
+      .Input("X", kIntegerTypes)
       .Input("Y", SameAs(0))
       .Output("Z")
       .RequiredAttr("direction", AttributeType::kString)

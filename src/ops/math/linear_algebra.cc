@@ -26,7 +26,13 @@ StatusOr<Values> DecomposeMeanVarianceNormalization(Builder& b, const Node& node
   constexpr double kEpsilon = 1e-9;
   const DataType dtype = node.input(0)->dtype();
   Value* x = b.Cast(node.input(0), dtype == kFloat64 ? kFloat64 : kFloat32);
-  Value* axes = b.Ints(node.attributes.GetInts("axes"));
+  Shape listed = node.attributes.GetInts("axes");
+  // The default suits images. ONNX Runtime drops the axes that a lower rank lacks.
+  if (!x->has_shape()) return Unsupported("the input's rank must be known");
+  listed.erase(
+      std::remove_if(listed.begin(), listed.end(), [&](int64_t axis) { return axis >= std::ssize(x->shape()); }),
+      listed.end());
+  Value* axes = b.Ints(listed);
   Value* centred = b.Op("Sub", {x, b.Op("ReduceMean", {x, axes})});
   Value* deviation = b.Op("Sqrt", {b.Op("ReduceMean", {b.Op("Mul", {centred, centred}), axes})});
   return Values{b.Cast(b.Op("Div", {centred, b.Op("Add", {deviation, b.Scalar(kEpsilon, x)})}), dtype)};

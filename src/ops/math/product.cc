@@ -89,9 +89,16 @@ StatusOr<Values> DecomposeLinear(Builder& b, const Node& node) {
 }
 
 Status GemmShapes(ShapeContext& context) {
-  FRIT_TRY(context.RequireRank(0, 2));
   FRIT_TRY(context.RequireRank(1, 2));
-  FRIT_TRY(SetProductShape(context, OrientedShape(context, 0, "transA"), OrientedShape(context, 1, "transB")));
+  Dims a = context.shape(0);
+  // ONNX Runtime takes a vector for one row, which is what a Squeeze leaves of a batch of one.
+  if (a.size() == 1) {
+    a.insert(a.begin(), 1);
+  } else {
+    FRIT_TRY(context.RequireRank(0, 2));
+  }
+  if (context.attributes().GetBool("transA")) std::swap(a[0], a[1]);
+  FRIT_TRY(SetProductShape(context, a, OrientedShape(context, 1, "transB")));
   return context.RequireBroadcastsTo(2, *context.output(0).shape);
 }
 
@@ -110,6 +117,7 @@ StatusOr<Values> DecomposeGemm(Builder& b, const Node& node) {
   const bool transpose_b = attributes.GetBool("transB");
   const DataType dtype = node.input(0)->dtype();
   Value* left = node.input(0);
+  if (!left->has_shape() || left->rank() == 1) left = b.Op("Flatten", {left}, {{"axis", -1}});
   Value* right = node.input(1);
   Value* addend = beta == 0 ? nullptr : node.input(2);
 

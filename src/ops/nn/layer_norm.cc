@@ -8,6 +8,8 @@ namespace {
 constexpr size_t kFirstLookup = 2;
 
 Status StatisticTypes(ShapeContext& context) {
+  // The type matters to the statistics alone, and ONNX Runtime does not check it without them.
+  if (context.output_count() == 1) return OkStatus();
   FRIT_ASSIGN(const DataType dtype, DataTypeFromCode(context.attributes().GetInt("stash_type")));
   FRIT_REQUIRE(kFloatTypes.contains(dtype), "stash_type is ", dtype, ", expected a floating-point type");
   for (size_t i = 1; i < context.output_count(); ++i) context.output(i).dtype = dtype;

@@ -10,6 +10,8 @@ namespace frit {
 
 StatusOr<Shape> ReducedAxes(const Attributes& attributes, const Shape& axes, size_t rank) {
   Shape reduced;
+  // Whatever the axes say, as in ONNX Runtime: a Squeeze before the node may have left none.
+  if (rank == 0) return reduced;
   for (const int64_t axis : axes) {
     FRIT_ASSIGN(const int normalized, NormalizeAxis(axis, rank));
     reduced.push_back(normalized);
@@ -60,6 +62,7 @@ Status ReduceShapes(ShapeContext& context) {
 }
 
 Status ArgExtremumShapes(ShapeContext& context) {
+  if (context.rank(0) == 0) return SameShapeAsInput(context);
   FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), context.rank(0)));
   SetReducedShape(context, {axis});
   const bool has_results = ProvablyDifferent(Product(*context.output(0).shape), 0);

@@ -159,37 +159,41 @@ Value* AsMatrices(Builder& builder, const Term& term, const Labels& leading, con
   return ReshapeTo(builder, x, extents);
 }
 
-// MatMul does not broadcast the axis that it sums. Where it sees that axis unmerged, it at least reports a mismatch.
-bool MustBroadcast(const Term& a, const Term& b, const Labels& summed) {
-  if (!a.value->has_shape() || !b.value->has_shape()) return summed.size() > 1;
-  return std::any_of(summed.begin(), summed.end(), [&](char label) {
-    const Dim& x = a.value->shape()[a.labels.find(label)];
-    const Dim& y = b.value->shape()[b.labels.find(label)];
-    return x != y && (summed.size() > 1 || x == 1 || y == 1);
+// Whether `term` must be expanded to `other`, since MatMul does not broadcast the axis that it sums. That costs a copy
+// and perhaps a fusion, so between the two operands of a `lone` product, a computed extent is taken to agree. MatMul
+// reports it if not, unless axes were merged.
+bool MustBroadcast(const Term& term, const Term& other, const Labels& summed, bool lone) {
+  const auto extent = [](const Term& of, char label) {
+    return of.value->has_shape() ? of.value->shape()[of.labels.find(label)] : Dim::Unknown();
+  };
+  const auto is_computed = [](const Dim& x) { return !x.is_symbol() && !x.is_constant() && x.upper_bound() > 1; };
+  return std::ranges::any_of(summed, [&](char label) {
+    const Dim x = extent(term, label), y = extent(other, label);
+    if (x == y || summed.size() > 1) return x != y;
+    return x == 1 || (!ProvablyDifferent(x, 1) && y != 1 && !(lone && (is_computed(x) || is_computed(y))));
   });
 }
 
-Term BroadcastAlong(Builder& builder, const Term& term, const Term& other, const Labels& labels) {
+Term BroadcastAlong(Builder& builder, const Term& term, const Term& other, const Labels& summed) {
   Values extents;
   for (const char label : term.labels) {
-    extents.push_back(Has(labels, label) ? Extents(builder, other, {label})[0] : builder.Ints({1}));
+    extents.push_back(Has(summed, label) ? Extents(builder, other, {label})[0] : builder.Ints({1}));
   }
   return {builder.Op("Expand", {term.value, builder.Op("Concat", extents, {{"axis", 0}})}), term.labels};
 }
 
 // Multiplies two terms, and sums the axes that `kept` lacks, which both must have. Follows its order where that is
 // free.
-Term Contract(Builder& builder, Term a, Term b, Labels kept) {
+Term Contract(Builder& builder, Term a, Term b, Labels kept, bool lone) {
   kept = Common(kept, a.labels + b.labels);
   const Labels summed = Without(a.labels, kept);
   if (summed.empty()) return {builder.Op("Mul", {Align(builder, a, kept), Align(builder, b, kept)}), kept};
 
   const Labels batch = Common(Common(kept, a.labels), b.labels);
   if (const Labels free = Without(kept, batch); !free.empty() && Has(b.labels, free[0])) std::swap(a, b);
-  if (MustBroadcast(a, b, summed)) {
-    a = BroadcastAlong(builder, a, b, summed);
-    b = BroadcastAlong(builder, b, a, summed);
-  }
+  const bool expands_b = MustBroadcast(b, a, summed, lone);
+  if (MustBroadcast(a, b, summed, lone)) a = BroadcastAlong(builder, a, b, summed);
+  if (expands_b) b = BroadcastAlong(builder, b, a, summed);
   const Labels a_only = Without(kept, b.labels);
   const Labels columns = Without(kept, a.labels);
   // One matrix on the right serves any number of axes on the left.
@@ -228,7 +232,7 @@ StatusOr<Values> DecomposeEinsum(Builder& builder, const Node& node) {
     const auto partner = std::find_if(terms.begin() + 1, terms.end(),
                                       [&](const Term& term) { return !Common(term.labels, terms[0].labels).empty(); });
     const size_t index = partner == terms.end() ? 1 : partner - terms.begin();
-    terms[0] = Contract(builder, terms[0], terms[index], needed(1, index));
+    terms[0] = Contract(builder, terms[0], terms[index], needed(1, index), node.inputs().size() == 2);
     terms.erase(terms.begin() + index);
   }
   Value* result = builder.Cast(Arrange(builder, terms[0], equation.result), dtype);

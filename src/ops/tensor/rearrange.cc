@@ -79,6 +79,7 @@ struct BlockedImage {
 };
 
 StatusOr<BlockedImage> MeasureImage(Builder& builder, const Node& node) {
+  FRIT_TRY(RequireChoice(node.attributes, "mode", {"DCR", "CRD"}));
   Value* x = node.input(0);
   const int64_t block = node.attributes.GetInt("blocksize");
   FRIT_REQUIRE(block > 0 && block <= 1 << 20, "blocksize is ", block, ", but must be positive and fit the image");
@@ -89,7 +90,6 @@ StatusOr<BlockedImage> MeasureImage(Builder& builder, const Node& node) {
 }
 
 StatusOr<Values> DecomposeDepthToSpace(Builder& builder, const Node& node) {
-  FRIT_TRY(RequireChoice(node.attributes, "mode", {"DCR", "CRD"}));
   FRIT_ASSIGN(const BlockedImage image, MeasureImage(builder, node));
   const auto& [batch, channels, height, width, block] = image;
   Value* depth = builder.Op("Div", {channels, builder.Op("Mul", {block, block})});
@@ -108,7 +108,8 @@ StatusOr<Values> DecomposeSpaceToDepth(Builder& builder, const Node& node) {
   Value* columns = builder.Op("Div", {width, block});
   Value* x = ReshapeTo(builder, node.input(0), {batch, channels, rows, block, columns, block});
   Value* depth = builder.Op("Mul", {channels, builder.Op("Mul", {block, block})});
-  return Values{ReshapeTo(builder, builder.Transpose(x, {0, 3, 5, 1, 2, 4}), {batch, depth, rows, columns})};
+  const Shape order = node.attributes.GetString("mode") == "DCR" ? Shape{0, 3, 5, 1, 2, 4} : Shape{0, 1, 3, 5, 2, 4};
+  return Values{ReshapeTo(builder, builder.Transpose(x, order), {batch, depth, rows, columns})};
 }
 
 }  // namespace
@@ -139,6 +140,7 @@ void DefineRearrangements(OpRegistry& ops) {
       .Input("input")
       .Output("output")
       .RequiredAttr("blocksize", AttributeType::kInt)
+      .Attr("mode", "DCR")
       .Decompose(DecomposeSpaceToDepth);
 }
 

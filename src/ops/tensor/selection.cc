@@ -40,11 +40,12 @@ Status UniqueShapes(ShapeContext& context) {
 }
 
 StatusOr<Values> DecomposeCompress(Builder& builder, const Node& node) {
-  Value* condition = node.input(1);
-  FRIT_REQUIRE(!condition->has_shape() || condition->rank() == 1, "input 'condition' has shape ",
-               ToString(condition->shape()), ", but must be a vector");
+  const bool has_axis = node.attributes.Has("axis");
+  Value* data = has_axis ? node.input(0) : builder.Reshape(node.input(0), {-1});
+  // ONNX Runtime reads a condition of any shape, as far as the axis goes.
+  Value* extent = builder.Extent(data, has_axis ? node.attributes.GetInt("axis") : 0);
+  Value* condition = builder.Op("Slice", {builder.Reshape(node.input(1), {-1}), builder.Ints({0}), extent});
   Value* chosen = builder.Op("Squeeze", {builder.Op("NonZero", {condition}), builder.Ints({0})});
-  Value* data = node.attributes.Has("axis") ? node.input(0) : builder.Reshape(node.input(0), {-1});
   return Values{builder.Op("Gather", {data, chosen}, node.attributes)};
 }
 

@@ -27,26 +27,84 @@ void ConcatElements(ShapeContext& context, int axis) {
   context.SetElements(0, std::move(joined));
 }
 
+// One operand of a Concat, seen along an axis that is not joined.
+struct Side {
+  Dim extent;
+  Dim length;  // Along the joined axis. An operand of length zero may have any extent.
+};
+
+// The extent of whichever operands turn out to have a length, or else the first one's.
+Dim ExtentOfNonEmpty(Span<const Side> sides) {
+  Dim extent, total;
+  for (const auto& [own, length] : sides) {
+    extent = Max(extent, own * Min(length, 1));
+    total = total + length;
+  }
+  return Max(extent, sides[0].extent * (1 - Min(total, 1)));
+}
+
+// The exact expression is equal to no other extent, which would cost a decoder its fusions. So inside a model, a
+// number or a computed extent is believed over a symbol, and KeepBelievedExtent holds each run to that.
+StatusOr<Dim> SharedExtent(Span<const Side> sides, bool is_inside_model) {
+  Dims possible;
+  std::optional<Dim> certain;
+  for (const auto& [extent, length] : sides) {
+    if (length != 0) possible.push_back(extent);
+    if (length.lower_bound() < 1) continue;
+    FRIT_ASSIGN(certain, Unify(certain.value_or(extent), extent, "the operands' extents outside the joined axis"));
+  }
+  if (possible.empty()) return sides[0].extent;
+  if (std::ranges::count(possible, possible[0]) == std::ssize(possible)) return possible[0];
+  const auto is_believable = [&](const Dim& extent) {
+    return is_inside_model && !extent.is_symbol() && extent != 0 &&
+           std::ranges::none_of(possible, [&](const Dim& other) { return ProvablyDifferent(extent, other); });
+  };
+  const auto number = std::ranges::find_if(possible, &Dim::is_constant);
+  if (number != possible.end() && is_believable(*number)) return *number;
+  if (certain) return *certain;
+  const auto computed = std::ranges::find_if_not(possible, &Dim::is_symbol);
+  return computed != possible.end() && is_believable(*computed) ? *computed : ExtentOfNonEmpty(sides);
+}
+
+// The nodes downstream were simplified for the operand whose extent was believed at load time.
+Status KeepBelievedExtent(const ShapeContext& context, size_t axis, size_t joined, Dims& shape) {
+  const auto loaded = [&](const Value* value) {
+    return value->has_shape() && value->rank() == shape.size() ? &value->shape()[axis] : nullptr;
+  };
+  const Dim* believed = loaded(context.node().output());
+  for (size_t i = 0; believed != nullptr && i < context.input_count(); ++i) {
+    const Dim* own = loaded(context.node().input(i));
+    if (own == nullptr || *own != *believed || !ProvablyDifferent(context.shape(i)[axis], shape[axis])) continue;
+    FRIT_REQUIRE(shape[joined] == 0, "operand ", i, " has shape ", ToString(context.shape(i)),
+                 ", but later nodes rely on its axis ", axis, "; give it the extent of the others, ", shape[axis]);
+    shape[axis] = context.shape(i)[axis];
+  }
+  return OkStatus();
+}
+
 Status ConcatShapes(ShapeContext& context) {
   size_t rank = 0;
   for (size_t i = 0; i < context.input_count(); ++i) rank = std::max(rank, context.rank(i));
   FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), rank));
-  Dims shape;
+  std::vector<const Dims*> parts;
+  Dims shape(rank);
   for (size_t i = 0; i < context.input_count(); ++i) {
     const Dims& part = context.shape(i);
-    if (part.size() != rank) {
-      // PyTorch lets an empty vector join a tensor of any rank, and exports it so.
-      FRIT_REQUIRE(!ProvablyDifferent(Product(part), 0), "operand ", i, " has shape ", ToString(part),
-                   ", but another has rank ", rank);
-    } else if (shape.empty()) {
-      shape = part;
-    } else {
-      for (size_t a = 0; a < rank; ++a) {
-        if (a == axis) continue;
-        FRIT_ASSIGN(shape[a], Unify(shape[a], part[a], "the operands' extents outside the joined axis"));
-      }
-      shape[axis] = shape[axis] + part[axis];
-    }
+    // PyTorch lets an empty vector join a tensor of any rank, and exports it so.
+    FRIT_REQUIRE(part.size() == rank || !ProvablyDifferent(Product(part), 0), "operand ", i, " has shape ",
+                 ToString(part), ", but another has rank ", rank);
+    if (part.size() != rank) continue;
+    parts.push_back(&part);
+    shape[axis] = shape[axis] + part[axis];
+  }
+  const bool is_inside_model = std::ranges::any_of(context.node().inputs(), &Value::producer);
+  for (size_t a = 0; a < rank; ++a) {
+    if (a == axis) continue;
+    std::vector<Side> sides;
+    sides.reserve(parts.size());
+    for (const Dims* part : parts) sides.push_back({(*part)[a], (*part)[axis]});
+    FRIT_ASSIGN(shape[a], SharedExtent(sides, is_inside_model));
+    FRIT_TRY(KeepBelievedExtent(context, a, axis, shape));
   }
   context.SetShape(0, shape);
   ConcatElements(context, axis);
@@ -60,7 +118,7 @@ StatusOr<Dims> SplitExtents(const ShapeContext& context, const Dim& size) {
     FRIT_REQUIRE(stated == parts, "num_outputs is ", stated, ", but the node has ", parts, " outputs");
   }
   Dims extents;
-  if (!context.has_input(1)) {
+  if (!context.has_input(1) || Product(context.shape(1)) == 0) {
     const Dim chunk = CeilDiv(size, Dim(parts));
     for (int64_t i = 0; i < parts; ++i) extents.push_back(i == 0 ? chunk : Min(chunk, Max(size - chunk * i, 0)));
     return extents;

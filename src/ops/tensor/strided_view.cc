@@ -56,7 +56,9 @@ Shape Permutation(const Attributes& attributes, size_t rank) {
 SliceRange ResolveSlice(const Dim& size, const Dim& start, const Dim& end, int64_t step) {
   const int64_t stride = std::abs(std::clamp(step, -kBeyondAnyExtent, kBeyondAnyExtent));
   const Dim from = FromStart(start, size);
-  const Dim to = FromStart(end, size);
+  // ONNX Runtime takes the largest integer for "to the end" in either direction, where the standard leaves nothing.
+  const bool to_the_start = step < 0 && (end == INT64_MAX || end == INT32_MAX);
+  const Dim to = to_the_start ? -1 : FromStart(end, size);
   if (step < 0) {
     const Dim first = from == size - 1 ? from : Min(Max(from, 0), size - 1);
     return {first, CeilDiv(Max(first - Max(to, -1), 0), Dim(stride))};

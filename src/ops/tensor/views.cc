@@ -23,7 +23,6 @@ StatusOr<std::vector<bool>> MarkAxes(const Shape& axes, size_t rank) {
   std::vector<bool> marked(rank);
   for (const int64_t axis : axes) {
     FRIT_ASSIGN(const int index, NormalizeAxis(axis, rank));
-    FRIT_REQUIRE(!marked[index], "axis ", axis, " is listed twice");
     marked[index] = true;
   }
   return marked;
@@ -98,6 +97,8 @@ Status UnsqueezeShapes(ShapeContext& context) {
     return OkStatus();
   }
   FRIT_ASSIGN(const std::vector<bool> listed, MarkAxes(*axes, input.size() + axes->size()));
+  FRIT_REQUIRE(std::ranges::count(listed, true) == std::ssize(*axes), "the axes ", ToString(*axes),
+               " name one axis twice");
   Dims shape;
   size_t next = 0;
   for (const bool is_new : listed) shape.push_back(is_new ? 1 : input[next++]);

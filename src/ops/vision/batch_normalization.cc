@@ -67,8 +67,19 @@ Status DropSpatial(Builder& b, NodeDraft& draft) {
   return OkStatus();
 }
 
-Status TrainingWasImplied(Builder& /*builder*/, NodeDraft& draft) {
+// Asking for statistics meant training. The last two of five results were the batch's own mean and, as ONNX Runtime
+// and cuDNN give it, the reciprocal of its standard deviation.
+Status TrainingWasImplied(Builder& b, NodeDraft& draft) {
   if (draft.output_count > 1) draft.attributes.Set("training_mode", 1);
+  if (draft.output_count <= 3) return OkStatus();
+  draft.results = b.MultiOp("BatchNormalization", draft.inputs, 3, draft.attributes);
+  FRIT_TRY(b.status());
+  const float epsilon = draft.results[0]->producer()->attributes.GetFloat("epsilon");
+  // With no momentum, the running statistics are the batch's.
+  draft.attributes.Set("momentum", 0.0);
+  const Values batch = b.MultiOp("BatchNormalization", draft.inputs, 3, draft.attributes);
+  draft.results.push_back(batch[1]);
+  draft.results.push_back(b.Op("Reciprocal", {b.Op("Sqrt", {b.Op("Add", {batch[2], b.Scalar(epsilon, batch[2])})})}));
   return OkStatus();
 }
 

@@ -14,13 +14,14 @@ Status RequireValidOrder(const Attributes& attributes) {
   return OkStatus();
 }
 
-// Kernels visit every tap, and nothing in the file grows with their number.
-Status RequireBoundedWindow(Span<const Dim> image, Span<const Dim> kernel) {
-  constexpr int64_t kMaxPaddedTaps = 1 << 20;
-  if (ProvablyLessOrEqual(Product(kernel), kMaxPaddedTaps)) return OkStatus();
+// On a symbolic extent, a window that may overhang counts as one, and the nodes downstream were simplified for that.
+Status RequireCountedWindows(const ShapeContext& context, const Dims& kernel, const Dims& extents) {
+  const Value* loaded = context.node().output();
+  if (Product(extents) != 0 || !loaded->has_shape() || Product(loaded->shape()) == 0) return OkStatus();
+  FRIT_ASSIGN(const Dims counted, WindowExtents(context.attributes(), Dims(kernel.size(), Dim::Unknown()), kernel));
   for (size_t i = 0; i < kernel.size(); ++i) {
-    FRIT_REQUIRE(kernel[i].value() <= image[i].upper_bound(), "kernel_shape is ", ToString(kernel),
-                 ", but a window of over ", kMaxPaddedTaps, " elements must fit the image, which is ", ToString(image));
+    FRIT_REQUIRE(extents[i] != 0 || counted[i].lower_bound() < 1, "a window of ", kernel[i],
+                 " does not fit spatial axis ", i, ", whose extent is ", context.shape(0)[i + 2]);
   }
   return OkStatus();
 }
@@ -31,7 +32,7 @@ Status PoolShapes(ShapeContext& context) {
   const Dims& x = context.shape(0);
   const Dims kernel = ToDims(context.attributes().GetInts("kernel_shape"));
   FRIT_ASSIGN(const Dims extents, WindowExtents(context.attributes(), Spatial(x), kernel));
-  FRIT_TRY(RequireBoundedWindow(Spatial(x), kernel));
+  FRIT_TRY(RequireCountedWindows(context, kernel, extents));
   context.SetShape(0, ImageShape(x[0], x[1], extents));
   context.SetShape(1, ImageShape(x[0], x[1], extents));
   return OkStatus();
@@ -128,6 +129,15 @@ Status OrderWasFloat(Builder& /*builder*/, NodeDraft& draft) {
   return OkStatus();
 }
 
+// In these opsets ONNX Runtime divides by the whole window, even where that overhangs the padded image.
+Status OverhangWasCounted(Builder& /*builder*/, NodeDraft& draft) {
+  const auto is_set = [&](std::string_view name) {
+    return draft.attributes.Has(name) && *draft.attributes.Find(name) != Attribute(0);
+  };
+  if (is_set("count_include_pad") && !is_set("ceil_mode")) draft.attributes.Set("frit.count_overhang", 1);
+  return OkStatus();
+}
+
 OpDef& DefineWindowedPool(OpRegistry& ops, std::string_view name, TypeSet types) {
   return WithWindowAttributes(ops.Define(name))
       .Input("X", types)
@@ -145,7 +155,10 @@ OpDef& DefineUnary(OpRegistry& ops, std::string_view name, Decomposition decompo
 
 void DefinePool(OpRegistry& ops) {
   DefineWindowedPool(ops, "MaxPool", kFloatTypes | kInt8 | kUint8).Output("Indices?", kInt64).Attr("storage_order", 0);
-  DefineWindowedPool(ops, "AveragePool", kFloatTypes).Attr("count_include_pad", 0);
+  DefineWindowedPool(ops, "AveragePool", kFloatTypes)
+      .Attr("count_include_pad", 0)
+      .OptionalAttr("frit.count_overhang", AttributeType::kInt)
+      .Before(19, OverhangWasCounted);
   DefineWindowedPool(ops, "LpPool", kFloatTypes).Attr("p", 2).Before(2, OrderWasFloat);
   DefineUnary(ops, "GlobalAveragePool", [](Builder& b, const Node& node) -> StatusOr<Values> {
     return Values{ReduceSpatial(b, "ReduceMean", node.input(0))};

@@ -1,3 +1,6 @@
+#include <limits>
+
+#include "absl/strings/ascii.h"
 #include "src/ops/builder.h"
 #include "src/ops/choice.h"
 #include "src/ops/families.h"
@@ -68,6 +71,17 @@ Status RoiAlignShapes(ShapeContext& context) {
   return SetRegionShape(context, 4, {attributes.GetInt("output_height"), attributes.GetInt("output_width")});
 }
 
+// ONNX Runtime takes the mode in either case, and Resize's word for coordinates without the half-pixel shift.
+Status RespellRoiModes(Builder& /*builder*/, NodeDraft& draft) {
+  Attributes& attributes = draft.attributes;
+  if (const Attribute* mode = attributes.Find("mode"); mode != nullptr && mode->type() == AttributeType::kString)
+    attributes.Set("mode", absl::AsciiStrToLower(attributes.GetString("mode")));
+  const Attribute* coordinates = attributes.Find("coordinate_transformation_mode");
+  if (coordinates != nullptr && *coordinates == Attribute("asymmetric"))
+    attributes.Set("coordinate_transformation_mode", "output_half_pixel");
+  return OkStatus();
+}
+
 Status NonMaxSuppressionShapes(ShapeContext& context) {
   FRIT_TRY(context.RequireRank(1, 3));
   const Dims& scores = context.shape(1);
@@ -110,10 +124,12 @@ void DefineSampling(OpRegistry& ops) {
       .Attr("sampling_ratio", 0)
       .Attr("spatial_scale", 1.0)
       .Shapes(RoiAlignShapes)
-      .Before(16, [](Builder& /*builder*/, NodeDraft& draft) {
-        draft.attributes.Set("coordinate_transformation_mode", "output_half_pixel");
-        return OkStatus();
-      });
+      .Before(16,
+              [](Builder& /*builder*/, NodeDraft& draft) {
+                draft.attributes.Set("coordinate_transformation_mode", "output_half_pixel");
+                return OkStatus();
+              })
+      .Before(std::numeric_limits<int>::max(), RespellRoiModes);
   ops.Define("MaxRoiPool")
       .Input("X", kFloatTypes)
       .Input("rois", SameAs(0))
