@@ -58,6 +58,19 @@ TEST(Functions, HaveTheOperatorsOfTheirDefaultBodiesChecked) {
               HasSubstr("unsupported operators: Melt"));
 }
 
+TEST(Functions, MayHoldAnythingIfNothingCallsThem) {
+  const std::string text =
+      StrCat(kWithFunctions, "g (float x) => (y) { y = Neg(x) }", kFunctionHeader, "F (a) => (b) { b = Melt(a) }");
+  EXPECT_TRUE(Close(Outputs(text, {{"x", Floats({}, {2})}})[0], Floats({}, {-2})));
+}
+
+TEST(UnsupportedModels, SayWhatToDoNext) {
+  EXPECT_THAT(Failure("g (float x) => (y) { m = Melt(x)  y = Anneal(m) }"),
+              testing::AllOf(HasSubstr("operators: Anneal, Melt. Export it again"), HasSubstr("custom operators")));
+  EXPECT_THAT(Failure(R"(<ir_version: 10, opset_import: ["": 29]> g (float x) => (y) { y = Neg(x) })"),
+              HasSubstr("up to 28. Export it with an older one"));
+}
+
 TEST(Functions, ShareTheirTensorsBetweenCalls) {
   const Model model = Check(Import(StrCat(kWithFunctions, "g () => (y, z) { y = local.F()  z = local.F() }",
                                           kFunctionHeader, "F () => (r) { r = Constant<value = float[2] {1, 2}>() }")));
@@ -108,6 +121,34 @@ TEST(Initializers, AreConstantsBelowIrVersion4) {
   EXPECT_EQ(session->inputs().size(), 1);
   EXPECT_EQ(Count(session->graph(), "Neg"), 0);
   EXPECT_TRUE(Close(Outputs(*session, {{"x", Floats({2}, {10, 20})}})[0], Floats({2}, {9, 18})));
+}
+
+TEST(Initializers, OfABodyMayBeListedAsItsInputs) {
+  constexpr std::string_view kText = R"(<ir_version: 3, opset_import: ["": 8]>
+      g (int64 n, bool go, float x) => (y) { y = Loop(n, go, x) <body =
+        b (int64 i, bool c, float v, float w = {3}) => (bool d, float u) { d = Identity(c)  u = Mul(v, w) }> })";
+  const Inputs inputs = {{"n", Ints({}, {2})}, {"go", Make(kBool, {}, {1})}, {"x", Floats({}, {1})}};
+  EXPECT_TRUE(Close(Outputs(kText, inputs)[0], Floats({}, {9})));
+}
+
+TEST(Constants, OfOneNameAreTheLastOneToEveryReader) {
+  for (const char* rest : {
+           "<float k = {1}, float k = {3}> { y = Add(x, k) }",
+           "<float k = {1}> { y = Add(x, k)  k = Constant<value_float = 3.0>() }",
+           "{ k = Constant<value_float = 1.0>()  y = Add(x, k)  k = Constant<value_float = 3.0>() }",
+       }) {
+    EXPECT_TRUE(Close(Outputs(StrCat("g (float x) => (y) ", rest), {{"x", Floats({}, {10})}})[0], Floats({}, {13})))
+        << rest;
+  }
+}
+
+TEST(Constants, YieldToAnInputAndToNoOtherNode) {
+  const Inputs inputs = {{"x", Floats({}, {10})}};
+  EXPECT_TRUE(Close(Outputs("g (float x) => (y) { x = Constant<value_float = 1.0>()  y = Neg(x) }", inputs)[0],
+                    Floats({}, {-10})));
+  EXPECT_THAT(Failure("g (float x) => (y) { y = Neg(x)  y = Constant<value_float = 1.0>() }"),
+              HasSubstr("'y' is defined twice"));
+  EXPECT_THAT(Failure("g (float x) => (y) <float y = {1}> { y = Neg(x) }"), HasSubstr("'y' is defined twice"));
 }
 
 TEST(EmptyTensors, PassThroughEveryFamily) {

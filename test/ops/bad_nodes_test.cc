@@ -46,9 +46,6 @@ TEST(BadNodes, EmptyListsBroadcastWithoutOverflow) {
 }
 
 TEST(BadNodes, AttributesCannotAskForEndlessWork) {
-  EXPECT_THAT(Failure(GraphText("float[1, 1, 2, 2, 2] x",
-                                R"(y, i = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [9999, 9999, 9999]>(x))")),
-              HasSubstr("must fit the image"));
   EXPECT_THAT(Failure(GraphText("float[1, 1, 2, 2] x, float[1, 4] r, int64[1] i",
                                 "y = RoiAlign<sampling_ratio = 2147483647>(x, r, i)")),
               HasSubstr("sampling_ratio is 2147483647"));

@@ -17,6 +17,9 @@ const std::set<std::string> kLeftOut = {
     "ImageDecoder",  // Needs image codecs.
 };
 
+// What opset 28 added, which the ONNX library that these tests link does not know. opset28_test.cc covers them.
+const std::set<std::string> kNewerThanLibrary = {"SwiGLU", "SpaceToDepth mode"};
+
 // The importer passes the outer values that bodies read as inputs, and counts them in an attribute.
 constexpr std::string_view kCaptures = "captures";
 
@@ -101,7 +104,8 @@ TEST(Schemas, EveryOperatorOutsideFritsDomainIsStandard) {
   std::set<const OpDef*> standard;
   for (const auto& [schema, def] : Schemas()) standard.insert(def);
   for (const OpDef* def : StandardOps().All()) {
-    EXPECT_TRUE(standard.contains(def) || def->name().starts_with("frit.")) << def->name();
+    EXPECT_TRUE(standard.contains(def) || def->name().starts_with("frit.") || kNewerThanLibrary.contains(def->name()))
+        << def->name();
   }
 }
 
@@ -128,7 +132,9 @@ TEST(Schemas, AttributesAndDefaultsMatch) {
   for (const auto& [schema, def] : Schemas()) {
     if (def == nullptr) continue;
     for (const AttributeDef& own : def->attributes()) {
-      EXPECT_TRUE(schema.attributes().contains(own.name) || own.name == kCaptures)
+      const bool is_frits = own.name == kCaptures || own.name.starts_with("frit.");
+      EXPECT_TRUE(schema.attributes().contains(own.name) || is_frits ||
+                  kNewerThanLibrary.contains(StrCat(def->name(), " ", own.name)))
           << def->name() << " " << own.name << " is not standard";
     }
     for (const auto& [name, standard] : schema.attributes()) {

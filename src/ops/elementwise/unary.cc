@@ -108,6 +108,13 @@ Status DropTrainingAttributes(Builder& /*builder*/, NodeDraft& draft) {
   return OkStatus();
 }
 
+Status MaskHadTheDatasType(Builder& builder, NodeDraft& draft) {
+  if (draft.output_count != 2) return OkStatus();
+  draft.results = builder.MultiOp("Dropout", draft.inputs, 2);
+  draft.results[1] = builder.Cast(draft.results[1], draft.inputs[0]->dtype());
+  return OkStatus();
+}
+
 // The standard spells the parameters in two ways.
 OpDef& FromXToY(OpRegistry& ops, std::string_view name, TypeSet types = kFloatTypes, TypeRule result = SameAs(0)) {
   return ops.Define(name).Input("X", types).Output("Y", result).Is(Trait::kElementwise).Shapes(ElementwiseShapes);
@@ -158,6 +165,7 @@ void DefineActivations(OpRegistry& ops) {
       .OptionalAttr("seed", AttributeType::kInt)
       .Shapes(DropoutShapes)
       .Decompose(DecomposeDropout)
+      .Before(10, MaskHadTheDatasType)
       .Before(12, DropTrainingAttributes);
 }
 

@@ -162,15 +162,18 @@ Value* AsMatrices(Builder& builder, const Term& term, const Labels& leading, con
 // Whether `term` must be expanded to `other`, since MatMul does not broadcast the axis that it sums. That costs a copy
 // and perhaps a fusion, so between the two operands of a `lone` product, a computed extent is taken to agree. MatMul
 // reports it if not, unless axes were merged.
-bool MustBroadcast(const Term& term, const Term& other, const Labels& summed, bool lone) {
+bool MustBroadcast(const Graph& graph, const Term& term, const Term& other, const Labels& summed, bool lone) {
   const auto extent = [](const Term& of, char label) {
     return of.value->has_shape() ? of.value->shape()[of.labels.find(label)] : Dim::Unknown();
   };
-  const auto is_computed = [](const Dim& x) { return !x.is_symbol() && !x.is_constant() && x.upper_bound() > 1; };
+  const auto is_trusted = [&](const Dim& x) {
+    if (!lone || !term.value->has_shape() || !other.value->has_shape()) return false;
+    return !x.is_constant() && x.upper_bound() > 1 && std::ranges::count(graph.InputSymbols(), x) == 0;
+  };
   return std::ranges::any_of(summed, [&](char label) {
     const Dim x = extent(term, label), y = extent(other, label);
     if (x == y || summed.size() > 1) return x != y;
-    return x == 1 || (!ProvablyDifferent(x, 1) && y != 1 && !(lone && (is_computed(x) || is_computed(y))));
+    return x == 1 || (!ProvablyDifferent(x, 1) && y != 1 && !is_trusted(x) && !is_trusted(y));
   });
 }
 
@@ -191,8 +194,8 @@ Term Contract(Builder& builder, Term a, Term b, Labels kept, bool lone) {
 
   const Labels batch = Common(Common(kept, a.labels), b.labels);
   if (const Labels free = Without(kept, batch); !free.empty() && Has(b.labels, free[0])) std::swap(a, b);
-  const bool expands_b = MustBroadcast(b, a, summed, lone);
-  if (MustBroadcast(a, b, summed, lone)) a = BroadcastAlong(builder, a, b, summed);
+  const bool expands_b = MustBroadcast(builder.graph(), b, a, summed, lone);
+  if (MustBroadcast(builder.graph(), a, b, summed, lone)) a = BroadcastAlong(builder, a, b, summed);
   if (expands_b) b = BroadcastAlong(builder, b, a, summed);
   const Labels a_only = Without(kept, b.labels);
   const Labels columns = Without(kept, a.labels);

@@ -30,40 +30,42 @@ void ConcatElements(ShapeContext& context, int axis) {
 // One operand of a Concat, seen along an axis that is not joined.
 struct Side {
   Dim extent;
-  Dim length;  // Along the joined axis. An operand of length zero may have any extent.
+  Dim length;      // Along the joined axis. An operand of length zero may have any extent.
+  bool is_shaped;  // By the model: the operand is computed, and not all of its extents are free.
 };
 
 // The extent of whichever operands turn out to have a length, or else the first one's.
 Dim ExtentOfNonEmpty(Span<const Side> sides) {
   Dim extent, total;
-  for (const auto& [own, length] : sides) {
-    extent = Max(extent, own * Min(length, 1));
-    total = total + length;
+  for (const Side& side : sides) {
+    extent = Max(extent, side.extent * Min(side.length, 1));
+    total = total + side.length;
   }
   return Max(extent, sides[0].extent * (1 - Min(total, 1)));
 }
 
 // The exact expression is equal to no other extent, which would cost a decoder its fusions. So inside a model, a
-// number or a computed extent is believed over a symbol, and KeepBelievedExtent holds each run to that.
+// number or the extent of a shaped operand is believed, and KeepBelievedExtent holds each run to that.
 StatusOr<Dim> SharedExtent(Span<const Side> sides, bool is_inside_model) {
   Dims possible;
-  std::optional<Dim> certain;
-  for (const auto& [extent, length] : sides) {
-    if (length != 0) possible.push_back(extent);
+  std::optional<Dim> certain, shaped;
+  for (const auto& [extent, length, is_shaped] : sides) {
+    if (length == 0) continue;
+    possible.push_back(extent);
+    if (is_shaped && !shaped) shaped = extent;
     if (length.lower_bound() < 1) continue;
     FRIT_ASSIGN(certain, Unify(certain.value_or(extent), extent, "the operands' extents outside the joined axis"));
   }
   if (possible.empty()) return sides[0].extent;
   if (std::ranges::count(possible, possible[0]) == std::ssize(possible)) return possible[0];
   const auto is_believable = [&](const Dim& extent) {
-    return is_inside_model && !extent.is_symbol() && extent != 0 &&
+    return is_inside_model && extent != 0 &&
            std::ranges::none_of(possible, [&](const Dim& other) { return ProvablyDifferent(extent, other); });
   };
   const auto number = std::ranges::find_if(possible, &Dim::is_constant);
   if (number != possible.end() && is_believable(*number)) return *number;
   if (certain) return *certain;
-  const auto computed = std::ranges::find_if_not(possible, &Dim::is_symbol);
-  return computed != possible.end() && is_believable(*computed) ? *computed : ExtentOfNonEmpty(sides);
+  return shaped && is_believable(*shaped) ? *shaped : ExtentOfNonEmpty(sides);
 }
 
 // The nodes downstream were simplified for the operand whose extent was believed at load time.
@@ -82,11 +84,21 @@ Status KeepBelievedExtent(const ShapeContext& context, size_t axis, size_t joine
   return OkStatus();
 }
 
+// The highest rank, which is all that symbolic shapes can tell. Where loading gave the result none, an empty operand
+// may have more axes than the others.
+size_t JoinedRank(const ShapeContext& context) {
+  size_t highest = 0, filled = 0;
+  for (size_t i = 0; i < context.input_count(); ++i) {
+    highest = std::max(highest, context.rank(i));
+    if (Product(context.shape(i)) != 0) filled = std::max(filled, context.rank(i));
+  }
+  return filled == 0 || std::ranges::all_of(context.node().inputs(), &Value::has_shape) ? highest : filled;
+}
+
 Status ConcatShapes(ShapeContext& context) {
-  size_t rank = 0;
-  for (size_t i = 0; i < context.input_count(); ++i) rank = std::max(rank, context.rank(i));
+  const size_t rank = JoinedRank(context);
   FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), rank));
-  std::vector<const Dims*> parts;
+  std::vector<size_t> parts;
   Dims shape(rank);
   for (size_t i = 0; i < context.input_count(); ++i) {
     const Dims& part = context.shape(i);
@@ -94,7 +106,7 @@ Status ConcatShapes(ShapeContext& context) {
     FRIT_REQUIRE(part.size() == rank || !ProvablyDifferent(Product(part), 0), "operand ", i, " has shape ",
                  ToString(part), ", but another has rank ", rank);
     if (part.size() != rank) continue;
-    parts.push_back(&part);
+    parts.push_back(i);
     shape[axis] = shape[axis] + part[axis];
   }
   const bool is_inside_model = std::ranges::any_of(context.node().inputs(), &Value::producer);
@@ -102,7 +114,11 @@ Status ConcatShapes(ShapeContext& context) {
     if (a == axis) continue;
     std::vector<Side> sides;
     sides.reserve(parts.size());
-    for (const Dims* part : parts) sides.push_back({(*part)[a], (*part)[axis]});
+    for (const size_t i : parts) {
+      const Dims& part = context.shape(i);
+      const bool is_computed = context.node().input(i)->producer() != nullptr;
+      sides.push_back({part[a], part[axis], is_computed && !std::ranges::all_of(part, &Dim::is_symbol)});
+    }
     FRIT_ASSIGN(shape[a], SharedExtent(sides, is_inside_model));
     FRIT_TRY(KeepBelievedExtent(context, a, axis, shape));
   }

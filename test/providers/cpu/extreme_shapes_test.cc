@@ -14,7 +14,7 @@ using testing::HasSubstr;
 
 constexpr int64_t kBillion = int64_t{1} << 30;
 // The rules refuse more.
-constexpr int64_t kMostEmptyTaps = 1 << 16, kMostPaddedTaps = 1 << 20;
+constexpr int64_t kMostEmptyTaps = 1 << 16;
 constexpr int64_t kVast = int64_t{1} << 40;
 
 Tensor Empty(Shape shape, DataType dtype = kFloat32) { return Make(dtype, std::move(shape), {}); }
@@ -47,8 +47,8 @@ TEST(ExtremeShapes, AnEmptyWeightIsNotPacked) {
 }
 
 TEST(ExtremeShapes, PoolingAnEmptyImageGivesPadding) {
-  const std::string window = StrCat("<kernel_shape = [", kMostPaddedTaps, ", 1], pads = [0, 1, 0, 0]>(x)");
-  const Inputs operands = {{"x", Empty({1, 1, kMostPaddedTaps, 0})}};
+  const std::string window = StrCat("<kernel_shape = [", kBillion, ", 1], pads = [0, 1, 0, 0]>(x)");
+  const Inputs operands = {{"x", Empty({1, 1, kBillion, 0})}};
   EXPECT_TRUE(Close(Results(StrCat("y = AveragePool", window), operands)[0], Floats({1, 1, 1, 1}, {0})));
   const std::vector<Tensor> located = Results(StrCat("y, i = MaxPool", window), operands);
   EXPECT_TRUE(Close(located[0], Floats({1, 1, 1, 1}, {-INFINITY})));
@@ -57,10 +57,33 @@ TEST(ExtremeShapes, PoolingAnEmptyImageGivesPadding) {
 
 TEST(ExtremeShapes, MaxPoolLocatesInAWindowFarLargerThanTheImage) {
   const std::vector<Tensor> results =
-      Results(StrCat("y, i = MaxPool<auto_pad = \"SAME_UPPER\", kernel_shape = ", ToString(Shape(3, 100)), ">(x)"),
+      Results(StrCat("y, i = MaxPool<auto_pad = \"SAME_UPPER\", kernel_shape = ", ToString(Shape(3, kBillion)), ">(x)"),
               {{"x", Floats({1, 2, 1, 1, 2}, {1, 5, 7, 7})}});
   EXPECT_TRUE(Close(results[0], Floats({1, 2, 1, 1, 2}, {5, 5, 7, 7})));
   EXPECT_TRUE(Close(results[1], Ints({1, 2, 1, 1, 2}, {1, 1, 2, 2})));
+}
+
+// A 1 x 1 convolution in front moves the pool to the NHWC layout.
+TEST(ExtremeShapes, PoolingCostsNoMoreThanTheImageInAnyLayoutOrType) {
+  const std::string extents = ToString(Shape(2, kBillion));
+  const std::string window = StrCat("<ceil_mode = 1, kernel_shape = ", extents, ", strides = ", extents, ">");
+  const std::vector<double> image = {1, 2, 2, 4};
+  for (const auto& [op, expected] : {std::pair{"MaxPool", 4.0}, {"AveragePool", 2.25}, {"LpPool", 5.0}}) {
+    for (const DataType dtype : {kFloat32, kFloat64, kFloat16}) {
+      EXPECT_TRUE(Close(Results(StrCat("y = ", op, window, "(x)"), {{"x", Make(dtype, {1, 1, 2, 2}, image)}})[0],
+                        Make(dtype, {1, 1, 1, 1}, {expected})))
+          << op << " " << Name(dtype);
+    }
+    const Network nhwc(StrCat("c = Conv(x, w) y = ", op, window, "(c)"), {{"x", Floats({1, 1, 2, 2}, image)}},
+                       {{"w", Floats({2, 1, 1, 1}, {1, 2})}});
+    EXPECT_EQ(nhwc.Nodes(StrCat("last.", op)), 1);
+    EXPECT_TRUE(Close(nhwc.Run(), Floats({1, 2, 1, 1}, {expected, 2 * expected}))) << op;
+  }
+  const std::string quantized = StrCat(R"(g (uint8[1, 1, 2, 2] x) => (y)
+      <int8[2, 1, 1, 1] w = {1, 2}, float s = {1}, uint8 u = {0}, int8 i = {0}>
+      { c = QLinearConv(x, s, u, w, s, i, s, u) y = MaxPool)",
+                                       window, "(c) }");
+  EXPECT_EQ(Outputs(quantized, {{"x", Make(kUint8, {1, 1, 2, 2}, image)}})[0], Make(kUint8, {1, 2, 1, 1}, {4, 8}));
 }
 
 TEST(ExtremeShapes, RegionsOfAnEmptyImageAreZero) {
