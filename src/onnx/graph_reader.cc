@@ -391,6 +391,7 @@ Status GraphReader::AttachBodies(const onnx_NodeProto* node, const AttributeProt
     FRIT_TRY(CountInlined(outer, bytes));
 
     std::vector<Fact> facts;
+    facts.reserve(declared.size());
     for (const auto* input : declared) facts.push_back(TypeReader().Read(onnx_ValueInfoProto_type(input)));
     if (const BodyRule rule = ops_.Find(draft.op)->body_rule()) FRIT_TRY(rule(draft, version, absl::MakeSpan(facts)));
 

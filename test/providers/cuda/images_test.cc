@@ -87,8 +87,10 @@ TEST_P(Cuda, ChannelsStayLastFromEndToEnd) {
 TEST_P(Cuda, Pools) {
   for (const DataType dtype : kRealTypeList) {
     const Inputs x = {{"x", Random({2, 3, 7, 9}, 1, dtype)}};
-    for (const char* window : {"kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]",
-                               "kernel_shape=[1, 2], strides=[1, 3], dilations=[1, 2], ceil_mode=1"}) {
+    for (const char* window :
+         {"kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]",
+          "kernel_shape=[1, 2], strides=[1, 3], dilations=[1, 2], ceil_mode=1", "kernel_shape=[8, 2], strides=[3, 2]",
+          "kernel_shape=[1000000, 1000000], strides=[1000000, 1000000], ceil_mode=1"}) {
       ExpectSameAsCpu(StrCat("y = MaxPool<", window, ">(x) z = AveragePool<", window,
                              ">(x) w = AveragePool<count_include_pad=1, ", window, ">(x)"),
                       x, "y, z, w");

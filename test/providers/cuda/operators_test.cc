@@ -168,6 +168,11 @@ TEST_P(Cuda, FindsTheFirstOrLastExtreme) {
   ExpectSameAsCpu(kBody, {{"x", Floats({1, 4}, {1, NAN, 5, NAN})}}, "y, z, w");
 }
 
+TEST_P(Cuda, ReducesAScalarAlongAnyAxis) {
+  ExpectSameAsCpu("a = Constant<value_ints=[-1]>() y = ReduceMean(x, a) z = ArgMax(x)", {{"x", Floats({}, {3})}},
+                  "y, z");
+}
+
 TEST_P(Cuda, LongRowsTakeWholeBlocks) {
   for (const DataType dtype : kNumberTypeList) {
     ExpectSameAsCpu("a = Constant<value_ints=[1]>() y = ReduceSum(x, a) z = ReduceMin(x, a) w = ArgMax<axis=1>(x)",
