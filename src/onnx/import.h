@@ -9,7 +9,7 @@
 
 namespace frit {
 
-inline constexpr int kNewestOpset = 27;
+inline constexpr int kNewestOpset = 28;
 
 // Sets aside what exporters often declare wrongly of a model's inputs, and ONNX Runtime does not check.
 struct Loosening {
