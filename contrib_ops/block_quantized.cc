@@ -1,5 +1,7 @@
 #include "src/ops/math/block_quantized.h"
 
+#include <array>
+
 #include "contrib_ops/families.h"
 
 // Tensors of small integers with a scale and a zero point per block.
@@ -60,6 +62,43 @@ StatusOr<Values> LowerMatMulNBits(Builder& b, const Node& node) {
   return Values{b.Op("frit.Linear", {node.input(kA), weight, node.input(kProductBias)}, {{"transposed", 1}})};
 }
 
+// What each code of bitsandbytes' two 4-bit formats stands for, as a share of its block's largest magnitude.
+constexpr std::array<float, 16> kFp4 = {0, 1.0F / 192,  2.0F / 3,  1,  1.0F / 3,  0.5F,  1.0F / 6,  0.25F,
+                                        0, -1.0F / 192, -2.0F / 3, -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F};
+constexpr std::array<float, 16> kNf4 = {
+    -1,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+    0.0795803F, 0.1609302F,  0.2461123F,   0.33791524F, 0.44070983F,  0.562617F,    0.72295684F,   1};
+
+// [256, 2]: the two weights in each byte. The first is in its high half.
+Tensor PairsOf(const std::array<float, 16>& codebook) {
+  std::vector<float> pairs;
+  for (const float first : codebook) {
+    for (const float second : codebook) pairs.insert(pairs.end(), {first, second});
+  }
+  return Tensor::Of<float>({256, 2}, pairs);
+}
+
+// Blocks run through the flattened weights, across the ends of their rows. Constant weights are expanded at load.
+StatusOr<Values> LowerMatMulBnb4(Builder& b, const Node& node) {
+  const Attributes& attributes = node.attributes;
+  const int64_t depth = attributes.GetInt("K"), columns = attributes.GetInt("N");
+  const int64_t block_size = attributes.GetInt("block_size"), type = attributes.GetInt("quant_type");
+  FRIT_REQUIRE(type == 0 || type == 1, "quant_type is ", type, ", but must be 0 (FP4) or 1 (NF4)");
+  FRIT_REQUIRE(depth > 0 && columns > 0, "K and N must be positive, but are ", depth, " and ", columns);
+  FRIT_TRY(CheckedByteSize({depth, columns}, sizeof(float)).status());
+  FRIT_TRY(BlockFormat::Read({{"bits", 4}, {"block_size", block_size}}).status());
+  const int64_t count = depth * columns, bytes = CeilDiv(count, 2), blocks = (count - 1) / block_size + 1;
+  FRIT_ASSIGN(Value * packed, InputAs(b, node, kPacked, {bytes}));
+  FRIT_ASSIGN(Value * scales, InputAs(b, node, kScales, {blocks, 1}));
+
+  Value* padded = PadLastAxis(b, packed, b.Ints({blocks * (block_size / 2)}), 0);
+  Value* shares = Gather(b, b.Constant(PairsOf(type == 0 ? kFp4 : kNf4)), b.Cast(padded, kInt32));
+  Value* weights =
+      b.Cast(b.Op("Mul", {b.Reshape(shares, {blocks, block_size}), b.Cast(scales, kFloat32)}), scales->dtype());
+  weights = b.Reshape(b.Slice(b.Reshape(weights, {-1}), 0, 0, count), {columns, depth});
+  return Values{b.Op("frit.Linear", {node.input(kA), weights}, {{"transposed", attributes.GetBool("transB")}})};
+}
+
 // Only the gathered entries are dequantised, so a large table stays small.
 StatusOr<Values> LowerGatherBlockQuantized(Builder& b, const Node& node) {
   FRIT_ASSIGN(const BlockFormat format, BlockFormat::Read(node.attributes));
@@ -118,6 +157,19 @@ void DefineBlockQuantized(OpRegistry& ops) {
       .Attr("accuracy_level", 0)
       .Attr("weight_prepacked", 0)
       .Decompose(LowerMatMulNBits);
+
+  ops.Define("com.microsoft.MatMulBnb4")
+      .Input("A", kFloat32 | kHalfTypes)
+      .Input("B", kUint8)
+      .Input("absmax", SameAs(kA))
+      .Output("Y")
+      .RequiredAttr("K", AttributeType::kInt)
+      .RequiredAttr("N", AttributeType::kInt)
+      .RequiredAttr("block_size", AttributeType::kInt)
+      .RequiredAttr("quant_type", AttributeType::kInt)
+      .Attr("training_mode", 0)
+      .Attr("transB", 1)
+      .Decompose(LowerMatMulBnb4);
 
   ops.Define("com.microsoft.GatherBlockQuantized")
       .Input("data", kInt4 | kUint4 | kUint8)

@@ -8,9 +8,13 @@ const OpRegistry& AllOps() {
   static const OpRegistry registry = [] {
     OpRegistry all(&StandardOps());
     DefineActivations(all);
+    DefineAlignments(all);
     DefineBlockQuantized(all);
     DefineEmbeddings(all);
+    DefineExperimental(all);
     DefineGroupQueryAttention(all);
+    DefineImages(all);
+    DefineLinearAlgebra(all);
     DefineLongformerAttention(all);
     DefineMultiHeadAttention(all);
     DefineNormalizations(all);
@@ -18,9 +22,11 @@ const OpRegistry& AllOps() {
     DefinePositions(all);
     DefineProducts(all);
     DefineQuantizedLayers(all);
+    DefineRecurrent(all);
     DefineSearches(all);
     DefineSelfAttention(all);
-    DefineTokenizer(all);
+    DefineTensors(all);
+    DefineText(all);
     return all;
   }();
   return registry;

@@ -1,15 +1,10 @@
 #include "contrib_ops/families.h"
+#include "contrib_ops/indices.h"
 
 namespace frit::contrib {
 namespace {
 
 enum Input : uint8_t { kIds, kSegmentIds, kWords, kPlaces, kSegments, kGamma, kBeta, kPadding };
-
-// Negative ids are errors here. Moved far out of range, they do not count from the end of the table.
-Value* WithoutWrapping(Builder& b, Value* ids) {
-  return b.Op("Where",
-              {b.Op("Less", {ids, b.Scalar(0, ids)}), b.Scalar(std::numeric_limits<int32_t>::min(), ids), ids});
-}
 
 // `inputs` holds the node's first eight inputs, with its tables as floats.
 StatusOr<Values> Embed(Builder& b, const Node& node, const Values& inputs, Value* position_ids) {

@@ -12,9 +12,13 @@ using namespace ops;
 inline constexpr TypeSet kByteTypes = kInt8 | kUint8;
 
 void DefineActivations(OpRegistry& ops);
+void DefineAlignments(OpRegistry& ops);
 void DefineBlockQuantized(OpRegistry& ops);
 void DefineEmbeddings(OpRegistry& ops);
+void DefineExperimental(OpRegistry& ops);
 void DefineGroupQueryAttention(OpRegistry& ops);
+void DefineImages(OpRegistry& ops);
+void DefineLinearAlgebra(OpRegistry& ops);
 void DefineLongformerAttention(OpRegistry& ops);
 void DefineMultiHeadAttention(OpRegistry& ops);
 void DefineNormalizations(OpRegistry& ops);
@@ -22,8 +26,10 @@ void DefinePaddingFree(OpRegistry& ops);
 void DefinePositions(OpRegistry& ops);
 void DefineProducts(OpRegistry& ops);
 void DefineQuantizedLayers(OpRegistry& ops);
+void DefineRecurrent(OpRegistry& ops);
 void DefineSearches(OpRegistry& ops);
 void DefineSelfAttention(OpRegistry& ops);
-void DefineTokenizer(OpRegistry& ops);
+void DefineTensors(OpRegistry& ops);
+void DefineText(OpRegistry& ops);
 
 }  // namespace frit::contrib

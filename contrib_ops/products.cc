@@ -18,9 +18,9 @@ StatusOr<Values> Activate(Builder& b, const Node& node, Value* x, const std::vec
     FRIT_REQUIRE(parameters.size() == 2, "Clip needs two parameters, but has ", parameters.size());
     return Values{b.Op("Clip", {x, b.Scalar(parameters[0], x), b.Scalar(parameters[1], x)})};
   }
-  constexpr std::string_view kActivations[] = {"Elu",      "HardSigmoid", "HardSwish",      "LeakyRelu",
-                                               "Relu",     "Selu",        "Sigmoid",        "Softplus",
-                                               "Softsign", "Tanh",        "ThresholdedRelu"};
+  constexpr std::string_view kActivations[] = {
+      "Elu",     "HardSigmoid", "HardSwish", "LeakyRelu", "ParametricSoftplus", "Relu", "ScaledTanh", "Selu",
+      "Sigmoid", "Softplus",    "Softsign",  "Tanh",      "ThresholdedRelu"};
   if (std::ranges::count(kActivations, name) == 0) return Unsupported("activation '", name, "' is not supported");
   Attributes attributes;
   for (const AttributeDef& def : b.graph().ops().Find(name)->attributes()) {
@@ -50,7 +50,8 @@ StatusOr<Values> LowerNhwcConv(Builder& b, const Node& node) {
 
 StatusOr<Value*> MatMulOperand(Builder& b, const Node& node, size_t index) {
   const std::string& name = node.def().input(index)->name;
-  const bool moves_batch = node.attributes.GetBool(StrCat("transBatch", name));
+  const std::string batch_flag = StrCat("transBatch", name);
+  const bool moves_batch = node.attributes.Has(batch_flag) && node.attributes.GetBool(batch_flag);
   const bool swaps = node.attributes.GetBool(StrCat("trans", name));
   if (!moves_batch && !swaps) return node.input(index);
   FRIT_ASSIGN(const size_t rank, InputRank(node, index));
@@ -84,6 +85,16 @@ StatusOr<Values> LowerMatMulIntegerToFloat(Builder& b, const Node& node) {
   Value* y =
       QuantizedProduct(b, {node.input(0), node.input(2), node.input(4)}, {node.input(1), node.input(3), node.input(5)});
   return Values{AddIfGiven(b, b.Cast(y, node.input(2)->dtype()), node.input(6))};
+}
+
+StatusOr<Values> LowerMatMulInteger16(Builder& b, const Node& node) {
+  const DataType dtype = node.output()->dtype();
+  return Values{b.Op("MatMul", {b.Cast(node.input(0), dtype), b.Cast(node.input(1), dtype)})};
+}
+
+Status MatMulInteger16Types(ShapeContext& context) {
+  context.output(0).dtype = context.dtype(0) == kUint16 && context.dtype(1) == kUint16 ? kUint32 : kInt32;
+  return OkStatus();
 }
 
 OpDef& DefineFloatConvolution(OpRegistry& ops, std::string_view name) {
@@ -137,6 +148,9 @@ void DefineProducts(OpRegistry& ops) {
       .Attr("transBatchB", 0)
       .Decompose(LowerFusedMatMul);
 
+  // FusedMatMul's earlier name.
+  DefineProduct(ops, "com.microsoft.TransposeMatMul").Decompose(LowerFusedMatMul);
+
   DefineProduct(ops, "com.microsoft.FusedGemm")
       .Input("C?", SameAs(0))
       .Attr("beta", 1.0)
@@ -172,6 +186,13 @@ void DefineProducts(OpRegistry& ops) {
       .Input("bias?", SameAs(2))
       .Output("Y", SameAs(2))
       .Decompose(LowerMatMulIntegerToFloat);
+
+  ops.Define("com.microsoft.MatMulInteger16")
+      .Input("A", kInt16 | kUint16)
+      .Input("B", kInt16 | kUint16)
+      .Output("Y", kInt32 | kUint32)
+      .Types(MatMulInteger16Types)
+      .Decompose(LowerMatMulInteger16);
 }
 
 }  // namespace frit::contrib

@@ -48,6 +48,7 @@ frit_python_test(Released released/saved_model.py)
 frit_python_test(CommandLine tools/command_line.py)
 frit_python_test(Conformance.Contrib conformance/run.py contrib)
 frit_python_test(Conformance.ContribUnfused conformance/run.py contrib --no-fuse)
+frit_python_test(Conformance.ContribSaved conformance/run.py contrib --saved)
 frit_python_test(Generation.Zoo generate/zoo.py)
 frit_python_test(Property.AgreesWithReference property/run.py)
 

@@ -18,6 +18,7 @@ constexpr std::string_view kHeads = "float[B, S, 8] q, float[B, S, 8] k";
 constexpr std::string_view kGroups = "float[B, S, 32] q, float[B, S, 16] k, int32[B] n, int32[1] t";
 constexpr std::string_view kRotary = "float[B, S, 8] x, int64[B, S] p, float[9, 2] c";
 constexpr std::string_view kBlocks = "float[B, 32] x, uint8[4, 2, 8] w, float[4, 2] s";
+constexpr std::string_view kLstm = "float[S, B, 2] x, int8[1, 2, 8] w, float[1] s, int8[1] z, float[1, 3] t";
 
 constexpr BadNode kBadNodes[] = {
     {kProjection, "Attention(x, w, b)", "attribute 'num_heads' is missing"},
@@ -52,6 +53,18 @@ constexpr BadNode kBadNodes[] = {
     {kBlocks, "MatMulNBits <K = 32, N = 5, block_size = 16> (x, w, s)", "call for [5, 2, 8]"},
     {kBlocks, "MatMulNBits <K = 32, N = 4, block_size = 16, weight_prepacked = 1> (x, w, s)", "weight_prepacked=0"},
     {"uint8[4, 8] w, int64[B] i, float[4, 2] s", "GatherBlockQuantized <block_size = 16> (w, i, s)", "shape [4, 1]"},
+    {kBlocks, "MatMulBnb4 <K = 32, N = 4, block_size = 16, quant_type = 2> (x, w, s)", "0 (FP4) or 1 (NF4)"},
+    {kBlocks, "MatMulBnb4 <K = 32, N = 4, block_size = 32, quant_type = 1> (x, w, s)", "call for [4, 1]"},
+    {kLstm, "DynamicQuantizeLSTM <hidden_size = 3> (x, w, w, , , , , , s, z, s, z)", "[1, 2, 12]"},
+    {kLstm, "DynamicQuantizeLSTM <hidden_size = 2> (x, w, w, , , , , , t, z, s, z)", "'W_scale'"},
+    {kLstm, "DynamicQuantizeLSTM <hidden_size = 2> (x, w, w)", "'W_scale' is missing"},
+    {"float[2, 3] x", R"(CDist <metric = "cosine"> (x, x))", "must be one of sqeuclidean, euclidean"},
+    {"float[2, 3] x", "Inverse(x)", "the last two extents"},
+    {"float[2, 3] x", "UnfoldTensor <size = 4> (x)", "axis 1 has 3 elements"},
+    {"float[2, 3] x", "UnfoldTensor <size = 2, step = 0> (x)", "must be positive"},
+    {"float[2, 2, 3] x", "DynamicTimeWarping(x)", "must be one matrix"},
+    {"int64[2, 3] i, float[2, 3] x", "NGramRepeatBlock <ngram_size = 0> (i, x)", "ngram_size is 0"},
+    {"float[1, 1, 2, 2] x, float[2, 5] r, int32[2] i", "CropAndResize(x, r, i, i)", "must have shape [2, 4]"},
     {"int8[B] x, float s", "QOrderedGelu(x, s, s)", "com.microsoft.QOrderedGelu"},
 };
 
@@ -69,6 +82,30 @@ TEST(ContribOps, ANegativeIdDoesNotCountFromTheEndOfAnEmbedding) {
   EXPECT_EQ(Failure(kModel, inputs), "");
   inputs["ids"] = Make(kInt32, {1, 1}, {-1});
   EXPECT_NE(Failure(kModel, inputs), "");
+}
+
+TEST(ContribOps, ABoxMustNameAnImageOfTheBatch) {
+  constexpr std::string_view kModel = R"(g (float[2, 1, 3, 3] x, float[1, 4] box, int32[1] image) => (y)
+    <int32[2] size = {2, 2}> { y = com.microsoft.CropAndResize(x, box, image, size) })";
+  const auto failure = [&](double image) {
+    return Failure(kModel, {{"x", Random({2, 1, 3, 3}, 0)},
+                            {"box", Make(kFloat32, {1, 4}, {0, 0, 1, 1})},
+                            {"image", Make(kInt32, {1}, {image})}});
+  };
+  EXPECT_EQ(failure(1), "");
+  EXPECT_NE(failure(2), "");
+  EXPECT_NE(failure(-1), "");
+}
+
+TEST(ContribOps, APredictionMustCoverTheRestOfTheSource) {
+  constexpr std::string_view kModel = R"(g (int64[2] tokens, int64[1] start) => (y, next) {
+    y, next = com.microsoft.BifurcationDetector(tokens, tokens, start, tokens) })";
+  const auto failure = [&](double start) {
+    return Failure(kModel, {{"tokens", Make(kInt64, {2}, {4, 5})}, {"start", Make(kInt64, {1}, {start})}});
+  };
+  EXPECT_EQ(failure(1), "");
+  EXPECT_THAT(failure(0), HasSubstr("pred_tokens has 2 tokens, but must have 3"));
+  EXPECT_THAT(failure(-1), HasSubstr("prev_suffix_match_idx is -1"));
 }
 
 TEST(ContribOps, ARowCannotClaimMorePastThanItsCacheHolds) {

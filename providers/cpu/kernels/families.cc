@@ -9,6 +9,7 @@ const KernelTable& Kernels() {
     AddReductions(table);
     AddScans(table);
     AddDeterminant(table);
+    AddInverse(table);
     AddDynamicQuantize(table);
     AddIntegerProduct(table);
     AddIntegerConv(table);
@@ -27,6 +28,7 @@ const KernelTable& Kernels() {
     AddRegions(table);
     AddFourier(table);
     AddRecurrent(table);
+    AddDynamicLstm(table);
     AddMovement(table);
     AddGenerators(table);
     AddScatter(table);
@@ -37,6 +39,8 @@ const KernelTable& Kernels() {
     AddEncoders(table);
     AddTfIdf(table);
     AddTokenizer(table);
+    AddMurmurHash(table);
+    AddAlignments(table);
     AddStringOps(table);
     AddProducts(table);
     AddSoftmax(table);

@@ -1,3 +1,5 @@
+#include "providers/cpu/quantized/dynamic_quantize.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -37,6 +39,17 @@ void QuantizeToBytes(const float* x, int64_t count, float scale, int32_t zero_po
   });
 }
 
+void DequantizeSums(const int32_t* sums, int64_t count, float scale, const float* scales, const float* bias, float* y) {
+  const hn::RebindToSigned<FloatTag> words;
+  ForEachVector(count, [&](auto at) HWY_ATTR {
+    constexpr bool is_whole = std::is_same_v<decltype(at), WholeVector>;
+    const auto integers =
+        is_whole ? hn::LoadU(words, sums + at.index) : hn::LoadN(words, sums + at.index, count - at.index);
+    const Floats values = hn::Mul(hn::ConvertTo(kFloats, integers), hn::Mul(Splat(scale), at.Load(scales)));
+    at.Store(bias != nullptr ? hn::Add(values, at.Load(bias)) : values, y);
+  });
+}
+
 }  // namespace frit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -46,6 +59,7 @@ namespace {
 
 HWY_EXPORT(MeasureRange);
 HWY_EXPORT(QuantizeToBytes);
+HWY_EXPORT(DequantizeSums);
 
 constexpr int64_t kPiece = 4096;
 constexpr int64_t kPieceCost = 8 * kPiece;
@@ -66,21 +80,38 @@ StatusOr<Step> PrepareDynamicQuantize(PrepareContext& context) {
     });
     const float low = count == 0 ? 0 : *std::min_element(lows, highs);
     const float high = count == 0 ? 0 : *std::max_element(highs, highs + pieces);
-    const float scale = (high == low ? 1 : high - low) / kHighestLevel;
-    const auto zero_point = static_cast<uint8_t>(std::fmin(std::nearbyint(-low / scale), kHighestLevel));
-    if (auto* output = run.output<float>(1)) *output = scale;
-    if (auto* output = run.output<uint8_t>(2)) *output = zero_point;
+    const auto quantization = DynamicQuantization::OfRange(low, high);
+    if (auto* output = run.output<float>(1)) *output = quantization.scale;
+    if (auto* output = run.output<uint8_t>(2)) *output = quantization.zero_point;
     if (run.output(0) == nullptr) return OkStatus();
     run.pool().ForRanges(pieces, kPieceCost, [&](int64_t begin, int64_t end, int /*worker*/) {
       const int64_t first = begin * kPiece;
-      HWY_DYNAMIC_DISPATCH(QuantizeToBytes)
-      (x + first, std::min(end * kPiece, count) - first, scale, zero_point, run.output<uint8_t>(0) + first);
+      quantization.Apply(x + first, std::min(end * kPiece, count) - first, run.output<uint8_t>(0) + first);
     });
     return OkStatus();
   };
 }
 
 }  // namespace
+
+DynamicQuantization DynamicQuantization::OfRange(float low, float high) {
+  const float scale = (high == low ? 1 : high - low) / kHighestLevel;
+  return {scale, static_cast<uint8_t>(std::fmin(std::nearbyint(-low / scale), kHighestLevel))};
+}
+
+DynamicQuantization DynamicQuantization::Of(const float* x, int64_t count) {
+  float low = 0, high = 0;
+  HWY_DYNAMIC_DISPATCH(MeasureRange)(x, count, &low, &high);
+  return OfRange(low, high);
+}
+
+void DynamicQuantization::Apply(const float* x, int64_t count, uint8_t* y) const {
+  HWY_DYNAMIC_DISPATCH(QuantizeToBytes)(x, count, scale, zero_point, y);
+}
+
+void DequantizeSums(const int32_t* sums, int64_t count, float scale, const float* scales, const float* bias, float* y) {
+  HWY_DYNAMIC_DISPATCH(DequantizeSums)(sums, count, scale, scales, bias, y);
+}
 
 void AddDynamicQuantize(KernelTable& table) { table.Add("DynamicQuantizeLinear", kFloat32, PrepareDynamicQuantize); }
 

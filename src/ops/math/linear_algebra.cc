@@ -32,6 +32,21 @@ StatusOr<Values> DecomposeMeanVarianceNormalization(Builder& b, const Node& node
   return Values{b.Cast(b.Op("Div", {centred, b.Op("Add", {deviation, b.Scalar(kEpsilon, x)})}), dtype)};
 }
 
+// The experimental form named no axes. Like ONNX Runtime, this includes the batch in both of its choices.
+Status AxesWereFlags(Builder& b, NodeDraft& draft) {
+  const auto take = [&](std::string_view name, bool fallback) {
+    const Attribute* flag = draft.attributes.Find(name);
+    const bool is_set = flag != nullptr ? *flag != Attribute(0) : fallback;
+    draft.attributes.Erase(name);
+    return is_set;
+  };
+  const Shape axes = take("across_channels", false) ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
+  if (!draft.attributes.Has("axes")) draft.attributes.Set("axes", axes);
+  if (take("normalize_variance", true)) return OkStatus();
+  draft.results = {b.Op("Sub", {draft.inputs[0], b.Op("ReduceMean", {draft.inputs[0], b.Ints(axes)})})};
+  return OkStatus();
+}
+
 }  // namespace
 
 void DefineLinearAlgebra(OpRegistry& ops) {
@@ -48,7 +63,8 @@ void DefineLinearAlgebra(OpRegistry& ops) {
       .Output("Y")
       .Attr("axes", Shape{0, 2, 3})
       .Shapes(SameShapeAsInput)
-      .Decompose(DecomposeMeanVarianceNormalization);
+      .Decompose(DecomposeMeanVarianceNormalization)
+      .Before(9, AxesWereFlags);
 }
 
 }  // namespace frit::ops

@@ -1,3 +1,5 @@
+#include "src/ops/signal/recurrent.h"
+
 #include "src/ops/choice.h"
 #include "src/ops/families.h"
 #include "src/ops/shape_context.h"
@@ -5,7 +7,7 @@
 namespace frit::ops {
 namespace {
 
-Status RecurrentShapes(ShapeContext& context, int64_t gates) {
+Status RecurrentShapes(ShapeContext& context, int64_t gates, bool transposed = false) {
   const Attributes& attributes = context.attributes();
   FRIT_TRY(RequireChoice(attributes, "direction", {"forward", "reverse", "bidirectional"}));
   FRIT_REQUIRE(!attributes.Has("clip") || attributes.GetFloat("clip") >= 0, "clip is ", attributes.GetFloat("clip"),
@@ -17,11 +19,15 @@ Status RecurrentShapes(ShapeContext& context, int64_t gates) {
   const Dim& steps = x[batch_first ? 1 : 0];
   const Dim& batch = x[batch_first ? 0 : 1];
   const Dim directions = attributes.GetString("direction") == "bidirectional" ? 2 : 1;
-  const Dim hidden = attributes.Has("hidden_size") ? attributes.GetInt("hidden_size") : context.shape(2)[2];
+  const Dim hidden =
+      attributes.Has("hidden_size") ? attributes.GetInt("hidden_size") : context.shape(2)[transposed ? 1 : 2];
   const Dims state = batch_first ? Dims{batch, directions, hidden} : Dims{directions, batch, hidden};
+  const auto weights = [&](const Dim& depth) {
+    return transposed ? Dims{directions, depth, gates * hidden} : Dims{directions, gates * hidden, depth};
+  };
 
-  FRIT_TRY(context.RequireShape(1, {directions, gates * hidden, x[2]}));
-  FRIT_TRY(context.RequireShape(2, {directions, gates * hidden, hidden}));
+  FRIT_TRY(context.RequireShape(1, weights(x[2])));
+  FRIT_TRY(context.RequireShape(2, weights(hidden)));
   FRIT_TRY(context.RequireShape(3, {directions, 2 * gates * hidden}));
   FRIT_TRY(context.RequireShape(4, {batch}));
   FRIT_TRY(context.RequireShape(5, state));
@@ -33,11 +39,11 @@ Status RecurrentShapes(ShapeContext& context, int64_t gates) {
   return OkStatus();
 }
 
-OpDef& DefineCell(OpRegistry& ops, std::string_view name, int64_t gates) {
+OpDef& DefineCell(OpRegistry& ops, std::string_view name, TypeSet types = kFloatTypes, TypeRule weights = SameAs(0)) {
   return ops.Define(name)
-      .Input("X", kFloatTypes)
-      .Input("W", SameAs(0))
-      .Input("R", SameAs(0))
+      .Input("X", types)
+      .Input("W", weights)
+      .Input("R", weights)
       .Input("B?", SameAs(0))
       .Input("sequence_lens?", kInt32)
       .Input("initial_h?", SameAs(0))
@@ -49,7 +55,6 @@ OpDef& DefineCell(OpRegistry& ops, std::string_view name, int64_t gates) {
       .Attr("direction", "forward")
       .OptionalAttr("hidden_size", AttributeType::kInt)
       .Attr("layout", 0)
-      .Shapes([gates](ShapeContext& context) { return RecurrentShapes(context, gates); })
       .Before(7, [](Builder& /*builder*/, NodeDraft& draft) {
         draft.attributes.Erase("output_sequence");
         return OkStatus();
@@ -58,15 +63,28 @@ OpDef& DefineCell(OpRegistry& ops, std::string_view name, int64_t gates) {
 
 }  // namespace
 
-void DefineRecurrent(OpRegistry& ops) {
-  DefineCell(ops, "RNN", 1).Attr("activations", std::vector<std::string>{"Tanh", "Tanh"});
-  DefineCell(ops, "GRU", 3).OptionalAttr("activations", AttributeType::kStrings).Attr("linear_before_reset", 0);
-  DefineCell(ops, "LSTM", 4)
+OpDef& DefineLstm(OpRegistry& ops, std::string_view name, TypeSet types, TypeRule weights) {
+  return DefineCell(ops, name, types, weights)
       .Input("initial_c?", SameAs(0))
       .Input("P?", SameAs(0))
       .Output("Y_c?")
       .OptionalAttr("activations", AttributeType::kStrings)
       .Attr("input_forget", 0);
+}
+
+Status LstmShapes(ShapeContext& context, bool transposed) { return RecurrentShapes(context, 4, transposed); }
+
+void DefineRecurrent(OpRegistry& ops) {
+  DefineCell(ops, "RNN")
+      .Attr("activations", std::vector<std::string>{"Tanh", "Tanh"})
+      .Shapes([](ShapeContext& context) { return RecurrentShapes(context, 1); });
+  DefineCell(ops, "GRU")
+      .OptionalAttr("activations", AttributeType::kStrings)
+      .Attr("linear_before_reset", 0)
+      .Shapes([](ShapeContext& context) { return RecurrentShapes(context, 3); });
+  DefineLstm(ops, "LSTM", kFloatTypes, SameAs(0)).Shapes([](ShapeContext& context) {
+    return LstmShapes(context, /*transposed=*/false);
+  });
 }
 
 }  // namespace frit::ops

@@ -55,6 +55,7 @@ class Case:
     # From a float64 formula. Without it, ONNX Runtime's CPU kernel gives the outputs.
     expected: Sequence[Array] | None = None
     domain: str = "com.microsoft"
+    opset: int = 21
 
     def feeds(self) -> dict[str, Array]:
         return {f"x{i}": x for i, x in enumerate(self.operands) if isinstance(x, np.ndarray)}
@@ -87,7 +88,7 @@ class Case:
             [declare_output(i) for i in self.outputs],
             [numpy_helper.from_array(x.array, f"x{i}") for i, x in enumerate(self.operands) if isinstance(x, Weight)],
         )
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def results(self) -> list[Array]:

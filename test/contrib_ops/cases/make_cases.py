@@ -1,4 +1,4 @@
-"""Writes ../cases.tar.xz: ONNX backend-test folders for the com.microsoft operators. Needs onnxruntime."""
+"""Writes ../cases.tar.xz: ONNX backend-test folders for ONNX Runtime's own operators. Needs onnxruntime."""
 
 import io
 import json
@@ -12,7 +12,9 @@ import layers
 import numpy as np
 import positions
 import quantized
+import recurrent
 import searches
+import tensors
 from case import Case, reseed
 from onnx import numpy_helper
 
@@ -21,7 +23,9 @@ FAMILIES: list[Callable[[], Iterator[Case]]] = [
     *layers.FAMILIES,
     *positions.FAMILIES,
     *quantized.FAMILIES,
+    *recurrent.FAMILIES,
     *searches.FAMILIES,
+    *tensors.FAMILIES,
 ]
 
 

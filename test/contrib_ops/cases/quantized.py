@@ -33,6 +33,23 @@ def matmul_nbits() -> Iterator[Case]:
     yield case("fed_weights", 4, 40, random_bytes(columns, 2), fed=True)
 
 
+def matmul_bnb4() -> Iterator[Case]:
+    def case(name: str, kind: int, depth: int, columns: int, fed: bool = False, **attributes: int) -> Case:
+        count = depth * columns
+        stored = [random_bytes(-(-count // 2)), 8 * positive(-(-count // 16))]
+        rows = depth if attributes.get("transB", 1) else columns
+        operands = [floats(2, 3, rows), *(x if fed else Weight(x) for x in stored)]
+        attributes |= {"K": depth, "N": columns, "block_size": 16, "quant_type": kind}
+        return Case(name, "MatMulBnb4", operands, attributes)
+
+    for kind, name in enumerate(("fp4", "nf4")):
+        yield case(name, kind, 32, 6)
+        yield case(f"{name}_ragged", kind, 21, 5)
+    yield case("nf4", 1, 32, 6).half()
+    yield case("fed_weights", 1, 21, 5, fed=True)
+    yield case("untransposed", 1, 16, 6, transB=0)
+
+
 def gather_block_quantized() -> Iterator[Case]:
     op, indices = "GatherBlockQuantized", np.array([[0, -1], [2, 1]])
     for bits, zero_points in itertools.product((4, 8), (0, 1)):
@@ -127,6 +144,7 @@ def quantized_layers() -> Iterator[Case]:
 
 FAMILIES = [
     matmul_nbits,
+    matmul_bnb4,
     gather_block_quantized,
     integer_products,
     quantized_attention,
