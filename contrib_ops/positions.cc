@@ -29,8 +29,9 @@ StatusOr<Values> LowerRotaryEmbedding(Builder& b, const Node& node) {
 
   Dim heads = node.attributes.GetInt("num_heads");
   if (heads == 0) heads = FloorDiv(x->shape()[2], 2 * KnownExtent(node.input(2), 1));
-  FRIT_REQUIRE(heads.is_constant() && heads.value() > 0,
-               "num_heads must be given, and positive, for an input of shape ", ToString(x->shape()));
+  if (!heads.is_constant()) return NeedsShapeOf("the input");
+  FRIT_REQUIRE(heads.value() > 0, "num_heads must be given, and positive, for an input of shape ",
+               ToString(x->shape()));
   return Values{RotateMergedHeads(b, x, heads.value(), angles)};
 }
 

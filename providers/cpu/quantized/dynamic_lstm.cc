@@ -15,8 +15,8 @@ namespace {
 
 using namespace recurrent;
 
-// The sums of one task lie on the stack, and are dequantised while they are in the first-level cache.
-constexpr int64_t kTaskRows = 8 * kIntegerTileRows;
+// Rows are dequantised in blocks, while their sums are still in the cache.
+constexpr int64_t kBlockRows = 4 * kIntegerTileRows;
 
 LevelMatrices MatricesOf(DataType dtype, const Shape& shape) {
   return {.dtype = dtype,
@@ -42,14 +42,17 @@ class DynamicProduct {
         scale_per_column_(context.input(scales_input_).rank() == 2),
         zero_point_per_column_(context.input(zero_points_input_).rank() == 2),
         most_rows_(rows),
+        block_rows_(std::min(rows, kBlockRows)),
         padded_columns_(weights_.panels() * kIntegerPanelColumns) {
     const int64_t directions = weights_.count;
     panels_ = context.ReserveScratch(packed != nullptr ? 0 : directions * weights_.panels() * format_.bytes());
     scales_ = context.ReserveScratch(directions * padded_columns_ * sizeof(float));
     zero_points_ = context.ReserveScratch(directions * padded_columns_ * sizeof(int32_t));
+    is_symmetric_ = context.ReserveScratch(directions * sizeof(bool));
     quantized_ = context.ReserveScratch(directions * rows * format_.depth);
     groups_ = context.ReserveScratch(directions * rows * format_.groups() * sizeof(int32_t));
     corrections_ = context.ReserveScratch(directions * rows * sizeof(Correction));
+    sums_ = context.ReserveScratch(directions * block_rows_ * padded_columns_ * sizeof(int32_t));
   }
 
   // Does once in a run what all of its GEMMs need.
@@ -68,6 +71,8 @@ class DynamicProduct {
                                      weights_.dtype);
       }
       std::fill(zero_points + weights_.columns, zero_points + padded_columns_, 0);
+      run.scratch<bool>(is_symmetric_)[direction] =
+          std::count(zero_points, zero_points + padded_columns_, 0) == padded_columns_;
     }
   }
 
@@ -83,13 +88,12 @@ class DynamicProduct {
                      run.scratch<int32_t>(groups_) + (first_row + row) * format_.groups());
       }
     });
-    const int64_t panels = weights_.panels();
-    const int64_t cost = (std::min(p.rows, kTaskRows) + 4) * format_.bytes();
-    run.pool().ForRanges(CeilDiv(p.rows, kTaskRows) * panels, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t task = begin; task < end; ++task) {
-        MultiplyPanel(run, p, quantization.scale, task / panels * kTaskRows, task % panels);
-      }
-    });
+    run.pool().ForRanges(weights_.panels(), (p.rows + 4) * format_.bytes(),
+                         [&](int64_t begin, int64_t end, int /*worker*/) {
+                           for (int64_t row = 0; row < p.rows; row += kBlockRows) {
+                             MultiplyBlock(run, p, quantization.scale, row, begin, end);
+                           }
+                         });
   }
 
  private:
@@ -98,26 +102,37 @@ class DynamicProduct {
     return {format_, run.scratch<int8_t>(panels_) + index * format_.bytes()};
   }
 
-  void MultiplyPanel(const RunContext& run, const Projection<float>& p, float scale, int64_t row, int64_t panel) const {
-    const int64_t column = panel * kIntegerPanelColumns;
-    const int64_t rows = std::min(kTaskRows, p.rows - row);
-    const int64_t columns = std::min(kIntegerPanelColumns, weights_.columns - column);
+  // The rows of the block that starts at `row`, times the panels [begin, end).
+  void MultiplyBlock(const RunContext& run, const Projection<float>& p, float scale, int64_t row, int64_t begin,
+                     int64_t end) const {
+    const int64_t rows = std::min(kBlockRows, p.rows - row);
+    const int64_t first = begin * kIntegerPanelColumns, last = std::min(end * kIntegerPanelColumns, weights_.columns);
     const int64_t left_row = p.direction * most_rows_ + row;
-    const int64_t parameters = p.direction * padded_columns_ + column;
     const Correction* corrections = run.scratch<Correction>(corrections_) + left_row;
-    alignas(kAlignment) int32_t sums[kTaskRows][kIntegerPanelColumns];
-    MultiplyIntegers({.rows = rows,
-                      .columns = columns,
-                      .left = run.scratch<int32_t>(groups_) + left_row * format_.groups(),
-                      .panel = PanelAt(run, p.direction * weights_.panels() + panel),
-                      .zero_point = corrections->zero_point,
-                      .corrections = corrections,
-                      .zero_points = run.scratch<int32_t>(zero_points_) + parameters,
-                      .result = sums[0],
-                      .result_stride = kIntegerPanelColumns});
+    const int32_t* zero_points = run.scratch<int32_t>(zero_points_) + p.direction * padded_columns_;
+    int32_t* sums = run.scratch<int32_t>(sums_) + p.direction * block_rows_ * padded_columns_;
+    IntegerProduct product = {.rows = rows,
+                              .columns = kIntegerPanelColumns,
+                              .left = run.scratch<int32_t>(groups_) + left_row * format_.groups(),
+                              .panel = PanelAt(run, p.direction * weights_.panels()),
+                              .zero_point = corrections->zero_point,
+                              .corrections = run.scratch<bool>(is_symmetric_)[p.direction] ? nullptr : corrections,
+                              .result_stride = padded_columns_,
+                              .is_cached = p.step > 0};
+    const int8_t* levels = product.panel.levels;
+    const int64_t panel_bytes = format_.bytes();
+    for (int64_t i = begin; i < end; ++i) {
+      // Every other step runs backwards, to start on the weights that the last one left in the cache.
+      const int64_t panel = p.step % 2 == 0 ? i : begin + end - 1 - i;
+      product.panel.levels = levels + panel * panel_bytes;
+      product.zero_points = zero_points + panel * kIntegerPanelColumns;
+      product.result = sums + panel * kIntegerPanelColumns;
+      MultiplyIntegers(product);
+    }
+    const float* scales = run.scratch<float>(scales_) + p.direction * padded_columns_;
     for (int64_t r = 0; r < rows; ++r) {
-      DequantizeSums(sums[r], columns, scale, run.scratch<float>(scales_) + parameters,
-                     p.bias != nullptr ? p.bias + column : nullptr, p.result + (row + r) * weights_.columns + column);
+      DequantizeSums(sums + r * padded_columns_ + first, last - first, scale, scales + first,
+                     p.bias != nullptr ? p.bias + first : nullptr, p.result + (row + r) * weights_.columns + first);
     }
   }
 
@@ -126,8 +141,10 @@ class DynamicProduct {
   const PackedLevels* packed_;
   PanelFormat format_;
   bool scale_per_column_, zero_point_per_column_;
-  int64_t most_rows_, padded_columns_;
-  size_t panels_ = 0, scales_ = 0, zero_points_ = 0, quantized_ = 0, groups_ = 0, corrections_ = 0;
+  int64_t most_rows_, block_rows_, padded_columns_;
+  // In scratch memory, each with a share for every direction.
+  size_t panels_ = 0, scales_ = 0, zero_points_ = 0, is_symmetric_ = 0;
+  size_t quantized_ = 0, groups_ = 0, corrections_ = 0, sums_ = 0;
 };
 
 class DynamicLstmKernel final : public Kernel {

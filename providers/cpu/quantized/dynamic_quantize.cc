@@ -29,7 +29,7 @@ void MeasureRange(const float* x, int64_t count, float* low, float* high) {
 void QuantizeToBytes(const float* x, int64_t count, float scale, int32_t zero_point, uint8_t* y) {
   const hn::RebindToSigned<FloatTag> words;
   const hn::Rebind<uint8_t, FloatTag> bytes;
-  ForEachVector(count, [&](auto at) HWY_ATTR {
+  ForEachVector(count, [=](auto at) HWY_ATTR {
     const auto levels = hn::Add(hn::NearestInt(hn::Div(at.Load(x), Splat(scale))), hn::Set(words, zero_point));
     if constexpr (std::is_same_v<decltype(at), WholeVector>) {
       hn::StoreU(hn::DemoteTo(bytes, levels), bytes, y + at.index);
@@ -41,7 +41,7 @@ void QuantizeToBytes(const float* x, int64_t count, float scale, int32_t zero_po
 
 void DequantizeSums(const int32_t* sums, int64_t count, float scale, const float* scales, const float* bias, float* y) {
   const hn::RebindToSigned<FloatTag> words;
-  ForEachVector(count, [&](auto at) HWY_ATTR {
+  ForEachVector(count, [=](auto at) HWY_ATTR {
     constexpr bool is_whole = std::is_same_v<decltype(at), WholeVector>;
     const auto integers =
         is_whole ? hn::LoadU(words, sums + at.index) : hn::LoadN(words, sums + at.index, count - at.index);

@@ -19,8 +19,11 @@ using Sums = hn::Vec<SumTag>;
 using PairTag = hn::ScalableTag<int16_t>;
 using Pairs = hn::Vec<PairTag>;
 
-constexpr int64_t kTileVectors = 2;
-constexpr int64_t kTileColumns = kTileVectors * kLanes;
+// How far ahead to prefetch from the second- or third-level cache, in bytes.
+constexpr int64_t kCachedLead = 1024;
+
+// A lone row has registers for a whole panel, which it then reads once and in order.
+constexpr int64_t TileColumns(int64_t rows) { return rows == 1 ? kIntegerPanelColumns : 2 * kLanes; }
 
 template <Dot kDot>
 HWY_INLINE Sums LoadGroups(const int8_t* levels) {
@@ -71,14 +74,14 @@ template <Dot kDot, int kRun, int kRows>
 HWY_INLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t row, int64_t column) {
   constexpr int64_t kGroupSize = kDot == Dot::kWords ? 2 : 4;
   constexpr int64_t kGroupBytes = kGroupSize * kIntegerPanelColumns;
+  constexpr int64_t kColumns = TileColumns(kRows), kVectors = kColumns / kLanes;
   const SumTag words;
   const int32_t* addends = tiling.addends + row * tiling.addend_stride + column;
-  Sums sums[kRows][kTileVectors];
+  Sums sums[kRows][kVectors];
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 2
-    for (int v = 0; v < kTileVectors; ++v)
-      sums[r][v] = hn::LoadU(words, addends + r * tiling.addend_stride + v * kLanes);
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::LoadU(words, addends + r * tiling.addend_stride + v * kLanes);
   }
   const int64_t stride = tiling.groups;
   const int32_t* const first = tiling.left + row * stride;
@@ -89,16 +92,18 @@ HWY_INLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t ro
     hwy::Prefetch(prefetch);
     hwy::Prefetch(prefetch + prefetch_step);
     prefetch += 2 * prefetch_step;
-    Pairs partial[kRows][kTileVectors];
+    Pairs partial[kRows][kVectors];
 #pragma GCC unroll 4
     for (int i = 0; i < kRun; ++i) {
       const int8_t* levels = panel + i * kGroupBytes;
-      const Sums right[kTileVectors] = {LoadGroups<kDot>(levels), LoadGroups<kDot>(levels + kGroupSize * kLanes)};
+      Sums right[kVectors];
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) right[v] = LoadGroups<kDot>(levels + v * kGroupSize * kLanes);
 #pragma GCC unroll 6
       for (int r = 0; r < kRows; ++r) {
         const Sums factor = hn::Set(words, left[r * stride + i]);
-#pragma GCC unroll 2
-        for (int v = 0; v < kTileVectors; ++v) {
+#pragma GCC unroll 8
+        for (int v = 0; v < kVectors; ++v) {
           if constexpr (kRun == 1) {
             sums[r][v] = AddDot<kDot>(factor, right[v], sums[r][v]);
           } else {
@@ -116,8 +121,8 @@ HWY_INLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t ro
   if constexpr (kDot == Dot::kSmallBytes) {
     const int32_t* uncapped = p.left + row * stride;
     const int64_t* bounds = tiling.spill_bounds + column / kLanes;
-#pragma GCC unroll 2
-    for (int v = 0; v < kTileVectors; ++v) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
       for (int64_t at = bounds[v]; at != bounds[v + 1]; at += kSpillBytes) {
         const Sums right = LoadGroups<kDot>(p.panel.spills + at);
         int32_t group = 0;
@@ -130,31 +135,32 @@ HWY_INLINE void MultiplyTile(const IntegerProduct& p, Tiling& tiling, int64_t ro
     }
   }
   const int64_t columns = p.columns - column;
-  int32_t edge[kRows][kTileColumns];
-  const bool whole = columns >= kTileColumns;
+  int32_t edge[kRows][kColumns];
+  const bool whole = columns >= kColumns;
   int32_t* result = p.result + row * p.result_stride + column;
   int32_t* target = whole ? result : edge[0];
-  const int64_t target_stride = whole ? p.result_stride : kTileColumns;
+  const int64_t target_stride = whole ? p.result_stride : kColumns;
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 2
-    for (int v = 0; v < kTileVectors; ++v) hn::StoreU(sums[r][v], words, target + r * target_stride + v * kLanes);
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], words, target + r * target_stride + v * kLanes);
   }
   for (int r = 0; !whole && r < kRows; ++r) std::copy_n(edge[r], columns, result + r * p.result_stride);
 }
 
 // The rows from `row` on, in tiles of kRows and then one that is lower.
 template <Dot kDot, int kRun, int kRows>
-HWY_NOINLINE void MultiplyRows(const IntegerProduct& product, Tiling tiling, int64_t row) {
-  // A copy, which the stores cannot alias.
+HWY_NOINLINE void MultiplyRows(const IntegerProduct& product, const Tiling& start, int64_t row) {
+  // Copies, which the stores cannot alias.
+  Tiling tiling = start;
   const IntegerProduct p = product;  // NOLINT(performance-unnecessary-copy-initialization)
   for (; row + kRows <= p.rows; row += kRows) {
-    for (int64_t column = 0; column < p.columns; column += kTileColumns) {
+    for (int64_t column = 0; column < p.columns; column += TileColumns(kRows)) {
       MultiplyTile<kDot, kRun, kRows>(p, tiling, row, column);
     }
   }
   if constexpr (kRows > 1) {
-    if (row < p.rows) MultiplyRows<kDot, kRun, kRows - 1>(product, tiling, row);
+    if (row < p.rows) MultiplyRows<kDot, kRun, kRows - 1>(product, Tiling(tiling), row);
   }
 }
 
@@ -164,16 +170,16 @@ void MultiplyPanel(const IntegerProduct& p) {
   constexpr int kRows = kDot == Dot::kSmallBytes ? 4 : 6;
   const PanelFormat& format = p.panel.format;
   const PanelTail& tail = p.panel.tail();
-  const int64_t tiles = CeilDiv(p.rows, kRows) * CeilDiv(p.columns, kTileColumns);
+  const int64_t tiles = CeilDiv(p.rows, kRows) * CeilDiv(p.columns, TileColumns(p.rows));
   int32_t addends[kIntegerPanelColumns];
   for (int64_t c = 0; c < kIntegerPanelColumns; c += kLanes) hn::StoreU(ZeroPointTerm(p, c), SumTag(), addends + c);
   const Tiling tiling = {.left = p.capped != nullptr ? p.capped->groups : p.left,
                          .groups = format.groups(),
                          .spill_bounds = tail.spill_bounds.data(),
                          .addends = addends,
-                         .prefetch = p.panel.levels + format.bytes(),
+                         .prefetch = p.panel.levels + (p.is_cached ? kCachedLead : format.bytes()),
                          .prefetch_step = CeilDiv(format.group_size() * kIntegerPanelColumns, 2 * tiles)};
-  MultiplyRows<kDot, kRun, kRows>(p, tiling, 0);
+  (p.rows == 1 ? MultiplyRows<kDot, kRun, 1> : MultiplyRows<kDot, kRun, kRows>)(p, tiling, 0);
   if (p.capped == nullptr || !p.capped->is_dense) return;
   // The spills have met the whole levels already.
   static constexpr PanelTail kNoSpills{};

@@ -48,6 +48,8 @@ struct IntegerProduct {
   const CappedRows* capped;
   int32_t* result;
   int64_t result_stride;
+  // Whether the panels were read so lately that prefetching a whole panel ahead would only crowd the first-level cache.
+  bool is_cached = false;
 };
 
 void MultiplyIntegers(const IntegerProduct& product);

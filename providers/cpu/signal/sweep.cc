@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "providers/cpu/signal/lstm_cell.h"
 #include "providers/cpu/simd/normalize.h"
 
 namespace frit::cpu::recurrent {
@@ -40,6 +41,7 @@ class Sweeps<T>::Direction {
         hidden_(s.hidden_),
         width_(layer_.gates() * hidden_),
         functions_(&layer_.functions[direction * layer_.functions.size() / layer_.directions]),
+        is_plain_lstm_(IsPlainLstm()),
         projected_(run.scratch<T>(s.scratch_ + direction * s.scratch_per_direction_)),
         sums_(projected_ + steps_ * batch_ * width_),
         h_(sums_ + batch_ * width_),
@@ -54,14 +56,26 @@ class Sweeps<T>::Direction {
       LoadState(kInitialC, item, c_);
       if (Length(item) == 0) StoreState(item);
     }
-    Multiply(kInputWeights, run_.input<T>(kX), (layer_.batch_first ? steps_ : longest) * batch_, projected_);
+    Multiply(0, kInputWeights, run_.input<T>(kX), (layer_.batch_first ? steps_ : longest) * batch_, projected_);
     for (int64_t step = 0; step < steps_; ++step) {
       if (step < longest) MultiplyState(step);
-      for (int64_t item = 0; item < batch_; ++item) Advance(step, item);
+      run_.pool().ForRanges(batch_, kGateCost * width_, [&](int64_t begin, int64_t end, int /*worker*/) {
+        for (int64_t item = begin; item < end; ++item) Advance(step, item);
+      });
     }
   }
 
  private:
+  // Of one gate's activation, in float operations.
+  static constexpr int64_t kGateCost = 60;
+
+  bool IsPlainLstm() const {
+    using enum Activation::Kind;
+    return layer_.cell == Cell::kLstm && !layer_.clip && !layer_.couples_gates && run_.input(kPeepholes) == nullptr &&
+           functions_[0].vector_form == kSigmoid && functions_[1].vector_form == kTanh &&
+           functions_[2].vector_form == kTanh;
+  }
+
   int64_t Length(int64_t item) const {
     return run_.input(kLengths) != nullptr ? run_.input<int32_t>(kLengths)[item] : steps_;
   }
@@ -87,16 +101,16 @@ class Sweeps<T>::Direction {
     if (T* y_c = run_.output<T>(2)) std::copy_n(c_ + item * hidden_, hidden_, y_c + StateOffset(item));
   }
 
-  void Multiply(Matrix matrix, const T* left, int64_t rows, T* result) const {
+  void Multiply(int64_t step, Matrix matrix, const T* left, int64_t rows, T* result) const {
     const int64_t column = matrix == kLateStateWeights ? 2 * hidden_ : 0;
     const T* bias = run_.input<T>(kB);
     if (bias != nullptr) bias += (2 * direction_ + (matrix == kInputWeights ? 0 : 1)) * width_ + column;
-    if (rows > 0) project_({direction_, matrix, rows, left, bias, result + column});
+    if (rows > 0) project_({direction_, step, matrix, rows, left, bias, result + column});
   }
 
   // GRU's first two gates open here, as its last may need them.
   void MultiplyState(int64_t step) const {
-    Multiply(kStateWeights, h_, batch_, sums_);
+    Multiply(step, kStateWeights, h_, batch_, sums_);
     for (int64_t item = 0; item < batch_ && layer_.cell == Cell::kGru; ++item) {
       T* gates = sums_ + item * width_;
       Activate(0, gates, Projected(Time(step, item), item), 2 * hidden_);
@@ -104,7 +118,7 @@ class Sweeps<T>::Direction {
       std::transform(target, target + hidden_, gates + hidden_,
                      layer_.resets_first ? reset_h_ + item * hidden_ : gates + 2 * hidden_, std::multiplies());
     }
-    if (layer_.resets_first) Multiply(kLateStateWeights, reset_h_, batch_, sums_);
+    if (layer_.resets_first) Multiply(step, kLateStateWeights, reset_h_, batch_, sums_);
   }
 
   void Advance(int64_t step, int64_t item) const {
@@ -142,6 +156,9 @@ class Sweeps<T>::Direction {
   }
 
   void UpdateLstm(T* gates, const T* projected, T* h, T* c) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (is_plain_lstm_) return UpdatePlainLstm(gates, projected, hidden_, h, c);
+    }
     const auto open = [&](int gate) {
       T* values = gates + gate * hidden_;
       if (const T* peepholes = run_.input<T>(kPeepholes); peepholes != nullptr && gate < 3) {
@@ -165,6 +182,7 @@ class Sweeps<T>::Direction {
   Project project_;
   int64_t direction_, steps_, batch_, hidden_, width_;
   const GateFunction* functions_;
+  bool is_plain_lstm_;
   T *projected_, *sums_, *h_, *c_, *reset_h_;
 };
 

@@ -36,6 +36,7 @@ struct Layer {
 template <class T>
 struct Projection {
   int64_t direction;
+  int64_t step;
   Matrix matrix;
   int64_t rows;
   const T* left;

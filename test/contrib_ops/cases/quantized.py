@@ -47,7 +47,12 @@ def matmul_bnb4() -> Iterator[Case]:
         yield case(f"{name}_ragged", kind, 21, 5)
     yield case("nf4", 1, 32, 6).half()
     yield case("fed_weights", 1, 21, 5, fed=True)
-    yield case("untransposed", 1, 16, 6, transB=0)
+    # ONNX Runtime's CPU kernel misreads the weights for transB=0, so they are taken from a transposed node.
+    backward = case("untransposed", 1, 16, 6, transB=0)
+    identity: list[Operand] = [np.eye(16, dtype=np.float32), *backward.operands[1:]]
+    weights = Case("weights", backward.op, identity, backward.attributes | {"transB": 1}).results()[0]
+    backward.expected = [backward.feeds()["x0"] @ weights.T]
+    yield backward
 
 
 def gather_block_quantized() -> Iterator[Case]:
