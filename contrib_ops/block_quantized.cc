@@ -1,5 +1,6 @@
 #include "src/ops/math/block_quantized.h"
 
+#include <algorithm>
 #include <array>
 
 #include "contrib_ops/families.h"
@@ -91,10 +92,11 @@ StatusOr<Values> LowerMatMulBnb4(Builder& b, const Node& node) {
   FRIT_ASSIGN(Value * packed, InputAs(b, node, kPacked, {bytes}));
   FRIT_ASSIGN(Value * scales, InputAs(b, node, kScales, {blocks, 1}));
 
-  Value* padded = PadLastAxis(b, packed, b.Ints({blocks * (block_size / 2)}), 0);
+  const int64_t block_bytes = std::min(block_size / 2, bytes);
+  Value* padded = PadLastAxis(b, packed, b.Ints({blocks * block_bytes}), 0);
   Value* shares = Gather(b, b.Constant(PairsOf(type == 0 ? kFp4 : kNf4)), b.Cast(padded, kInt32));
   Value* weights =
-      b.Cast(b.Op("Mul", {b.Reshape(shares, {blocks, block_size}), b.Cast(scales, kFloat32)}), scales->dtype());
+      b.Cast(b.Op("Mul", {b.Reshape(shares, {blocks, 2 * block_bytes}), b.Cast(scales, kFloat32)}), scales->dtype());
   weights = b.Reshape(b.Slice(b.Reshape(weights, {-1}), 0, 0, count), {columns, depth});
   return Values{b.Op("frit.Linear", {node.input(kA), weights}, {{"transposed", attributes.GetBool("transB")}})};
 }
