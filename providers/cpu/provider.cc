@@ -5,6 +5,7 @@
 #include "providers/cpu/widen.h"
 #include "src/ops/op_def.h"
 #include "src/provider/channels_last.h"
+#include "src/provider/overflow/check_overflow.h"
 #include "src/provider/padding/skip_padding.h"
 
 namespace frit::cpu {
@@ -38,8 +39,8 @@ class CpuProvider final : public Provider {
   Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
     FRIT_TRY(WidenHalfPrecision(graph, this, Kernels(), log));
     FRIT_TRY(SkipPadding(graph, this, options, log));
-    return options.disabled.contains("channels_last") ? OkStatus()
-                                                      : RunChannelsLast(graph, this, HasChannelsLastForm, log);
+    if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
+    return CheckOverflow(graph, this, options, log);
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override {
     const KernelTable& table = TableFor(node);

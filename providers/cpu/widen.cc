@@ -27,7 +27,7 @@ StatusOr<Tensor> Widened(const Tensor& stored) {
 
 StatusOr<Values> BuildTwin(Builder& builder, const Node& node, const Values& inputs);
 
-StatusOr<std::shared_ptr<Graph>> WidenChain(const Graph& body) {
+StatusOr<std::shared_ptr<Graph>> WidenChain(const Graph& body, bool keeps_rounding) {
   auto twin = std::make_shared<Graph>(body.ops());
   Builder builder(*twin);
   Values copies(body.value_count());
@@ -43,6 +43,10 @@ StatusOr<std::shared_ptr<Graph>> WidenChain(const Graph& body) {
       }
       inputs.push_back(input == nullptr ? nullptr : copies[input->id()]);
     }
+    if (!keeps_rounding && step->is("Cast") && step->output()->dtype() == kFloat16) {
+      copies[step->output()->id()] = builder.Op("Cast", inputs, {{"to", static_cast<int>(kFloat32)}});
+      continue;
+    }
     FRIT_ASSIGN(const Values results, BuildTwin(builder, *step, inputs));
     // A Cast to half precision still rounds.
     copies[step->output()->id()] = IsHalf(results[0]) ? builder.Cast(results[0], kFloat32) : results[0];
@@ -56,7 +60,8 @@ StatusOr<std::shared_ptr<Graph>> WidenChain(const Graph& body) {
 StatusOr<Values> BuildTwin(Builder& builder, const Node& node, const Values& inputs) {
   Attributes attributes = node.attributes;
   if (node.is("frit.Elementwise")) {
-    FRIT_ASSIGN(std::shared_ptr<Graph> body, WidenChain(attributes.GetGraph("body")));
+    const bool keeps_rounding = !node.graph().rounded_to_float16;
+    FRIT_ASSIGN(std::shared_ptr<Graph> body, WidenChain(attributes.GetGraph("body"), keeps_rounding));
     attributes.Set("body", std::move(body));
   }
   if (MultipliesPairs(node)) attributes.Set("wide_result", 1);
@@ -79,6 +84,8 @@ class Widener {
   Widener(Graph& graph, bool rounds) : graph_(graph), rounds_(rounds) {}
 
   bool ReadsWidened(const Node& node) const {
+    // A few widened updates are no reason to convert all the data, which may then be updated in place.
+    if (node.def().is(Trait::kUpdate)) return WideSource(node.input(0)) != nullptr;
     return std::ranges::any_of(node.inputs(), [&](const Value* input) { return WideSource(input) != nullptr; });
   }
 
@@ -129,8 +136,17 @@ class Widener {
 
 bool IsOnlyAnOutput(const Value* value) { return value->only_user() != nullptr && value->only_user()->is_return(); }
 
+// Whether the node is a chain with a float16 value inside, whose overflow no check would see.
+bool HidesRounding(const Node& node) {
+  if (!node.is("frit.Elementwise") || !node.graph().rounded_to_float16) return false;
+  return std::ranges::any_of(node.attributes.GetGraph("body").nodes(), [](const Node* step) {
+    return step->output()->dtype() == kFloat16 && !IsOnlyAnOutput(step->output());
+  });
+}
+
 bool ShouldWiden(const Node& node, bool reads_widened, const KernelTable& kernels) {
   const OpDef& def = node.def();
+  if (HidesRounding(node)) return true;
   if (node.is("BitCast") || std::ranges::none_of(node.inputs(), IsHalf)) return false;
   if (def.is(Trait::kView) || def.is(Trait::kShapeOnly)) return reads_widened;
   if (!RunsWidened(node, kernels)) return false;

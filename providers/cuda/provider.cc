@@ -5,6 +5,7 @@
 #include "providers/cuda/operators/families.h"
 #include "providers/cuda/supported.h"
 #include "src/provider/channels_last.h"
+#include "src/provider/overflow/check_overflow.h"
 #include "src/provider/padding/skip_padding.h"
 
 namespace frit::cuda {
@@ -27,6 +28,7 @@ class CudaProvider final : public Provider {
     AddAttention(kernels_);
     AddBlockQuantized(kernels_, *device_);
     AddChains(kernels_, *device_);
+    AddCheckOverflow(kernels_);
     AddConvolutions(kernels_, *device_);
     AddDecoding(kernels_);
     AddElementwise(kernels_);
@@ -49,7 +51,8 @@ class CudaProvider final : public Provider {
   Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
     FRIT_TRY(SkipPadding(graph, this, options, log));
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
-    return RoundInNormalizations(graph, this, log);
+    FRIT_TRY(RoundInNormalizations(graph, this, log));
+    return CheckOverflow(graph, this, options, log);
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }
 

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "src/provider/overflow/check_overflow.h"
+
 namespace frit::cuda {
 
 StatusOr<std::unique_ptr<Stream>> DeviceStream::Create(const Device& device) {
@@ -61,6 +63,7 @@ Status DeviceStream::Synchronize() {
   staged_by_earlier_run_ = false;
   const Fault fault = std::exchange(*fault_, {});
   FRIT_TRY(status);
+  if (fault.overflowed != nullptr) return Overflow(fault.overflowed);
   FRIT_REQUIRE(!fault.raised, "index ", fault.index, " is out of range for an axis of size ", fault.size);
   return OkStatus();
 }

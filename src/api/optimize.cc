@@ -1,5 +1,6 @@
 #include "src/api/handles.h"
 #include "src/onnx/export.h"
+#include "src/onnx/rounding_note.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -13,6 +14,7 @@ frit_status* frit_optimize(const char* path, const frit_options* options, const 
     FRIT_ASSIGN(Model model, ImportFile(path, chosen.ForImport()));
     RewriteLog log;
     FRIT_TRY(Optimize(*model.graph, session, log));
+    WriteRoundingNote(model);
     return ExportFile(model, output);
   });
 }

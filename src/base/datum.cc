@@ -1,6 +1,7 @@
 #include "src/base/datum.h"
 
 #include <array>
+#include <utility>
 
 namespace frit {
 
@@ -12,7 +13,7 @@ std::string_view Name(Kind kind) {
 Datum Datum::Sequence(std::vector<Datum> items) {
   Datum datum;
   datum.kind_ = Kind::kSequence;
-  datum.items_ = std::make_shared<const std::vector<Datum>>(std::move(items));
+  datum.items_ = std::make_shared<std::vector<Datum>>(std::move(items));
   return datum;
 }
 
@@ -20,6 +21,12 @@ Datum Datum::Map(Tensor keys, Tensor values) {
   Datum datum = Sequence({std::move(keys), std::move(values)});
   datum.kind_ = Kind::kMap;
   return datum;
+}
+
+std::vector<Datum> Datum::TakeItems() && {
+  const std::shared_ptr<std::vector<Datum>> items = std::exchange(*this, Datum()).items_;
+  if (items.use_count() == 1) return std::move(*items);
+  return *items;
 }
 
 StatusOr<Datum> Datum::Owned() const {
@@ -31,7 +38,7 @@ StatusOr<Datum> Datum::Owned() const {
     for (const Datum& item : *items_) {
       FRIT_ASSIGN(items.emplace_back(), item.Owned());
     }
-    result.items_ = std::make_shared<const std::vector<Datum>>(std::move(items));
+    result.items_ = std::make_shared<std::vector<Datum>>(std::move(items));
   }
   return result;
 }

@@ -27,13 +27,16 @@ class Datum {
   const Tensor& map_keys() const { return items()[0].tensor(); }
   const Tensor& map_values() const { return items()[1].tensor(); }
 
+  // The items of a sequence, to make another of. They are copied only if something else holds this one.
+  std::vector<Datum> TakeItems() &&;
+
   // The same value, with every borrowed tensor copied.
   StatusOr<Datum> Owned() const;
 
  private:
   Kind kind_ = Kind::kNone;
   Tensor tensor_;
-  std::shared_ptr<const std::vector<Datum>> items_;
+  std::shared_ptr<std::vector<Datum>> items_;
 };
 
 }  // namespace frit

@@ -71,6 +71,13 @@ class Tensor {
 
   // The same elements under another shape of the same count.
   Tensor Reshaped(Shape shape) const;
+  // The elements from this many bytes on. They count as shared for as long as the whole, or another part, is held.
+  Tensor Part(size_t offset, Shape shape) const {
+    Tensor part = Reshaped(std::move(shape));
+    part.data_ = const_cast<std::byte*>(data<std::byte>()) + offset;
+    part.lazy_ = false;
+    return part;
+  }
   // Declares that the address is one in the memory of `device`.
   Tensor On(const Provider* device) && {
     device_ = device;

@@ -146,6 +146,8 @@ class Graph {
 
   // A body may never run, so shapes that do not fit in it are an error only when it does.
   bool is_body = false;
+  // Frit chose to store this float32 graph's values in float16, so one that overflows is an error.
+  bool rounded_to_float16 = false;
 
  private:
   Value* NewValue();

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "src/graph/fixed_extents.h"
 #include "src/onnx/graph_reader.h"
+#include "src/onnx/rounding_note.h"
 #include "src/onnx/type_reader.h"
 
 namespace frit {
@@ -123,6 +124,7 @@ StatusOr<Model> Import(std::string_view bytes, TensorReader tensors, const Impor
   FRIT_ASSIGN(GraphReader::Initializers constants, reader.ReadInitializers(onnx_ModelProto_graph(proto)));
   FRIT_TRY(ReadSignature(proto, options, constants, model));
   FRIT_TRY(reader.ReadMainGraph(constants, *model.graph));
+  ReadRoundingNote(model);
   model.source = ReadSource(proto, tensors, arena);
   return model;
 }

@@ -2,6 +2,7 @@
 //
 // Half storage starts at products and embedding tables, and spreads to the nodes that read their results for as long
 // as every value fits (see magnitude.h). What has no such source, such as a mask or a position's angle, stays float32.
+// Where a size is only an estimate, the providers check at run time (see src/provider/overflow/).
 
 #include <algorithm>
 #include <map>
@@ -57,6 +58,14 @@ bool IsEmbedding(const Node& node) {
 size_t FactorCount(const Node& node) {
   if (node.is("frit.Attention")) return kValue + 1;
   return IsProduct(node) && !IsShallow(node) ? 2 : 0;
+}
+
+// Whether the model was saved in float16. Its author has chosen what stays float32, and its infinities may be meant.
+bool HasOwnFloat16Products(const Graph& graph) {
+  return !graph.rounded_to_float16 && std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    if (FactorCount(*node) > 0) return node->input(0)->dtype() == kFloat16;
+    return std::ranges::any_of(Subgraphs(*node), [](const Graph* body) { return HasOwnFloat16Products(*body); });
+  });
 }
 
 class PrecisionChoice {
@@ -194,6 +203,10 @@ Status ChoosePrecision(Graph& graph, const PassContext& context) {
     FRIT_REQUIRE(graph.is_body || graph.ops().Find(pin) != nullptr || PinsAnything(graph, pin), "'", pin,
                  "' cannot be kept in float32: no operator and no node has that name after fusion; "
                  "`frit explain --dot` shows the nodes");
+  }
+  if (context.options.precision == kFloat16) {
+    if (HasOwnFloat16Products(graph)) return OkStatus();
+    graph.rounded_to_float16 = true;
   }
   return PrecisionChoice(graph, context.options).Apply(context.log);
 }

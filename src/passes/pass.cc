@@ -68,7 +68,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("fuse_transposed_product", FuseTransposedProduct),
       },
       {{"choose_precision", ChoosePrecision, [](const PassOptions& options) { return options.precision != kFloat32; }}},
-      {{"fuse_elementwise", FuseElementwise}},
+      {{"fuse_elementwise", FuseElementwise}, {"delay_updates", DelayUpdates}},
   };
   return groups;
 }
@@ -102,7 +102,9 @@ Status RunPasses(Graph& graph, const PassContext& context) {
       FRIT_TRY(Annotate(has_bodies ? RunEverywhere(pass, graph, context) : pass.run(graph, context), pass.name));
       has_run = true;
     }
-    if (has_run || &group == &PassGroups().front()) FRIT_TRY(Simplify(graph, context));
+    const bool is_first = &group == &PassGroups().front();
+    if (has_run || is_first) FRIT_TRY(Simplify(graph, context));
+    if (is_first) FRIT_TRY(RunEverywhere({"spectrum_phase", CorrectSpectrumPhase}, graph, context));
   }
   return OkStatus();
 }

@@ -8,7 +8,10 @@ namespace frit::passes {
 // One sweep that lowers operators without a kernel and applies the rules of simplify.h. It visits bodies itself.
 Status Simplify(Graph& graph, const PassContext& context);
 
+Status CorrectSpectrumPhase(Graph& graph, const PassContext& context);
+
 Status FoldConv(Graph& graph, const PassContext& context);
+Status DelayUpdates(Graph& graph, const PassContext& context);
 Status FuseElementwise(Graph& graph, const PassContext& context);
 
 Status ChoosePrecision(Graph& graph, const PassContext& context);

@@ -33,7 +33,7 @@ class Stream {
 // What the application asks of the rewrites that providers share.
 struct RewriteOptions {
   // Those that can be switched off, in the order in which they run.
-  static constexpr std::array<std::string_view, 2> kNames = {"skip_padding", "channels_last"};
+  static constexpr std::array<std::string_view, 3> kNames = {"skip_padding", "channels_last", "check_overflow"};
 
   std::set<std::string, std::less<>> disabled;
   // Whether an output may hold zeros in the rows of padding.

@@ -4,7 +4,7 @@
 #include "src/runtime/pieces.h"
 #include "src/runtime/runtime_kernels.h"
 
-// Sequences and optionals. A new sequence shares the tensors of the old one.
+// Sequences and optionals. A new sequence shares the tensors of the old one, and takes over its list if it can.
 namespace frit {
 namespace {
 
@@ -24,22 +24,27 @@ StatusOr<Datum> Construct(const Node& /*node*/, Operands operands, ThreadPool& /
   return Datum::Sequence({operands.begin(), operands.end()});
 }
 
-StatusOr<Datum> Insert(const Node& /*node*/, Operands operands, ThreadPool& /*pool*/) {
-  const std::vector<Datum>& old = operands[0].items();
-  FRIT_ASSIGN(const int64_t position, Position(operands, 2, std::ssize(old), std::ssize(old)));
-  std::vector<Datum> items;
-  items.reserve(old.size() + 1);
-  items.assign(old.begin(), old.end());
+Status Insert(std::vector<Datum>& items, Operands operands) {
+  FRIT_ASSIGN(const int64_t position, Position(operands, 2, std::ssize(items), std::ssize(items)));
   items.insert(items.begin() + position, operands[1]);
-  return Datum::Sequence(std::move(items));
+  return OkStatus();
 }
 
-StatusOr<Datum> Erase(const Node& /*node*/, Operands operands, ThreadPool& /*pool*/) {
-  std::vector<Datum> items = operands[0].items();
+Status Erase(std::vector<Datum>& items, Operands operands) {
   FRIT_ASSIGN(const int64_t position, Position(operands, 1, std::ssize(items), std::ssize(items) - 1));
   items.erase(items.begin() + position);
-  return Datum::Sequence(std::move(items));
+  return OkStatus();
 }
+
+template <Status (*kEdit)(std::vector<Datum>&, Operands)>
+class EditKernel final : public ConsumingKernel {
+ public:
+  StatusOr<std::vector<Datum>> Consume(std::vector<Datum> operands, ThreadPool& /*pool*/) const override {
+    std::vector<Datum> items = std::move(operands[0]).TakeItems();
+    FRIT_TRY(kEdit(items, operands));
+    return std::vector<Datum>{Datum::Sequence(std::move(items))};
+  }
+};
 
 StatusOr<Datum> At(const Node& /*node*/, Operands operands, ThreadPool& /*pool*/) {
   const std::vector<Datum>& items = operands[0].items();
@@ -122,8 +127,8 @@ void AddContainerKernels(KernelTable& table) {
   };
   add("SequenceEmpty", Construct);
   add("SequenceConstruct", Construct);
-  add("SequenceInsert", Insert);
-  add("SequenceErase", Erase);
+  table.AddFactory("SequenceInsert", kAllTypes, [](const Node&) { return std::make_unique<EditKernel<Insert>>(); });
+  table.AddFactory("SequenceErase", kAllTypes, [](const Node&) { return std::make_unique<EditKernel<Erase>>(); });
   add("SequenceAt", At);
   add("SequenceLength", Length);
   add("SplitToSequence", Split);

@@ -7,6 +7,7 @@
 #include "src/runtime/runtime_kernels.h"
 
 // Each body is a program of its own, with its own placement, plans and arenas. Values enter and leave it on the host.
+// What changes from one iteration to the next is moved, never copied, so that the body can update it in place.
 namespace frit {
 namespace {
 
@@ -42,13 +43,15 @@ class Bodies {
   std::map<std::string, std::unique_ptr<Program>, std::less<>> programs_;
 };
 
-using RunFunction = StatusOr<Data> (*)(const Bodies&, Operands, ThreadPool&);
+using RunFunction = StatusOr<Data> (*)(const Bodies&, Data, ThreadPool&);
 
-class ControlFlowKernel final : public Kernel {
+class ControlFlowKernel final : public ConsumingKernel {
  public:
   ControlFlowKernel(Bodies bodies, RunFunction run) : bodies_(std::move(bodies)), run_(run) {}
 
-  StatusOr<Data> Compute(Operands operands, ThreadPool& pool) const override { return run_(bodies_, operands, pool); }
+  StatusOr<Data> Consume(Data operands, ThreadPool& pool) const override {
+    return run_(bodies_, std::move(operands), pool);
+  }
   size_t packed_bytes() const override { return bodies_.weight_bytes(); }
 
  private:
@@ -56,8 +59,9 @@ class ControlFlowKernel final : public Kernel {
   RunFunction run_;
 };
 
-StatusOr<Data> Iterate(const Program& body, Operands inputs, int64_t iteration, ThreadPool& pool) {
-  StatusOr<Data> outputs = body.Run(inputs, pool);
+// The first `changing` inputs are given up to the body. The others serve the next iteration too.
+StatusOr<Data> Iterate(const Program& body, Data& inputs, size_t changing, int64_t iteration, ThreadPool& pool) {
+  StatusOr<Data> outputs = body.Consume(absl::MakeSpan(inputs), changing, pool);
   if (!outputs.ok()) return Annotate(outputs.status(), StrCat("iteration ", iteration));
   return outputs;
 }
@@ -98,15 +102,16 @@ Status AppendStacks(const Node& node, Operands operands, std::vector<Data> rows,
 
 size_t ScanOutputCount(const Node& node, size_t carried) { return std::max(node.outputs().size(), carried) - carried; }
 
-StatusOr<Data> RunIf(const Bodies& bodies, Operands operands, ThreadPool& pool) {
+StatusOr<Data> RunIf(const Bodies& bodies, Data operands, ThreadPool& pool) {
   FRIT_ASSIGN(const int64_t condition, OnlyElement(operands[0], "the condition"));
   const std::string_view branch = condition != 0 ? "then_branch" : "else_branch";
-  StatusOr<Data> results = bodies[branch].Run(operands.subspan(1), pool);
+  const Span<Datum> inputs = absl::MakeSpan(operands).subspan(1);
+  StatusOr<Data> results = bodies[branch].Consume(inputs, inputs.size(), pool);
   if (!results.ok()) return Annotate(results.status(), branch);
   return results;
 }
 
-StatusOr<Data> RunLoop(const Bodies& bodies, Operands operands, ThreadPool& pool) {
+StatusOr<Data> RunLoop(const Bodies& bodies, Data operands, ThreadPool& pool) {
   const Node& node = bodies.node();
   const bool has_count = node.input(0) != nullptr;
   const bool has_condition = node.input(1) != nullptr;
@@ -119,27 +124,25 @@ StatusOr<Data> RunLoop(const Bodies& bodies, Operands operands, ThreadPool& pool
   const Values& parameters = node.attributes.GetGraph("body").inputs();
   const Program& body = bodies["body"];
   const size_t carried = ops::OperandCount(node) - 2;
-  Data inputs(operands.begin(), operands.end());
   std::vector<Data> rows(ScanOutputCount(node, carried));
   for (int64_t iteration = 0; iteration < count && (condition != 0 || !may_break); ++iteration) {
-    inputs[0] = Tensor::Of<int64_t>(Shape(parameters[0]->rank(), 1), {iteration});
-    inputs[1] = Tensor::Of<bool>(Shape(parameters[1]->rank(), 1), {condition != 0});
-    FRIT_ASSIGN(Data outputs, Iterate(body, inputs, iteration, pool));
+    operands[0] = Tensor::Of<int64_t>(Shape(parameters[0]->rank(), 1), {iteration});
+    operands[1] = Tensor::Of<bool>(Shape(parameters[1]->rank(), 1), {condition != 0});
+    FRIT_ASSIGN(Data outputs, Iterate(body, operands, 2 + carried, iteration, pool));
     FRIT_ASSIGN(condition, OnlyElement(outputs[0], "the body's condition"));
-    for (size_t i = 0; i < carried; ++i) inputs[2 + i] = std::move(outputs[1 + i]);
+    for (size_t i = 0; i < carried; ++i) operands[2 + i] = std::move(outputs[1 + i]);
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[1 + carried + i]));
   }
-  inputs.resize(2 + carried);
-  Data results(inputs.begin() + 2, inputs.end());
+  Data results(operands.begin() + 2, operands.begin() + 2 + static_cast<ptrdiff_t>(carried));
   const std::vector<ops::ScanLayout::Axis> axes(rows.size());
   FRIT_TRY(AppendStacks(node, operands, std::move(rows), axes, results, pool));
   return results;
 }
 
-StatusOr<Data> RunScan(const Bodies& bodies, Operands operands, ThreadPool& pool) {
+StatusOr<Data> RunScan(const Bodies& bodies, Data operands, ThreadPool& pool) {
   const Node& node = bodies.node();
   FRIT_ASSIGN(ops::ScanLayout layout, ops::ScanLayout::Of(node));
-  const Operands scanned = operands.subspan(layout.states, layout.inputs.size());
+  const Operands scanned = Operands(operands).subspan(layout.states, layout.inputs.size());
   int64_t length = 0;
   for (size_t i = 0; i < scanned.size(); ++i) {
     FRIT_ASSIGN(layout.inputs[i].axis, NormalizeAxis(layout.inputs[i].axis, scanned[i].tensor().rank()));
@@ -149,7 +152,8 @@ StatusOr<Data> RunScan(const Bodies& bodies, Operands operands, ThreadPool& pool
   }
 
   const Program& body = bodies["body"];
-  Data inputs(operands.begin(), operands.end());
+  Data inputs = operands;
+  if (length > 0) std::fill_n(operands.begin(), layout.states, Datum());
   std::vector<Data> rows(ScanOutputCount(node, layout.states));
   for (int64_t iteration = 0; iteration < length; ++iteration) {
     for (size_t i = 0; i < scanned.size(); ++i) {
@@ -157,7 +161,7 @@ StatusOr<Data> RunScan(const Bodies& bodies, Operands operands, ThreadPool& pool
       FRIT_ASSIGN(inputs[layout.states + i],
                   PieceAt(scanned[i].tensor(), static_cast<int>(axis), reversed ? length - 1 - iteration : iteration));
     }
-    FRIT_ASSIGN(Data outputs, Iterate(body, inputs, iteration, pool));
+    FRIT_ASSIGN(Data outputs, Iterate(body, inputs, layout.states, iteration, pool));
     for (size_t i = 0; i < layout.states; ++i) inputs[i] = std::move(outputs[i]);
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[layout.states + i]));
   }
@@ -166,7 +170,7 @@ StatusOr<Data> RunScan(const Bodies& bodies, Operands operands, ThreadPool& pool
   return inputs;
 }
 
-StatusOr<Data> RunSequenceMap(const Bodies& bodies, Operands operands, ThreadPool& pool) {
+StatusOr<Data> RunSequenceMap(const Bodies& bodies, Data operands, ThreadPool& pool) {
   const Node& node = bodies.node();
   FRIT_REQUIRE(operands[0].kind() == Kind::kSequence, "input 0 is none, expected a sequence");
   const int64_t length = std::ssize(operands[0].items());
@@ -179,11 +183,11 @@ StatusOr<Data> RunSequenceMap(const Bodies& bodies, Operands operands, ThreadPoo
   }
 
   const Program& body = bodies["body"];
-  Data inputs(operands.begin(), operands.end());
+  Data inputs = operands;
   std::vector<Data> rows(node.outputs().size());
   for (int64_t iteration = 0; iteration < length; ++iteration) {
     for (const size_t i : mapped) inputs[i] = operands[i].items()[iteration];
-    FRIT_ASSIGN(Data outputs, Iterate(body, inputs, iteration, pool));
+    FRIT_ASSIGN(Data outputs, Iterate(body, inputs, 0, iteration, pool));
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[i]));
   }
   Data results;

@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "src/ops/op_def.h"
 #include "src/ops/shape_context.h"
+#include "src/provider/overflow/check_overflow.h"
 #include "src/runtime/runtime_kernels.h"
 #include "src/runtime/stop_scope.h"
 
@@ -66,7 +67,8 @@ size_t Executor::arena_bytes() const {
   return bytes;
 }
 
-StatusOr<std::vector<Datum>> Executor::Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options) {
+StatusOr<std::vector<Datum>> Executor::Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options,
+                                           Span<Datum> spent) {
   Borders borders(graph_, inputs, options.destinations, devices_);
   pool_ = &pool;
   observer_ = options.observer;
@@ -77,7 +79,7 @@ StatusOr<std::vector<Datum>> Executor::Run(Span<const Datum> inputs, ThreadPool&
     borders_ = nullptr;
   };
   devices_.Begin(options.stream);
-  StatusOr<std::vector<Datum>> outputs = RunStages(inputs);
+  StatusOr<std::vector<Datum>> outputs = RunStages(inputs, spent);
   // After a failure too: the caller may now free what the devices are reading.
   Status status = outputs.status();
   status.Update(status.ok() && options.stream && options.asynchronous ? devices_.HandOver() : devices_.Synchronize());
@@ -103,8 +105,9 @@ Status Executor::Start(Span<const Datum> inputs) {
   return OkStatus();
 }
 
-StatusOr<std::vector<Datum>> Executor::RunStages(Span<const Datum> inputs) {
+StatusOr<std::vector<Datum>> Executor::RunStages(Span<const Datum> inputs, Span<Datum> spent) {
   FRIT_TRY(Start(inputs));
+  std::ranges::fill(spent, Datum());
   for (size_t index = 0; index < schedule_.stages.size(); ++index) {
     const Stage& stage = schedule_.stages[index];
     if (const Status status = stage.self_sized ? RunSelfSized(stage) : RunPlanned(index); !status.ok()) {
@@ -135,11 +138,16 @@ Status Executor::RunSelfSized(const Stage& stage) {
     const bool is_constant = slot != kAbsent && stage.slots[slot].is_constant;
     operands.push_back(slot == kAbsent ? Datum() : is_constant ? stage.slots[slot].value->fact.contents : slots[slot]);
   }
+  // Now the operands alone hold what no later stage reads.
+  std::ranges::fill(slots, Datum());
+  for (const int dead : stage.dead_registers) registers_[dead] = Datum();
   FRIT_TRY(CheckOperands(node, operands));
   FRIT_TRY(CheckStop());
 
   if (observer_ != nullptr) observer_->BeforeNode(node);
-  FRIT_ASSIGN(std::vector<Datum> results, instruction.kernel->Compute(operands, *pool_));
+  const auto* consumer = dynamic_cast<const ConsumingKernel*>(instruction.kernel);
+  FRIT_ASSIGN(std::vector<Datum> results, consumer != nullptr ? consumer->Consume(std::move(operands), *pool_)
+                                                              : instruction.kernel->Compute(operands, *pool_));
   results.resize(instruction.outputs.size());
   if (observer_ != nullptr)
     FRIT_TRY(observer_->AfterNode(node, [&](size_t output) { return results[output].tensor(); }));
@@ -158,7 +166,8 @@ Status Executor::RunPlanned(size_t stage_index) {
   for (const Plan::PlannedStep& step : plan->steps) {
     FRIT_TRY(CheckStop());
     if (const Status status = observer_ == nullptr ? RunStep(step) : Observe(step); !status.ok()) {
-      return Annotate(status, step.instruction->node->Describe());
+      // An overflow names its value, and a device reports it at whichever step next waits.
+      return IsOverflow(status) ? status : Annotate(status, step.instruction->node->Describe());
     }
   }
   for (size_t i = 0; i < plan->results.size(); ++i) {
@@ -211,6 +220,13 @@ Status Executor::PlaceOutputs(const Stage& stage, const Plan& plan) {
   return OkStatus();
 }
 
+// The input that the allocation is an update of, if nothing else holds it; else undefined.
+Tensor Executor::Reclaim(const Plan::Allocation& allocation) const {
+  if (allocation.updated_register == kAbsent) return {};
+  const Tensor& old = registers_[allocation.updated_register].tensor();
+  return !old.shared() && old.device() == arenas_[allocation.memory].device ? old : Tensor();
+}
+
 Status Executor::BindMemory(const Stage& stage, const Plan& plan) {
   bases_ = plan.bases;
   for (size_t i = 0; i < arenas_.size(); ++i) {
@@ -224,7 +240,8 @@ Status Executor::BindMemory(const Stage& stage, const Plan& plan) {
   allocations_.resize(plan.allocations.size());
   if (borders_->has_destinations()) FRIT_TRY(PlaceOutputs(stage, plan));
   for (size_t i = 0; i < allocations_.size(); ++i) {
-    const auto& [base, memory, dtype, shape] = plan.allocations[i];
+    const auto& [base, memory, dtype, shape, updated_register] = plan.allocations[i];
+    if (!allocations_[i].defined()) allocations_[i] = Reclaim(plan.allocations[i]);
     if (!allocations_[i].defined()) {
       FRIT_ASSIGN(allocations_[i], devices_.Allocate(arenas_[memory].device, dtype, shape));
     }
@@ -252,8 +269,10 @@ Status Executor::Observe(const Plan::PlannedStep& step) {
   const Node& node = *step.instruction->node;
   Stream* stream = arenas_[step.instruction->memory].stream;
   observer_->BeforeNode(node);
-  FRIT_TRY(RunStep(step));
-  if (stream != nullptr) FRIT_TRY(stream->Synchronize());
+  Status status = RunStep(step);
+  if (status.ok() && stream != nullptr) status = stream->Synchronize();
+  // A comparison goes on, to report how far the overflow spreads.
+  if (!IsOverflow(status)) FRIT_TRY(status);
   return observer_->AfterNode(node, [&](size_t output) -> StatusOr<Tensor> {
     const TensorSpec& spec = step.outputs[output];
     const void* data = operands_[step.first_operand + step.instruction->inputs.size() + output];

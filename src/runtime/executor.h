@@ -15,7 +15,9 @@ class Executor {
   // `caches` has one entry per stage, and is shared with other executors.
   Executor(const Graph& graph, const Schedule& schedule, std::deque<PlanCache>& caches);
 
-  StatusOr<std::vector<Datum>> Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options);
+  // `spent` are those of the inputs that the caller gives up. They are emptied once the run holds them.
+  StatusOr<std::vector<Datum>> Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options,
+                                   Span<Datum> spent = {});
 
   DeviceSet& devices() { return devices_; }
   size_t arena_bytes() const;
@@ -41,12 +43,13 @@ class Executor {
   };
 
   Status Start(Span<const Datum> inputs);
-  StatusOr<std::vector<Datum>> RunStages(Span<const Datum> inputs);
+  StatusOr<std::vector<Datum>> RunStages(Span<const Datum> inputs, Span<Datum> spent);
   Status RunSelfSized(const Stage& stage);
   Status RunPlanned(size_t stage_index);
   StatusOr<const Plan*> FindPlan(size_t stage_index);
   Status Grow(Arena& arena, size_t bytes);
   Status PlaceOutputs(const Stage& stage, const Plan& plan);
+  Tensor Reclaim(const Plan::Allocation& allocation) const;
   Status BindMemory(const Stage& stage, const Plan& plan);
   Status RunStep(const Plan::PlannedStep& step);
   Status Observe(const Plan::PlannedStep& step);

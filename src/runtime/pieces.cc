@@ -42,11 +42,7 @@ StatusOr<Tensor> Piece(const Tensor& whole, int axis, int64_t begin, int64_t ext
   const size_t step = inner * ElementSize(whole.dtype());
   Shape narrowed = whole.shape();
   narrowed[axis] = extent;
-  if (rows == 1) {
-    const Buffer part(std::make_shared<Tensor>(whole), const_cast<std::byte*>(whole.data<std::byte>()) + begin * step);
-    return whole.borrowed() ? Tensor::Borrow(whole.dtype(), narrowed, part.get(), part)
-                            : Tensor::Share(whole.dtype(), narrowed, part);
-  }
+  if (rows == 1) return whole.Part(begin * step, std::move(narrowed));
   FRIT_ASSIGN(Tensor piece, Tensor::Allocate(whole.dtype(), narrowed));
   for (int64_t row = 0; row < rows && extent * inner > 0; ++row) {
     CopyElements(whole.dtype(), whole.data<std::byte>() + (row * shape[axis] + begin) * step,

@@ -207,19 +207,41 @@ class Planner {
   void PlaceOutput(int index, int output, const TensorSpec& spec, Span<const TensorSpec> inputs) {
     Slot& slot = slots_[output];
     const int memory = stage_.slots[output].memory;
-    if (stage_.slots[output].escapes || spec.dtype == kString) {
-      slot.address = AddBase(nullptr);
-      slot.allocation = static_cast<int>(plan_.allocations.size());
-      plan_.allocations.push_back({slot.address.base, memory, spec.dtype, spec.shape});
+    Slot* updated = FindUpdated(index, output);
+    if (updated != nullptr && updated->allocation != kAbsent) {
+      slot.address = updated->address;
+      slot.allocation = updated->allocation;
       return;
     }
-    if (Slot* donor = FindOverwritable(index, spec, inputs)) {
+    // An input that leaves the stage again, updated, does not pass through the arena. So a loop need not copy it.
+    const int updated_register = updated != nullptr && EscapesOnceUpdated(output) ? updated->input_register : kAbsent;
+    if (stage_.slots[output].escapes || spec.dtype == kString || updated_register != kAbsent) {
+      slot.address = AddBase(nullptr);
+      slot.allocation = static_cast<int>(plan_.allocations.size());
+      plan_.allocations.push_back({slot.address.base, memory, spec.dtype, spec.shape, updated_register});
+      return;
+    }
+    if (Slot* donor =
+            updated != nullptr && updated->arena_bytes > 0 ? updated : FindOverwritable(index, spec, inputs)) {
       slot.address = donor->address;
       slot.arena_bytes = std::exchange(donor->arena_bytes, 0);
       return;
     }
     slot.arena_bytes = spec.count() * ElementSize(spec.dtype);
     slot.address = {memory, arenas_[memory].Allocate(slot.arena_bytes)};
+  }
+
+  // The operand that `output` is an update of, if the step may write over it.
+  Slot* FindUpdated(int index, int output) {
+    const Stage::Instruction& instruction = stage_.instructions[index];
+    if (!instruction.node->def().is(Trait::kUpdate)) return nullptr;
+    const int storage = stage_.slots[instruction.inputs[0]].storage;
+    return stage_.slots[storage].updated_as == output ? &slots_[storage] : nullptr;
+  }
+
+  bool EscapesOnceUpdated(int slot) const {
+    while (stage_.slots[slot].updated_as != kAbsent) slot = stage_.slots[slot].updated_as;
+    return stage_.slots[slot].escapes;
   }
 
   // An operand that an elementwise step may write its result over, since nothing reads it afterwards.

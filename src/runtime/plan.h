@@ -28,6 +28,7 @@ struct Plan {
     int memory;
     DataType dtype;
     Shape shape;
+    int updated_register = Stage::kAbsent;  // An input whose memory serves instead, if nothing else holds it.
   };
 
   // Where an output of the stage gets its bytes: from an input, from an allocation, or else from the plan.

@@ -72,6 +72,13 @@ StatusOr<std::vector<Datum>> Program::Run(Span<const Datum> inputs, ThreadPool& 
   return outputs;
 }
 
+StatusOr<std::vector<Datum>> Program::Consume(Span<Datum> inputs, size_t count, ThreadPool& pool) const {
+  std::unique_ptr<Executor> executor = state_->TakeExecutor();
+  StatusOr<std::vector<Datum>> outputs = executor->Run(inputs, pool, {}, inputs.first(count));
+  state_->ReturnExecutor(std::move(executor));
+  return outputs;
+}
+
 Status Program::Synchronize() const {
   const std::scoped_lock lock(state_->mutex);
   Status status;

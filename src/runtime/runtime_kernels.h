@@ -5,6 +5,12 @@
 
 namespace frit {
 
+// A self-sized kernel that is handed its operands for good, so that it can change in place what nothing else holds.
+class ConsumingKernel : public Kernel {
+ public:
+  virtual StatusOr<std::vector<Datum>> Consume(std::vector<Datum> operands, ThreadPool& pool) const = 0;
+};
+
 // Kernels that are written once for all providers: control flow, sequences and optionals. They run on the host.
 // The table refers to `context`; the kernels that it compiles do not.
 KernelTable RuntimeKernels(const CompileContext& context);

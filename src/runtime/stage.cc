@@ -10,6 +10,23 @@ namespace {
 
 constexpr int kAbsent = Stage::kAbsent;
 
+void FindUpdates(Stage& stage) {
+  for (size_t index = 0; index < stage.instructions.size(); ++index) {
+    const Stage::Instruction& update = stage.instructions[index];
+    if (!update.node->def().is(Trait::kUpdate) || update.at_plan_time) continue;
+    const int storage = stage.slots[update.inputs[0]].storage;
+    Stage::Slot& old = stage.slots[storage];
+    const auto reads_old = [&](int slot) { return slot != kAbsent && stage.slots[slot].storage == storage; };
+    const auto outlives_stage = [&](const Stage::Link& input) {
+      return input.slot == storage && std::ranges::count(stage.dead_registers, input.register_index) == 0;
+    };
+    if (old.last_use == index && !old.escapes && std::ranges::count_if(update.inputs, reads_old) == 1 &&
+        std::ranges::none_of(stage.inputs, outlives_stage)) {
+      old.updated_as = update.outputs[0];
+    }
+  }
+}
+
 class Scheduler {
  public:
   Scheduler(const Graph& graph, const CompiledKernels& kernels, Schedule& schedule)
@@ -29,7 +46,7 @@ class Scheduler {
           instruction.inputs.emplace_back(input == nullptr ? kAbsent : Read(*input, plan_time_.ReadsContents(node, i)));
       const bool is_constant = slot != kAbsent && stage.slots[slot].is_constant;
       instruction.constant_data.push_back(is_constant ? kernels_.ConstantData(node, i) : nullptr);
-      if (slot != kAbsent)
+      if (slot != kAbsent && !node.def().is(Trait::kShapeOnly))
         stage.slots[stage.slots[slot].storage].last_use = static_cast<int>(stage.instructions.size());
     }
     for (const Value* output : node.outputs()) {
@@ -49,6 +66,7 @@ class Scheduler {
     for (int index = 0; index < schedule_.register_count; ++index) {
       if (last_readers_[index] != kAbsent) schedule_.stages[last_readers_[index]].dead_registers.push_back(index);
     }
+    for (Stage& stage : schedule_.stages) FindUpdates(stage);
   }
 
  private:

@@ -19,6 +19,8 @@ struct Stage {
     int last_use = kAbsent;  // The last instruction that reads the bytes. Kept on the owning slot, as is `escapes`.
     bool escapes = false;    // A later stage or the caller reads the bytes, so they cannot be in the arena.
     bool is_constant = false;
+    // The result of the update that may write over the bytes, as nothing needs them afterwards.
+    int updated_as = kAbsent;
   };
 
   struct Instruction {

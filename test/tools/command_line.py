@@ -213,6 +213,17 @@ class Optimize(Case):
     def test_fp16_halves_the_weights(self):
         self.assertLess(self.check("--precision fp16", 0.1).ByteSize(), 0.6 * WEIGHT.nbytes)
 
+    def test_a_saved_fp16_model_gives_the_right_result_or_reports_the_overflow(self):
+        # Its one GEMM has an fp32 result, which standard ONNX can only write with fp32 operands.
+        self.frit("optimize model.onnx -o half.onnx --precision fp16")
+        expected = self.output(x=WEIGHT + 1e5)
+        assert_allclose(self.output("half.onnx", x=WEIGHT + 1e5), expected, atol=1e-2 * expected.max())
+
+        self.model("g (float[n, 64] x) => (float[n, 64] y) { h = MatMul(x, w) y = MatMul(h, v) }", w=WEIGHT, v=WEIGHT)
+        self.frit("optimize model.onnx -o half.onnx --precision fp16")
+        self.frit("run half.onnx", x=WEIGHT)
+        self.assertIn("input 'x' does not fit fp16", self.frit("run half.onnx", 1, x=WEIGHT + 1e5).stderr)
+
     def test_the_input_is_never_replaced(self):
         (self.folder / "link.onnx").symlink_to("model.onnx")
         for output in ("model.onnx", "./model.onnx", "link.onnx"):

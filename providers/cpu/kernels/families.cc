@@ -6,6 +6,7 @@ const KernelTable& Kernels() {
   static const KernelTable kernels = [] {
     KernelTable table;
     AddElementwise(table);
+    AddCheckOverflow(table);
     AddReductions(table);
     AddScans(table);
     AddDeterminant(table);

@@ -8,6 +8,7 @@ namespace frit::cpu {
 const KernelTable& Kernels();
 
 void AddElementwise(KernelTable& table);
+void AddCheckOverflow(KernelTable& table);
 void AddReductions(KernelTable& table);
 void AddScans(KernelTable& table);
 void AddDeterminant(KernelTable& table);

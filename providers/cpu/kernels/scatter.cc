@@ -74,7 +74,7 @@ StatusOr<Step> ScatterStep(PrepareContext& context, const Addressing& addressing
           copy = StridedCopy(data.dtype, StridedView::Dense(data.shape))](const RunContext& run) {
     auto* offsets = run.scratch<int64_t>(offsets_at);
     FRIT_TRY(addressing.Resolve(run, offsets));
-    copy.Run(run.input(0), run.output(0), run.pool());
+    if (run.input(0) != run.output(0)) copy.Run(run.input(0), run.output(0), run.pool());
     run.pool().ForEach(parts, [&](int64_t task, int /*worker*/) {
       apply({run.input(2), offsets, addressing.count(), addressing.row()}, run.output(0), task * part,
             (task + 1) * part);
@@ -112,7 +112,7 @@ StatusOr<Step> PrepareTensorScatter(PrepareContext& context) {
       FRIT_REQUIRE(starts[b] >= 0 && starts[b] <= capacity - length, length, " positions from write index ", starts[b],
                    " do not fit a cache of ", capacity);
     }
-    copy.Run(run.input(0), run.output(0), run.pool());
+    if (run.input(0) != run.output(0)) copy.Run(run.input(0), run.output(0), run.pool());
     run.pool().ForRanges(sequences, length * row_bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t start =

@@ -43,8 +43,13 @@ void LoadSignal(const Transforms& transforms, const T* x, const T* window, Compl
 }
 
 template <class T>
-void StoreSignal(const Transforms& transforms, const Complex* values, T* y) {
+void StoreSignal(const Transforms& transforms, Complex* values, T* y) {
   const Signals& output = transforms.output;
+  // These two bins of a real signal are real. What rounding leaves there would decide between a phase of pi and -pi.
+  if (!transforms.input.complex) {
+    values[0].imaginary = 0;
+    if (transforms.length % 2 == 0) values[transforms.length / 2].imaginary = 0;
+  }
   const double scale = transforms.inverse ? 1 / static_cast<double>(transforms.length) : 1;
   for (int64_t k = 0; k < output.samples; ++k, y += output.sample) {
     y[0] = static_cast<T>(values[k].real * scale);

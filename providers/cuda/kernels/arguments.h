@@ -25,11 +25,23 @@ enum class Element : uint8_t { kFloat32, kFloat16, kBFloat16, kInt32, kInt64, kU
 
 FRIT_EVERYWHERE constexpr bool IsFloat(Element type) { return type <= Element::kBFloat16; }
 
-// The first index out of range in a run. A kernel cannot fail, so it records the index here and reads row zero.
+// The first index out of range in a run, or its first overflow. A kernel cannot fail, so it records that here and goes
+// on, with row zero in place of such an index.
 struct Fault {
   int raised = 0;
   int64_t index = 0;
   int64_t size = 0;
+  const char* overflowed = nullptr;
+};
+
+inline constexpr int kHalvesPerVector = kVectorBytes / sizeof(uint16_t);
+
+struct OverflowArgs {
+  const void* input = nullptr;    // Float16.
+  const int64_t* rows = nullptr;  // If set, how many rows are read, in place of `count` elements.
+  Fault* fault = nullptr;
+  const char* value = nullptr;  // Describes the input. It is in the host's memory, and only handed back.
+  int64_t count = 0, row_length = 0;
 };
 
 // A row-major walk over `count` positions, which gives each of several operands an offset.

@@ -29,6 +29,7 @@ constexpr Team TeamFor(int64_t rows, int64_t length) {
 KernelFor<CopyArgs> CopyKernel(int width);
 KernelFor<IndexArgs> IndexKernel(int width);
 KernelFor<RangeArgs> RangeKernel();
+KernelFor<OverflowArgs> CheckOverflowKernel(bool vectors);
 
 // `type` is that of the operands; it decides between float and integer arithmetic. With `packs` an item is kPack
 // elements, so rows must be multiples of that, and addresses of kVectorBytes. Integers do not come in packs.

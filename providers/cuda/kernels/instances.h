@@ -3,6 +3,7 @@
 #include "providers/cuda/kernels/activate.h"
 #include "providers/cuda/kernels/block_quantized.h"
 #include "providers/cuda/kernels/catalog.h"
+#include "providers/cuda/kernels/check_overflow.h"
 #include "providers/cuda/kernels/choose_tokens.h"
 #include "providers/cuda/kernels/combine.h"
 #include "providers/cuda/kernels/few_rows.h"
@@ -64,6 +65,10 @@ auto ByTeam(Team team) {
 KernelFor<CopyArgs> CopyKernel(int width) { return ByWidth<Copy>(width); }
 KernelFor<IndexArgs> IndexKernel(int width) { return ByWidth<Index>(width); }
 KernelFor<RangeArgs> RangeKernel() { return CodeOf<Range>(); }
+
+KernelFor<OverflowArgs> CheckOverflowKernel(bool vectors) {
+  return vectors ? CodeOf<CheckFinite<kHalvesPerVector>>() : CodeOf<CheckFinite<1>>();
+}
 
 KernelFor<CombineArgs> CombineKernel(Element type, bool packs) {
   if (!IsFloat(type)) return CodeOf<Combine<int64_t, 1>>();

@@ -12,9 +12,10 @@ namespace {
 // Truth values are exact in float32, but integers are not.
 bool IsChainType(const Value* value) { return value != nullptr && (kRealTypes | kBool).contains(value->dtype()); }
 
-Function CastTo(DataType dtype) {
+// Where Frit chose float16, only the result is rounded: no check would see an overflow inside a chain.
+Function CastTo(DataType dtype, const Graph& graph) {
   if (dtype == kBool) return {Operation::kOr};
-  if (dtype == kFloat32) return {};
+  if (dtype == kFloat32 || (dtype == kFloat16 && graph.rounded_to_float16)) return {};
   return {dtype == kFloat16 ? Operation::kRoundToFloat16 : Operation::kRoundToBFloat16};
 }
 
@@ -39,7 +40,7 @@ std::optional<Chain> ChainOf(const Node& node) {
   for (const Node* part : body.nodes()) {
     const std::optional<Function> function = FunctionOf(part->op(), part->attributes);
     if (!function || part->is("Mod") || !IsChainType(part->output())) return std::nullopt;
-    Chain::Step step{part->is("Cast") ? CastTo(part->output()->dtype()) : *function};
+    Chain::Step step{part->is("Cast") ? CastTo(part->output()->dtype(), node.graph()) : *function};
     for (size_t n = 0; n < step.operands.size(); ++n) {
       if (const Value* operand = part->input(n)) {
         // A literal exponent may be an integer.

@@ -12,6 +12,7 @@ namespace frit::cuda {
 void AddAttention(KernelTable& table);
 void AddBlockQuantized(KernelTable& table, const Device& device);
 void AddChains(KernelTable& table, const Device& device);
+void AddCheckOverflow(KernelTable& table);
 void AddConvolutions(KernelTable& table, const Device& device);
 void AddDecoding(KernelTable& table);
 void AddElementwise(KernelTable& table);

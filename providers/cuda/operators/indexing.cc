@@ -85,7 +85,7 @@ StatusOr<Step> PrepareIndexing(const PrepareContext& context, const Indexing& in
   return [indexing, scatters = context.has_input(2), copy = ViewCopy(data.dtype, whole, whole),
           row_bytes = static_cast<int64_t>(indexing.row * ElementSize(data.dtype)),
           index_type = ElementOf(context.input(1).dtype)](const RunContext& run) {
-    if (scatters) copy.Run(run, run.input(0), run.output(0));
+    if (scatters && run.input(0) != run.output(0)) copy.Run(run, run.input(0), run.output(0));
     const void* source = run.input(scatters ? 2 : 0);
     const int width = std::min(AlignmentOf(row_bytes), AddressAlignment(source, run.output(0)));
     IndexArgs args = ArgsOf(indexing, row_bytes / width);

@@ -109,7 +109,12 @@ Status TensorScatterShapes(ShapeContext& context) {
 }
 
 OpDef& DefineScatter(OpRegistry& ops, std::string_view name) {
-  return ops.Define(name).Input("data").Input("indices", kIndexTypes).Input("updates", SameAs(0)).Output("output");
+  return ops.Define(name)
+      .Input("data")
+      .Input("indices", kIndexTypes)
+      .Input("updates", SameAs(0))
+      .Output("output")
+      .Is(Trait::kUpdate);
 }
 
 }  // namespace
@@ -150,6 +155,7 @@ void DefineGather(OpRegistry& ops) {
       .Output("present_cache")
       .Attr("axis", -2)
       .Attr("mode", "linear")
+      .Is(Trait::kUpdate)
       .Shapes(TensorScatterShapes);
 }
 

@@ -110,6 +110,7 @@ TEST_P(Cuda, HalfPrecisionKeepsHalfStores) {
     Loop device(Files{.decoder = Zoo(name)}, options), host(Files{.decoder = Zoo(name)}, OnCpu());
     ExpectSteady(device.decoder());
     EXPECT_EQ(device.decoder().stores.at(0).input->dtype(), kFloat16);
+    EXPECT_LE(Count(device.decoder().step.graph(), "frit.CheckOverflow"), 2);
     ExpectSame(device, host, PaddedPrompts(), Beams(3), ToleranceOf(kFloat16));
   }
 }

@@ -65,6 +65,17 @@ TEST_P(Cuda, TheZooRunsWhollyOnTheDevice) {
   EXPECT_GT(count, 80);
 }
 
+TEST_P(Cuda, TheZooPassesItsOverflowChecksInFloat16) {
+  if (GetParam() == Backend::kAwkward) GTEST_SKIP() << "the operators' own tests cover alignment";
+  SessionOptions options = Options();
+  options.passes.precision = kFloat16;
+  for (const fs::directory_entry& entry : fs::directory_iterator(FRIT_CASES "/zoo")) {
+    if (!RunsWhollyOnTheDevice(entry.path().filename().string())) continue;
+    const auto session = Check(LoadCase(entry.path(), options));
+    EXPECT_EQ(Evaluate(*session, InputsOf(entry.path(), *session)).status(), OkStatus()) << entry.path();
+  }
+}
+
 bool UsesTheDevice(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->provider->has_own_memory(); });
 }
