@@ -68,12 +68,30 @@ bool StaysOnHost(const Node& node, const PlanTimeNodes& plan_time) {
   return plan_time.contains(node) || node.def().is(Trait::kSelfSized);
 }
 
+// The updates and views that make a body's output of its input. Both ends are on the host, so a device would have all
+// of the tensor copied there and back for the sake of a few elements.
+std::set<const Node*> UpdatesOfCarriedValues(const Graph& graph) {
+  std::set<const Node*> updates;
+  if (!graph.is_body) return updates;
+  for (const Value* value : graph.outputs()) {
+    std::vector<const Node*> path;
+    for (const Node* node = value->producer();
+         node != nullptr && (node->def().is(Trait::kUpdate) || node->def().is(Trait::kView));
+         node = value->producer()) {
+      value = path.emplace_back(node)->input(0);
+    }
+    if (value->producer() == nullptr) updates.insert(path.begin(), path.end());
+  }
+  return updates;
+}
+
 Status Place(Graph& graph, const Providers& providers) {
   const PlanTimeNodes plan_time(graph);
+  const std::set<const Node*> carried = UpdatesOfCarriedValues(graph);
   std::set<std::string> missing;
   for (Node* node : graph.nodes()) {
     for (const auto& provider : providers) {
-      if (provider->has_own_memory() && StaysOnHost(*node, plan_time)) continue;
+      if (provider->has_own_memory() && (StaysOnHost(*node, plan_time) || carried.contains(node))) continue;
       if (RunsInRuntime(*node) ? provider == providers.back() : provider->Supports(*node)) {
         node->provider = provider.get();
         break;

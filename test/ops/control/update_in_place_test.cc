@@ -10,7 +10,9 @@ namespace {
 
 constexpr int64_t kRows = 32, kWidth = 1 << 13;
 
-Tensor Filled(Shape shape, double value) { return Floats(shape, std::vector<double>(ElementCount(shape), value)); }
+Tensor Filled(const Shape& shape, double value) {
+  return Floats(shape, std::vector<double>(ElementCount(shape), value));
+}
 
 // Trip i makes `next` of `old`. `at` is [i], and `row` holds i + 1.
 std::string LoopOver(std::string_view body) {
