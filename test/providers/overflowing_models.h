@@ -45,6 +45,7 @@ inline void ExpectOverflowsAreErrors(const SessionOptions& options) {
     EXPECT_TRUE(Close(Outputs(*session, ordinary)[0], Outputs(model, ordinary)[0], 4e-3));
   };
   expect(WithWeights("float[N, 8] x", "y = MatMul(x, w)"), {3, 8}, 65504, 65535, "input 'x'");
+  expect(WithWeights("float[N, 8] x", "s = Mul(x, six) y = MatMul(s, w)"), {3, 8}, 255, -32768, "the result");
   expect(WithWeights("float[1, 8, 3, 3] x", "y = Conv(x, k)"), {1, 8, 3, 3}, 255, 65535, "input 'x'");
   expect(WithWeights("float[1, 8, 3, 3] x", "c = Conv(x, k) r = Relu(c) d = Conv(r, k) y = Sigmoid(d)"), {1, 8, 3, 3},
          255, 32767, "of Conv node");
