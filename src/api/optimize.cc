@@ -1,6 +1,7 @@
 #include "src/api/handles.h"
 #include "src/onnx/dimension_guard.h"
 #include "src/onnx/export.h"
+#include "src/onnx/rounding_note.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -45,6 +46,7 @@ frit_status* frit_optimize(const char* path, const frit_options* options, const 
     const SessionOptions session = chosen.ForSession();
     const MemoryAccount::Scope scope(session.account.get());
     FRIT_ASSIGN(Model model, ChooseOptimized(ModelSource::OfFile(path, chosen.ForImport()), session));
+    WriteRoundingNote(model);
     return ExportFile(model, output);
   });
 }
