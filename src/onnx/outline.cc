@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/onnx/dim_speller.h"
+#include "src/ops/window.h"
 
 namespace frit {
 namespace {
@@ -76,6 +77,24 @@ StatusOr<Outline> MakeOutline(Graph& graph, Node* node, DimSpeller& speller) {
   return outline;
 }
 
+// The old AveragePool that counts a window's overhang is the new one on an image that is padded to the window.
+Status PadOverhang(Graph& graph, Node* pool) {
+  Value* x = pool->input(0);
+  const Shape& kernel = pool->attributes.GetInts("kernel_shape");
+  const Window window = ReadWindow(pool->attributes, kernel.size());
+  Shape least(kernel.size() + 2);
+  bool may_overhang = false;
+  for (size_t i = 0; i < kernel.size() && !PadsToSame(pool->attributes); ++i) {
+    if (window[i].stride > 1) least[i + 2] = kernel[i] - window[i].pad_begin - window[i].pad_end;
+    may_overhang |= least[i + 2] > std::max<int64_t>(x->has_shape() ? x->shape()[i + 2].lower_bound() : 0, 1);
+  }
+  if (!may_overhang) return OkStatus();
+  Builder b(graph, pool);
+  Value* missing = b.Op("Max", {b.Op("Sub", {b.Ints(least), b.Op("Shape", {x})}), b.Int(0)});
+  graph.SetInput(pool, 0, b.Op("Pad", {x, b.Op("Concat", {b.Ints(Shape(least.size())), missing}, {{"axis", 0}})}));
+  return b.status();
+}
+
 }  // namespace
 
 std::string_view DomainOf(const OpDef& def) {
@@ -94,6 +113,8 @@ StatusOr<std::map<const Node*, Outline>> Standardize(Graph& graph) {
       FRIT_ASSIGN(outlines[node], MakeOutline(graph, node, speller));
     } else if (DomainOf(node->def()) == "frit") {
       return Unsupported(node->Describe(), " has no form in standard ONNX");
+    } else if (node->attributes.Has("frit.count_overhang")) {
+      FRIT_TRY(PadOverhang(graph, node));
     }
   }
   return outlines;

@@ -14,8 +14,6 @@ std::string_view AutoPad(const Attributes& attributes) {
   return attributes.GetString("auto_pad");
 }
 
-bool PadsToSame(const Attributes& attributes) { return AutoPad(attributes).starts_with("SAME"); }
-
 Status CheckList(const Attributes& attributes, std::string_view name, size_t count, int64_t lowest) {
   const Shape values = IntsOr(attributes, name, count, lowest);
   FRIT_REQUIRE(values.size() == count, name, " is ", ToString(values), ", but ", count, " values are expected");
@@ -24,18 +22,6 @@ Status CheckList(const Attributes& attributes, std::string_view name, size_t cou
                  ", but its values must be between ", lowest, " and ", kLargestAttribute);
   }
   return OkStatus();
-}
-
-// The window as the attributes spell it, without extents.
-Window ReadWindow(const Attributes& attributes, size_t rank) {
-  const Shape strides = IntsOr(attributes, "strides", rank, 1);
-  const Shape dilations = IntsOr(attributes, "dilations", rank, 1);
-  const Shape pads = AutoPad(attributes) == "NOTSET" ? IntsOr(attributes, "pads", 2 * rank, 0) : Shape(2 * rank, 0);
-  Window window;
-  for (size_t i = 0; i < rank; ++i) {
-    window.push_back({.stride = strides[i], .dilation = dilations[i], .pad_begin = pads[i], .pad_end = pads[rank + i]});
-  }
-  return window;
 }
 
 StatusOr<Window> CheckedWindow(const Attributes& attributes, size_t rank, Span<const Dim> kernel) {
@@ -83,6 +69,19 @@ OpDef& WithWindowAttributes(OpDef& def) {
 Shape IntsOr(const Attributes& attributes, std::string_view name, size_t count, int64_t fallback) {
   if (attributes.Has(name) && !attributes.GetInts(name).empty()) return attributes.GetInts(name);
   return Shape(count, fallback);
+}
+
+bool PadsToSame(const Attributes& attributes) { return AutoPad(attributes).starts_with("SAME"); }
+
+Window ReadWindow(const Attributes& attributes, size_t rank) {
+  const Shape strides = IntsOr(attributes, "strides", rank, 1);
+  const Shape dilations = IntsOr(attributes, "dilations", rank, 1);
+  const Shape pads = AutoPad(attributes) == "NOTSET" ? IntsOr(attributes, "pads", 2 * rank, 0) : Shape(2 * rank, 0);
+  Window window;
+  for (size_t i = 0; i < rank; ++i) {
+    window.push_back({.stride = strides[i], .dilation = dilations[i], .pad_begin = pads[i], .pad_end = pads[rank + i]});
+  }
+  return window;
 }
 
 StatusOr<Dims> WindowExtents(const Attributes& attributes, Span<const Dim> input, Span<const Dim> kernel) {

@@ -36,6 +36,10 @@ OpDef& DefineConvolution(OpRegistry& ops, std::string_view name);
 // An optional list attribute, or `count` copies of `fallback`.
 Shape IntsOr(const Attributes& attributes, std::string_view name, size_t count, int64_t fallback);
 
+bool PadsToSame(const Attributes& attributes);
+// The window as checked attributes spell it, without extents.
+Window ReadWindow(const Attributes& attributes, size_t rank);
+
 // For shape rules: these check the attributes, and give the extents of the result.
 StatusOr<Dims> WindowExtents(const Attributes& attributes, Span<const Dim> input, Span<const Dim> kernel);
 StatusOr<Dims> TransposedWindowExtents(const Attributes& attributes, Span<const Dim> input, Span<const Dim> kernel);

@@ -255,6 +255,13 @@ class Optimize(Case):
         self.assertEqual(self.output("fused.onnx", a=rows, b=rows).tolist(), [[2, 2]] * 3)
         self.assertIn("run the original", self.frit("run fused.onnx", 1, a=rows, b=rows[:1]).stderr)
 
+    def test_an_old_pool_still_divides_by_a_window_that_overhangs(self):
+        self.model("""<ir_version: 8, opset_import: ["": 17]> g (float[1, 1, n] x) => (float[1, 1, m] y)
+            { y = AveragePool<kernel_shape = [4], strides = [4], count_include_pad = 1>(x) }""")
+        self.frit("optimize model.onnx -o fused.onnx")
+        for length, mean in [(2, 0.5), (5, 1)]:
+            self.assertEqual(self.output("fused.onnx", x=np.ones((1, 1, length), np.float32)).item(), mean)
+
     def test_a_full_disk_leaves_the_older_file(self):
         def limit_file_size():
             resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
