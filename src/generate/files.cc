@@ -61,7 +61,7 @@ class Loader {
   // file, it takes one branch and the first step the other.
   StatusOr<std::shared_ptr<Graph>> Load(const std::string& path, const Graph* decoder) {
     if (path.empty()) return nullptr;
-    FRIT_ASSIGN(Model model, ImportFile(path, import_));
+    FRIT_ASSIGN(Model model, Import(path));
     Graph& graph = *model.graph;
     if (const Value* flag = FindInput(graph, kBranchFlag)) {
       const bool is_scalar = flag->has_shape() && flag->rank() == 0;
@@ -83,6 +83,15 @@ class Loader {
   bool needs_full_rows = false;
 
  private:
+  // The loop knows which lengths differ, so it need not wait for a run to show that their names are wrong.
+  StatusOr<Model> Import(const std::string& path) const {
+    StatusOr<Model> model = ImportFile(path, import_);
+    if (model.ok() ? !ConfusesLengths(*model->graph) : !absl::IsInvalidArgument(model.status())) return model;
+    ImportOptions distinct = import_;
+    distinct.loosening.distinct_dims = true;
+    return ImportFile(path, distinct);
+  }
+
   const ImportOptions& import_;
   const SessionOptions& options_;
 };

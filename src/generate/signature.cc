@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "src/base/hash_map.h"
 #include "src/generate/network.h"
 
 namespace frit::generate {
@@ -89,6 +90,26 @@ StatusOr<Signature> Signature::Recognize(const Graph& decoder) {
     }
   }
   return signature;
+}
+
+bool ConfusesLengths(const Graph& decoder) {
+  const StatusOr<Signature> signature = Signature::Recognize(decoder);
+  if (!signature.ok()) return false;
+  enum class Length : uint8_t { kNew, kPast, kTotal, kEncoder };
+  HashMap<Dim, Length> meanings;
+  bool confused = false;
+  const auto note = [&](const std::string& name, size_t axis, Length length) {
+    const Value* input = name.empty() ? nullptr : FindInput(decoder, name);
+    if (input == nullptr || !input->has_shape() || axis >= input->rank() || input->shape()[axis].is_constant()) return;
+    confused |= meanings.emplace(input->shape()[axis], length).first->second != length;
+  };
+  note(signature->tokens, 1, Length::kNew);
+  note(signature->mask, 1, signature->caches.empty() ? Length::kNew : Length::kTotal);
+  for (const Cache& cache : signature->caches) note(cache.past, cache.length_axis(), Length::kPast);
+  for (const std::string& name : signature->context) {
+    if (IsCross(name) || name.starts_with("encoder")) note(name, IsCross(name) ? 2 : 1, Length::kEncoder);
+  }
+  return confused;
 }
 
 }  // namespace frit::generate

@@ -34,4 +34,7 @@ struct Signature {
 // The output that goes with a cache's input; empty for any other name.
 std::string PresentName(std::string_view input);
 
+// Whether the inputs give one name to lengths that differ in the loop, such as those of the past and of the new tokens.
+bool ConfusesLengths(const Graph& decoder);
+
 }  // namespace frit::generate

@@ -127,6 +127,15 @@ class Generation(unittest.TestCase):
         alone = [self.generate(bart, "--num-beams 2", [prompt])["scores"][0] for prompt in PROMPTS]
         np.testing.assert_allclose(self.generate(bart, "--num-beams 2")["scores"], alone, atol=2e-6, rtol=0)
 
+    def test_one_name_for_every_length(self):
+        for case in ("gpt2_sdpa_dyn18", "llama_eager_ts17"):
+            model = load(case)
+            for port in model.graph.input:
+                for dim in port.type.tensor_type.shape.dim[1:]:
+                    if dim.dim_param:
+                        dim.dim_param = "sequence"
+            self.assert_agree(ZOO / case, self.folder(model=model))
+
     def test_separate_and_merged_decoders(self):
         later = load("gpt2_sdpa_dyn18")
         first = without_past(later)
