@@ -2,9 +2,10 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "src/base/atomic_file.h"
-#include "src/base/mapped_file.h"
 
 namespace frit::cuda {
 namespace {
@@ -31,10 +32,11 @@ StatusOr<std::string> Cached(const std::string& folder, std::string_view key,
                              absl::FunctionRef<StatusOr<std::string>()> make) {
   if (folder.empty()) return make();
   const std::string path = StrCat(folder, "/", Digest(key));
-  if (const auto file = MappedFile::Open(path); file.ok() && (*file)->bytes().size() >= kDigestLength) {
-    const std::string_view rest = (*file)->bytes().substr(kDigestLength);
-    if ((*file)->bytes().starts_with(Digest(rest)) && rest.starts_with(key))
-      return std::string(rest.substr(key.size()));
+  std::ostringstream entry;
+  entry << std::ifstream(path, std::ios::binary).rdbuf();
+  if (entry.view().size() >= kDigestLength) {
+    const std::string_view rest = entry.view().substr(kDigestLength);
+    if (entry.view().starts_with(Digest(rest)) && rest.starts_with(key)) return std::string(rest.substr(key.size()));
   }
   FRIT_ASSIGN(std::string value, make());
   std::error_code ignored;
