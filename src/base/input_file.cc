@@ -66,17 +66,11 @@ void InputFile::Read(size_t offset, size_t bytes, void* target) const {
   if (descriptor != descriptor_) close(descriptor);
 }
 
-StatusOr<Buffer> InputFile::Load(size_t offset, size_t bytes, ThreadPool* pool) const {
-  FRIT_ASSIGN(Buffer pages, AllocatePages(bytes));
-  if (pool == nullptr) {
-    Read(offset, bytes, pages.get());
-    return pages;
-  }
-  pool->ForEach(CeilDiv(bytes, kHugePage), [&](int64_t page, int /*worker*/) {
+void InputFile::Read(size_t offset, size_t bytes, void* target, ThreadPool& pool) const {
+  pool.ForEach(CeilDiv(bytes, kHugePage), [&](int64_t page, int /*worker*/) {
     const size_t begin = page * kHugePage;
-    Read(offset + begin, std::min(kHugePage, bytes - begin), static_cast<char*>(pages.get()) + begin);
+    Read(offset + begin, std::min(kHugePage, bytes - begin), static_cast<char*>(target) + begin);
   });
-  return pages;
 }
 
 bool InputFile::HasChanged() const {

@@ -30,8 +30,7 @@ class InputFile {
 
   // The range must lie inside size(). What cannot be read becomes zeros.
   void Read(size_t offset, size_t bytes, void* target) const;
-  // Into memory of its own. The pool may be null.
-  StatusOr<Buffer> Load(size_t offset, size_t bytes, ThreadPool* pool) const;
+  void Read(size_t offset, size_t bytes, void* target, ThreadPool& pool) const;
 
   // Fails if a read has, or if the file was written to since it was opened. Renaming or deleting it does no harm.
   Status CheckUnchanged() const;

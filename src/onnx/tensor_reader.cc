@@ -53,17 +53,6 @@ StatusOr<Tensor> FromRawBytes(DataType dtype, const Shape& shape, std::string_vi
   return CanBorrow(dtype, bytes.size()) ? Tensor::Borrow(dtype, shape, bytes.data()) : CopyBytes(dtype, shape, bytes);
 }
 
-// A weight is read as it is packed and dropped just after, so that a model and its packed form are never both resident.
-StatusOr<Tensor> FromFile(DataType dtype, const Shape& shape, const std::shared_ptr<const InputFile>& file,
-                          size_t offset, size_t bytes) {
-  FRIT_TRY(CheckSize(dtype, shape, bytes));
-  if (CanBorrow(dtype, bytes))
-    return Tensor::Lazy(dtype, shape, [=](ThreadPool* pool) { return file->Load(offset, bytes, pool); });
-  FRIT_ASSIGN(const Buffer stored, AllocateHost(bytes));
-  file->Read(offset, bytes, stored.get());
-  return CopyBytes(dtype, shape, {static_cast<const char*>(stored.get()), bytes});
-}
-
 // Each entry of a typed field holds one element, or one byte of packed ones, in its low bytes.
 template <class T>
 StatusOr<Tensor> FromField(DataType dtype, const Shape& shape, Span<const T> entries) {
@@ -120,6 +109,23 @@ StatusOr<Tensor> TensorReader::ReadUnnamed(const onnx_TensorProto* proto) {
     default:
       return FromField(dtype, shape, Repeated(onnx_TensorProto_int32_data, proto));
   }
+}
+
+// A weight is read as it is packed and dropped just after, so that a model and its packed form are never both resident.
+StatusOr<Tensor> TensorReader::FromFile(DataType dtype, const Shape& shape,
+                                        const std::shared_ptr<const InputFile>& file, size_t offset,
+                                        size_t bytes) const {
+  FRIT_TRY(CheckSize(dtype, shape, bytes));
+  if (!CanBorrow(dtype, bytes)) {
+    FRIT_ASSIGN(const Buffer stored, AllocateHost(bytes));
+    file->Read(offset, bytes, stored.get());
+    return CopyBytes(dtype, shape, {static_cast<const char*>(stored.get()), bytes});
+  }
+  return Tensor::Lazy(dtype, shape, [=, recycler = recycler_](ThreadPool* pool) -> StatusOr<Buffer> {
+    FRIT_ASSIGN(Buffer pages, recycler->Allocate(bytes));
+    pool != nullptr ? file->Read(offset, bytes, pages.get(), *pool) : file->Read(offset, bytes, pages.get());
+    return pages;
+  });
 }
 
 StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataType dtype, const Shape& shape) const {

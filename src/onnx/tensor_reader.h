@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "src/base/page_recycler.h"
 #include "src/base/tensor.h"
 #include "src/onnx/external_data.h"
 #include "src/onnx/proto.h"
@@ -22,11 +23,14 @@ class TensorReader {
 
  private:
   StatusOr<Tensor> ReadUnnamed(const onnx_TensorProto* proto);
+  StatusOr<Tensor> FromFile(DataType dtype, const Shape& shape, const std::shared_ptr<const InputFile>& file,
+                            size_t offset, size_t bytes) const;
   StatusOr<Tensor> ReadExternal(const onnx_TensorProto* proto, DataType dtype, const Shape& shape) const;
 
   ExternalData external_;
   std::shared_ptr<const InputFile> file_;
   const char* skeleton_;
+  std::shared_ptr<PageRecycler> recycler_ = std::make_shared<PageRecycler>();
   size_t densified_bytes_ = 0;
 };
 

@@ -48,7 +48,7 @@ class KernelQueue {
     }
     constexpr size_t kWorthThreads = 4 << 20;
     pool_ = std::make_unique<ThreadPool>(total >= kWorthThreads ? context.threads : 1);
-    batch_bytes_ = total / 8;
+    batch_bytes_ = total / 16;
   }
 
   ThreadPool& pool() const { return *pool_; }
