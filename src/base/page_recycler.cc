@@ -9,6 +9,7 @@ namespace {
 
 // Idle memory adds to a load's peak, so it stays small beside the weights that have come through.
 constexpr size_t kServedPerIdle = 8;
+constexpr size_t kAlwaysIdle = 8 << 20;
 constexpr size_t kMaxIdleBlocks = 64;
 
 }  // namespace
@@ -39,10 +40,11 @@ PageRecycler::Blocks PageRecycler::Take(size_t bytes) {
 
 void PageRecycler::Keep(Blocks& block) noexcept {
   const std::scoped_lock lock(mutex_);
-  if (block.front().bytes > served_bytes_ / kServedPerIdle) return;
+  const size_t most = std::max(served_bytes_ / kServedPerIdle, kAlwaysIdle);
+  if (block.front().bytes > most) return;
   idle_bytes_ += block.front().bytes;
   idle_.splice(idle_.begin(), block);
-  while (idle_bytes_ > served_bytes_ / kServedPerIdle || idle_.size() > kMaxIdleBlocks) {
+  while (idle_bytes_ > most || idle_.size() > kMaxIdleBlocks) {
     idle_bytes_ -= idle_.back().bytes;
     idle_.pop_back();
   }
