@@ -5,7 +5,12 @@ if(NOT DEFINED CMAKE_CUDA_HOST_COMPILER AND NOT DEFINED ENV{CUDAHOSTCXX})
   set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
 endif()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The compute capabilities to build for, 80 or newer")
+  # Code for 80 also runs on 86 and 89. The last comes as PTX too, for cards that are newer still.
+  set(architectures 80-real 90-real 100-real 120)
+  if(developing)
+    set(architectures 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "The compute capabilities to build for, 80 or newer")
 endif()
 
 check_language(CUDA)

@@ -23,6 +23,11 @@ target_link_libraries(frit_cuda_gpu PRIVATE frit_private
   PUBLIC CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc ${FRIT_CUDNN_LIBRARY})
 target_precompile_headers(frit_cuda_gpu REUSE_FROM frit_headers)
 
-frit_module(cuda gpu/kernels.cu)
-target_link_libraries(frit_cuda PRIVATE frit_cuda_host $<LINK_LIBRARY:WHOLE_ARCHIVE,frit_cuda_gpu>)
-set_target_properties(frit_cuda PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON INSTALL_RPATH_USE_LINK_PATH ON)
+frit_module(cuda_device gpu/kernels.cu)
+target_link_libraries(frit_cuda_device PRIVATE frit_cuda_host $<LINK_LIBRARY:WHOLE_ARCHIVE,frit_cuda_gpu>)
+set_target_properties(frit_cuda_device PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON
+  INSTALL_RPATH_USE_LINK_PATH ON)
+
+frit_module(cuda gate/module.cc)
+target_link_libraries(frit_cuda PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(frit_cuda frit_cuda_device)

@@ -39,9 +39,12 @@ Status Commands::Submit(Queue& queue) {
   if (known.recording == nullptr && attempt >= 0 && attempt < kAttemptsToRecord) {
     for (const auto& product : known.list.products) product->Tune();
     auto recording = queue.Record([&] { return Issue(known.list, queue); });
+    ++(recording.ok() ? counters_.graph_captures : counters_.failed_graph_captures);
     if (recording.ok()) known.recording = *std::move(recording);
   }
-  return known.recording != nullptr ? known.recording->Replay(queue) : Issue(known.list, queue);
+  if (known.recording == nullptr) return Issue(known.list, queue);
+  ++counters_.graph_replays;
+  return known.recording->Replay(queue);
 }
 
 Commands::Remembered& Commands::Remember() {

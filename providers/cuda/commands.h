@@ -18,6 +18,8 @@ class Commands {
   static constexpr int kRunsBeforeRecording = 3;
   static constexpr size_t kMaxRemembered = 64;
 
+  explicit Commands(Counters& counters) : counters_(counters) {}
+
   template <class Args>
   void Launch(const KernelFor<Args>& kernel, int64_t items, const Args& args) {
     Append(Command{.kind = Kind::kLaunch, .kernel = kernel, .count = items});
@@ -64,6 +66,7 @@ class Commands {
   Remembered& Remember();
   static Status Issue(const List& list, Queue& queue);
 
+  Counters& counters_;
   List pending_;
   std::list<Remembered> remembered_;  // The latest first.
 };

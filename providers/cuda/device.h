@@ -5,6 +5,7 @@
 #include "absl/functional/function_ref.h"
 #include "providers/cuda/chain.h"
 #include "providers/cuda/convolution_call.h"
+#include "providers/cuda/counters.h"
 #include "providers/cuda/kernels/catalog.h"
 #include "providers/cuda/product_call.h"
 #include "src/base/memory_account.h"
@@ -67,8 +68,12 @@ class Device {
   // The kernels last as long as the device.
   virtual StatusOr<ChainKernels> CompileChain(const Chain& chain) const = 0;
 
+  Counters& counters() const { return counters_; }
+
  private:
   virtual StatusOr<Buffer> AllocateUncharged(size_t bytes) const = 0;
+
+  mutable Counters counters_;
 };
 
 }  // namespace frit::cuda

@@ -30,7 +30,8 @@ struct ProductCall {
   int alignment = kVectorBytes;
   float alpha = 1;
   bool has_c = false, has_bias = false;
-  Operation activation = Operation::kNone;  // Or kRelu, or kGeluTanh.
+  // Or kGeluTanh. The library's Relu is reported to turn NaN into zero, and its manual does not say otherwise.
+  Operation activation = Operation::kNone;
 
   bool has_epilogue() const { return has_c || has_bias || activation != Operation::kNone; }
   int64_t depth() const { return a.transposed ? a.rows : a.columns; }

@@ -60,6 +60,15 @@ class CudaProvider final : public Provider {
   StatusOr<Buffer> Allocate(size_t bytes) const override { return device_->Allocate(bytes); }
   StatusOr<std::unique_ptr<Stream>> CreateStream() const override { return DeviceStream::Create(*device_); }
 
+  Counts counts() const override {
+    const Counters& counters = device_->counters();
+    return {{"graph_captures", counters.graph_captures},
+            {"failed_graph_captures", counters.failed_graph_captures},
+            {"graph_replays", counters.graph_replays},
+            {"cublaslt_refusals", counters.cublaslt_refusals},
+            {"cudnn_refusals", counters.cudnn_refusals}};
+  }
+
  private:
   std::shared_ptr<const Device> device_;
   KernelTable kernels_;

@@ -11,11 +11,12 @@ namespace frit::cuda {
 StatusOr<std::unique_ptr<Stream>> DeviceStream::Create(const Device& device) {
   FRIT_ASSIGN(std::unique_ptr<Queue> queue, device.CreateQueue());
   FRIT_ASSIGN(Buffer pinned, device.AllocatePinned(kStagingBytes + sizeof(Fault)));
-  return std::make_unique<DeviceStream>(std::move(queue), std::move(pinned));
+  return std::make_unique<DeviceStream>(std::move(queue), std::move(pinned), device.counters());
 }
 
-DeviceStream::DeviceStream(std::unique_ptr<Queue> queue, Buffer pinned)
+DeviceStream::DeviceStream(std::unique_ptr<Queue> queue, Buffer pinned, Counters& counters)
     : queue_(std::move(queue)),
+      commands_(counters),
       pinned_(std::move(pinned)),
       staging_(static_cast<std::byte*>(pinned_.get())),
       fault_(new (staging_ + kStagingBytes) Fault()) {}

@@ -15,7 +15,7 @@ class DeviceStream final : public Stream {
   static StatusOr<std::unique_ptr<Stream>> Create(const Device& device);
   static DeviceStream& Of(const RunContext& run) { return static_cast<DeviceStream&>(*run.stream()); }
 
-  DeviceStream(std::unique_ptr<Queue> queue, Buffer pinned);
+  DeviceStream(std::unique_ptr<Queue> queue, Buffer pinned, Counters& counters);
 
   Status Upload(const void* host, void* device, size_t bytes) override;
   Status Download(const void* device, void* host, size_t bytes) override;

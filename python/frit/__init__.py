@@ -1,6 +1,7 @@
 """Frit, an ONNX inference runtime. `import frit as ort` runs code that was written for ONNX Runtime."""
 
 from . import _core
+from ._cuda_libraries import preload_dlls
 from ._errors import Fail, InvalidArgument, NoSuchFile, OutOfMemory, Unsupported
 from ._generator import Generated, Generator
 from ._io_binding import IOBinding
@@ -49,7 +50,3 @@ def set_default_logger_verbosity(verbosity: int, /) -> None:
 
 def disable_telemetry_events() -> None:
     """Frit sends nothing anywhere."""
-
-
-def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None) -> None:
-    """Frit loads CUDA's libraries when a session asks for that provider."""

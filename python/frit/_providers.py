@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _core
+from ._cuda_libraries import preload_dlls
 from ._errors import Fail, InvalidArgument, Unsupported, warn
 
 CPU = "CPUExecutionProvider"
@@ -53,15 +54,23 @@ def portable(chosen: Chosen) -> Providers:
     return [(name, {key: each[key] for key in each.keys() - _STREAM_OPTIONS}) for name, each in chosen.items()]
 
 
-def _why_unavailable(name: str, settings: dict[str, str]) -> str | None:
-    if name not in OWN_NAMES:
-        return f"Frit has no {name}"
-    device = device_name(name, {name: settings})
+def _why_not_loaded(device: str) -> str | None:
     try:
         _core.Options().add_provider(device)
     except Fail as error:
         return str(error)
     return None
+
+
+def _why_unavailable(name: str, settings: dict[str, str]) -> str | None:
+    if name not in OWN_NAMES:
+        return f"Frit has no {name}"
+    device = device_name(name, {name: settings})
+    reason = _why_not_loaded(device)
+    if reason and "a library that it needs is missing" in reason:
+        preload_dlls()
+        return _why_not_loaded(device)
+    return reason
 
 
 def get_all_providers() -> list[str]:

@@ -25,7 +25,9 @@ Status ExplainLoadFailure(const Status& failure) {
   return Unsupported("its module does not load (", reason, ")");
 }
 
-StatusOr<std::shared_ptr<const Provider>> Load(std::string_view name, int ordinal) {
+}  // namespace
+
+StatusOr<std::shared_ptr<const Provider>> OpenProviderModule(std::string_view name, int ordinal) {
   const StatusOr<void*> entry = LoadSymbol(StrCat(LibraryFolder(), "/libfrit_", name, ".so"), "frit_create_provider");
   if (!entry.ok()) return ExplainLoadFailure(entry.status());
   StatusOr<std::shared_ptr<const Provider>> provider;
@@ -33,13 +35,11 @@ StatusOr<std::shared_ptr<const Provider>> Load(std::string_view name, int ordina
   return provider;
 }
 
-}  // namespace
-
 StatusOr<std::shared_ptr<const Provider>> LoadProviderModule(std::string_view name, int ordinal) {
   const auto allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   FRIT_REQUIRE(!name.empty() && std::all_of(name.begin(), name.end(), allowed), "'", name,
                "' is not a provider's name; expected letters, digits and underscores, such as cpu or cuda");
-  auto provider = Load(name, ordinal);
+  auto provider = OpenProviderModule(name, ordinal);
   if (!provider.ok()) return Annotate(provider.status(), StrCat("provider '", name, "' is not available"));
   return provider;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -43,6 +44,8 @@ struct RewriteOptions {
 // A place where nodes run. A session calls the first group while it loads; the second from any thread.
 class Provider {
  public:
+  using Counts = std::map<std::string_view, int64_t>;
+
   virtual ~Provider() = default;
 
   virtual std::string_view name() const = 0;
@@ -60,6 +63,9 @@ class Provider {
   // Charges the current MemoryAccount. Releasing the memory waits for any work that uses it.
   virtual StatusOr<Buffer> Allocate(size_t bytes) const { return AllocateHost(bytes); }
   virtual StatusOr<std::unique_ptr<Stream>> CreateStream() const { return nullptr; }
+
+  // Events that no result shows, such as calls that took a slower way, in all sessions so far. For reports.
+  virtual Counts counts() const { return {}; }
 };
 
 }  // namespace frit

@@ -117,6 +117,7 @@ bool Bench(const Arguments& arguments) {
     report["p" + std::to_string(percent) + "_ms"] = times[times.size() * percent / 100];
   }
   report["peak_memory_bytes"] = PeakBytes();
+  report["counters"] = Json::parse(session.Explain())["counters"];
   if (!arguments.profile.empty()) report["profile"] = Profile(session, inputs.values, arguments.profile);
 
   if (arguments.json) {
@@ -129,6 +130,7 @@ bool Bench(const Arguments& arguments) {
          {report["runs"].dump() + " runs", "min " + Duration(report["min_ms"]), "p50 " + Duration(report["p50_ms"]),
           "p90 " + Duration(report["p90_ms"]), "p99 " + Duration(report["p99_ms"])},
          {"Peak memory", Bytes(report["peak_memory_bytes"])}});
+  PrintCounters(report["counters"]);
   if (report.contains("profile")) PrintProfile(report["profile"]);
   return true;
 }

@@ -64,6 +64,12 @@ std::optional<BoundInputs> TryRun(const Session& session, const Arguments& argum
 
 }  // namespace
 
+void PrintCounters(const Json& counters) {
+  Table table;
+  for (const auto& [name, count] : counters.items()) table.push_back({name, count.dump()});
+  PrintSection("Provider's counters", table);
+}
+
 bool Explain(const Arguments& arguments) {
   const Session session = LoadSession(arguments.model, MakeOptions(arguments));
   if (arguments.dot) {
@@ -88,6 +94,7 @@ bool Explain(const Arguments& arguments) {
   places.push_back(std::to_string(report["copies"].size()) + " copies");
   PrintSection("Placement", {{Join(places, ", ")}});
   PrintSection("Copies", Copies(report["copies"]));
+  PrintCounters(report["counters"]);
   std::string arena = ran ? Bytes(report["arena_bytes"]) : "unknown";
   if (ran && !ran->generated.empty()) {
     arena += " for generated inputs such as " + ran->generated[0] + " " + TypeText(ran->values.at(ran->generated[0]));

@@ -12,4 +12,7 @@ inline void PrintJson(const Json& json) {
   std::cout << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
+// The member of that name in a session's explanation. Prints nothing if it is empty.
+void PrintCounters(const Json& counters);
+
 }  // namespace frit::cli

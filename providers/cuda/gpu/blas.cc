@@ -58,14 +58,9 @@ cudaDataType TypeOf(DataType dtype) {
 }
 
 cublasLtEpilogue_t EpilogueOf(const ProductCall& call) {
-  switch (call.activation) {
-    case Operation::kRelu:
-      return call.has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    case Operation::kGeluTanh:
-      return call.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-    default:
-      return call.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
-  }
+  if (call.activation == Operation::kGeluTanh)
+    return call.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  return call.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 // The descriptors of one call. They hold the bias's address, so concurrent runs cannot share them.
@@ -132,7 +127,9 @@ class BlasProduct final : public Product {
 
   Status Enqueue(Queue& queue, const ProductOperands& operands) const override {
     const Status status = EnqueueInLibrary(static_cast<GpuQueue&>(queue), operands);
-    return absl::IsUnimplemented(status) ? MultiplyPlainly(queue, call_, operands) : status;
+    if (!absl::IsUnimplemented(status)) return status;
+    ++device_.counters().cublaslt_refusals;
+    return MultiplyPlainly(queue, call_, operands);
   }
 
   // Whatever goes wrong, the first choice still serves.
@@ -213,7 +210,10 @@ StatusOr<Blas> BlasOf(int ordinal) {
 
 StatusOr<std::shared_ptr<const Product>> PlanBlasProduct(const Device& device, Blas blas, const ProductCall& call) {
   const auto found = Suggest(blas, call, call.alignment, kMaxWorkspaceBytes, 1);
-  if (absl::IsUnimplemented(found.status()) && !call.has_epilogue()) return PlanPlainly(call);
+  if (absl::IsUnimplemented(found.status()) && !call.has_epilogue()) {
+    ++device.counters().cublaslt_refusals;
+    return PlanPlainly(call);
+  }
   FRIT_TRY(found.status());
   return std::make_shared<BlasProduct>(device, blas, call, found->front());
 }

@@ -59,11 +59,13 @@ Status Check(cudaError_t error, std::string_view action) {
 UsingGpu::UsingGpu(int ordinal) {
   CUctx_st* const previous = CurrentContext();
   cudaSetDevice(ordinal);
+  cudaThreadExchangeStreamCaptureMode(&capture_mode_);
   // A thread without a context is on GPU 0 already.
   if (previous != CurrentContext() && (previous != nullptr || ordinal != 0)) previous_ = previous;
 }
 
 UsingGpu::~UsingGpu() {
+  cudaThreadExchangeStreamCaptureMode(&capture_mode_);
   if (previous_) SetCurrentContext(*previous_);
 }
 

@@ -17,7 +17,9 @@ namespace frit::cuda {
 // `action` completes "could not ...".
 Status Check(cudaError_t error, std::string_view action);
 
-// Makes a GPU the calling thread's current one for a while: the application may be using another.
+// Makes a GPU the calling thread's current one for a while: the application may be using another. Meanwhile a graph
+// that another thread captures in global mode, as PyTorch does, neither forbids this thread's calls nor is spoiled by
+// them.
 class UsingGpu {
  public:
   explicit UsingGpu(int ordinal);
@@ -27,6 +29,7 @@ class UsingGpu {
 
  private:
   std::optional<CUctx_st*> previous_;  // Empty if there is nothing to restore.
+  cudaStreamCaptureMode capture_mode_ = cudaStreamCaptureModeThreadLocal;
 };
 
 // A handle that `destroy` is given while its GPU is the current one.

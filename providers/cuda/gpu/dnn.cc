@@ -130,7 +130,8 @@ StatusOr<Choice> Choose(cudnnHandle_t dnn, const ConvolutionCall& call) {
 
 class DnnConvolution final : public Product {
  public:
-  DnnConvolution(ConvolutionCall call, Choice choice) : call_(std::move(call)), choice_(choice) {}
+  DnnConvolution(ConvolutionCall call, Choice choice, Counters& counters)
+      : call_(std::move(call)), choice_(choice), counters_(counters) {}
 
   size_t workspace_bytes() const override {
     return std::max(choice_.workspace_bytes, call_.has_epilogue ? kLeastFusedWorkspaceBytes : 0);
@@ -140,7 +141,9 @@ class DnnConvolution final : public Product {
     auto& gpu_queue = static_cast<GpuQueue&>(queue);
     const UsingGpu gpu(gpu_queue.ordinal());
     const Status status = gpu_queue.dnn().With([&](cudnnHandle_t dnn) { return Call(gpu_queue, dnn, operands); });
-    return absl::IsUnimplemented(status) ? ConvolvePlainly(queue, call_, operands) : status;
+    if (!absl::IsUnimplemented(status)) return status;
+    ++counters_.cudnn_refusals;
+    return ConvolvePlainly(queue, call_, operands);
   }
 
  private:
@@ -166,6 +169,7 @@ class DnnConvolution final : public Product {
                                               d.features, operands.d) == CUDNN_STATUS_SUCCESS) {
       return OkStatus();
     }
+    if (call_.has_epilogue) ++counters_.cudnn_refusals;
     FRIT_TRY(Check(cudnnConvolutionForward(dnn, &kOne, d.image, operands.b, d.weights, operands.a, d.window, algorithm,
                                            operands.workspace, workspace_bytes(), &kZero, d.features, operands.d)));
     return FinishConvolution(queue, call_, operands);
@@ -173,6 +177,7 @@ class DnnConvolution final : public Product {
 
   ConvolutionCall call_;
   Choice choice_;
+  Counters& counters_;
 };
 
 struct SpareHandles {
@@ -217,15 +222,18 @@ Status Dnn::With(absl::FunctionRef<Status(cudnnContext*)> use) {
   return use(handle_);
 }
 
-StatusOr<std::shared_ptr<const Product>> PlanDnnConvolution(Dnn& dnn, const ConvolutionCall& call) {
+StatusOr<std::shared_ptr<const Product>> PlanDnnConvolution(Dnn& dnn, const ConvolutionCall& call, Counters& counters) {
   StatusOr<Choice> choice;
   FRIT_TRY(dnn.With([&](cudnnHandle_t handle) {
     choice = Choose(handle, call);
     return OkStatus();
   }));
-  if (absl::IsUnimplemented(choice.status())) return PlanPlainly(call);
+  if (absl::IsUnimplemented(choice.status())) {
+    ++counters.cudnn_refusals;
+    return PlanPlainly(call);
+  }
   FRIT_TRY(choice.status());
-  return std::make_shared<DnnConvolution>(call, *choice);
+  return std::make_shared<DnnConvolution>(call, *choice, counters);
 }
 
 }  // namespace frit::cuda

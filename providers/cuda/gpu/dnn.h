@@ -27,6 +27,6 @@ class Dnn {
   cudnnContext* handle_ = nullptr;
 };
 
-StatusOr<std::shared_ptr<const Product>> PlanDnnConvolution(Dnn& dnn, const ConvolutionCall& call);
+StatusOr<std::shared_ptr<const Product>> PlanDnnConvolution(Dnn& dnn, const ConvolutionCall& call, Counters& counters);
 
 }  // namespace frit::cuda

@@ -57,7 +57,7 @@ class Gpu final : public Device {
 
   StatusOr<std::shared_ptr<const Product>> PlanConvolution(const ConvolutionCall& call) const override {
     const UsingGpu gpu(ordinal_);
-    return convolutions_.Get(call, [&] { return PlanDnnConvolution(dnn_, call); });
+    return convolutions_.Get(call, [&] { return PlanDnnConvolution(dnn_, call, counters()); });
   }
 
   StatusOr<ChainKernels> CompileChain(const Chain& chain) const override {
@@ -100,11 +100,10 @@ class Gpu final : public Device {
   mutable std::map<std::string, Library> libraries_;  // By source.
 };
 
-// The runtime, which is linked statically, looks for the driver only now. So the module loads without one.
 Status CheckDriver(int ordinal) {
   int driver = 0;
   cudaDriverGetVersion(&driver);
-  if (driver == 0) return Unsupported("no NVIDIA driver is installed (libcuda.so.1 does not load)");
+  if (driver == 0) return Unsupported("libcuda.so.1 is no working NVIDIA driver");
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaErrorInsufficientDriver) {

@@ -18,6 +18,8 @@ FRIT_INTRINSIC void* SharedMemory() {
 FRIT_INTRINSIC void WaitForEarlierKernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+  // The next kernel may now be launched, since its own wait lasts until this one has finished.
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

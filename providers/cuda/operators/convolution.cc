@@ -78,7 +78,6 @@ std::optional<ProductCall> AsProduct(const ConvolutionCall& call, const Ending& 
   ProductCall product = PlanMatMul(pixels, {{filters, channels}, true}, call.dtype, call.dtype).call;
   product.has_bias = ending.bias;
   product.has_c = ending.residual;
-  product.activation = ending.relu ? Operation::kRelu : Operation::kNone;
   return product;
 }
 
@@ -113,7 +112,9 @@ struct Convolution {
     }
     if (const std::optional<ProductCall> pointwise = AsProduct(call, fusible)) {
       auto product = device.PlanProduct(*pointwise);
-      if (product.ok()) return Convolution{PlannedProduct(context, *std::move(product)), frame, transposed, fusible};
+      const Ending done = {.bias = fusible.bias, .residual = fusible.residual};
+      if (product.ok()) return Convolution{PlannedProduct(context, *std::move(product)), frame, transposed, done};
+      ++device.counters().cublaslt_refusals;
     }
     AddAxesOfOne(call);
     call.has_epilogue = call.channels_last && !transposed && fusible.bias && fusible.relu;

@@ -27,15 +27,17 @@ struct Multiplication {
     call.alpha = request.alpha;
     const ProductCall bare = call;
 
-    const Operation activation = request.activation.operation;
-    call.has_bias = context.has_input(kAddedBias);
-    // The library adds c before the activation. Its GELU is the tanh form, at an accuracy that it does not state.
-    call.has_c = context.has_input(kResidual) && activation == Operation::kNone;
-    if (activation == Operation::kRelu || (activation == Operation::kGeluTanh && call.dtype != kFloat32)) {
-      call.activation = activation;
+    // The library's bias is reported to give wrong results where half factors have a float32 result.
+    if (call.dtype == call.result_dtype || !context.has_input(kAddedBias)) {
+      const Operation activation = request.activation.operation;
+      call.has_bias = context.has_input(kAddedBias);
+      // The library adds c before the activation. Its GELU is the tanh form, at an accuracy that it does not state.
+      call.has_c = context.has_input(kResidual) && activation == Operation::kNone;
+      if (activation == Operation::kGeluTanh && call.dtype != kFloat32) call.activation = activation;
     }
     auto product = device.PlanProduct(call);
     if (absl::IsUnimplemented(product.status())) {
+      ++device.counters().cublaslt_refusals;
       call = bare;
       product = device.PlanProduct(call);
     }

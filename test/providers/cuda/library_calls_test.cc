@@ -41,8 +41,8 @@ TEST(PlainProducts, MultiplyAsTheLibraryDoes) {
       ProductCall call = cuda::PlanMatMul(left, right, dtype, result_dtype).call;
       call.alpha = 0.5F;
       call.has_c = form % 3 == 0;
-      call.has_bias = form % 3 != 1;
-      call.activation = std::array{Operation::kRelu, Operation::kNone, Operation::kGeluTanh}[form / 3];
+      call.has_bias = form % 3 != 1 && dtype == result_dtype;
+      call.activation = form / 3 == 1 ? Operation::kNone : Operation::kGeluTanh;
       SCOPED_TRACE(form);
       ExpectSameAsLibrary(call, dtype, result_dtype, {right.shape, left.shape, {2, 3, 4}});
     }

@@ -137,6 +137,13 @@ TEST_P(Cuda, BlockQuantizedProductsOfFewAndManyRows) {
   }
 }
 
+// Large enough for tensor cores.
+TEST_P(Cuda, HalfFactorsAddTheirBiasToAFloat32Result) {
+  ExpectSameAsCpu(
+      "y = frit.Linear<wide_result=1>(x, w, b)",
+      {{"x", Random({128, 64}, 1, kFloat16)}, {"w", Random({64, 128}, 2, kFloat16)}, {"b", Random({128}, 3)}}, "y", 10);
+}
+
 // 1 + 2^-12 is 1 in TF32, and a sum of ones in fp16 stops at 2,048.
 TEST_P(Cuda, ProductsKeepTheirPrecision) {
   const auto filled = [](DataType dtype, const Shape& shape, double value) {

@@ -37,7 +37,6 @@ class Matrix {
 
 double Epilogue(Operation activation, double x) {
   if (activation == Operation::kNone) return x;
-  if (activation == Operation::kRelu) return std::max(x, 0.0);
   return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
@@ -105,6 +104,9 @@ Status CheckCall(const cuda::ProductCall& call) {
   FRIT_REQUIRE(RowsUsed(call.a) == call.d.rows && ColumnsUsed(call.a) == RowsUsed(call.b) &&
                    ColumnsUsed(call.b) == call.d.columns && call.d.rows * call.d.columns * RowsUsed(call.b) > 0,
                "the matrices do not fit together");
+  FRIT_REQUIRE(call.activation == Operation::kNone || call.activation == Operation::kGeluTanh,
+               "the library is not trusted with this activation");
+  FRIT_REQUIRE(!call.has_bias || call.dtype == call.result_dtype, "the library is not trusted with this bias");
   return OkStatus();
 }
 
