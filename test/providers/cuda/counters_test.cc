@@ -14,7 +14,7 @@ constexpr std::string_view kLayers = R"(
     sizes = Constant<value = int64[4] {16, 16, 3, 3}>() filters = ConstantOfShape<value = float[1] {0.125}>(sizes)
     width = Constant<value = int64[1] {16}>() bias = ConstantOfShape<value = float[1] {1}>(width)
     square = Constant<value = int64[2] {16, 16}>() weights = ConstantOfShape<value = float[1] {0.25}>(square)
-    c = Conv<pads = [1, 1, 1, 1]>(x, filters, bias) r = Relu(c) p = MatMul(r, weights) y = Add(p, bias))";
+    c = Conv<pads = [1, 1, 1, 1]>(x, filters, bias) r = Relu(c) p = MatMul(r, weights) s = Add(p, bias) y = Softmax(s))";
 
 // What the runs add to each counter, since a GPU's are shared by all tests.
 Provider::Counts CountRuns(const std::shared_ptr<const Provider>& provider, SessionOptions options) {
