@@ -144,10 +144,10 @@ StatusOr<Model> ImportFile(const std::string& path, const ImportOptions& options
   const std::shared_ptr<InputFiles> files = FilesOf(options);
   FRIT_ASSIGN(const std::shared_ptr<const InputFile> file, files->Open(path, [](const auto&) { return OkStatus(); }));
   FRIT_ASSIGN(const Buffer skeleton, ReadSkeleton(*file));
-  const std::string_view bytes(static_cast<const char*>(skeleton.get()), file->size());
+  const auto* start = static_cast<const char*>(skeleton.get());
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   const ExternalData external(*files, folder.empty() ? "." : folder.string(), file.get());
-  StatusOr<Model> model = Import(bytes, TensorReader(external, file, bytes.data()), options);
+  StatusOr<Model> model = Import({start, file->size()}, TensorReader(external, file, start), options);
   FRIT_TRY(files->CheckUnchanged());
   if (!model.ok()) return Annotate(model.status(), path);
   model->source.files = files;

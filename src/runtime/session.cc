@@ -107,7 +107,7 @@ StatusOr<const Session*> Session::Serving(Span<const Feed> feeds) const {
 }
 
 StatusOr<const Session*> Session::Serving(Span<const Datum> inputs) const {
-  const Status assumed = assumptions_.Check(inputs);
+  Status assumed = assumptions_.Check(inputs);
   if (assumed.ok()) return this;
   if (variants_ == nullptr) return assumed;
   const StatusOr<const Session*> variant = variants_->Find(assumptions_.LooseningFor(inputs));

@@ -126,7 +126,7 @@ class BlasProduct final : public Product {
   size_t workspace_bytes() const override { return std::max(first_.workspaceSize, kLeastWorkspaceBytes); }
 
   Status Enqueue(Queue& queue, const ProductOperands& operands) const override {
-    const Status status = EnqueueInLibrary(static_cast<GpuQueue&>(queue), operands);
+    Status status = EnqueueInLibrary(static_cast<GpuQueue&>(queue), operands);
     if (!absl::IsUnimplemented(status)) return status;
     ++device_.counters().cublaslt_refusals;
     return MultiplyPlainly(queue, call_, operands);

@@ -140,7 +140,7 @@ class DnnConvolution final : public Product {
   Status Enqueue(Queue& queue, const ProductOperands& operands) const override {
     auto& gpu_queue = static_cast<GpuQueue&>(queue);
     const UsingGpu gpu(gpu_queue.ordinal());
-    const Status status = gpu_queue.dnn().With([&](cudnnHandle_t dnn) { return Call(gpu_queue, dnn, operands); });
+    Status status = gpu_queue.dnn().With([&](cudnnHandle_t dnn) { return Call(gpu_queue, dnn, operands); });
     if (!absl::IsUnimplemented(status)) return status;
     ++counters_.cudnn_refusals;
     return ConvolvePlainly(queue, call_, operands);
