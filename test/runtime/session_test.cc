@@ -11,7 +11,6 @@
 namespace frit::test {
 namespace {
 
-using testing::AllOf;
 using testing::HasSubstr;
 
 constexpr std::string_view kLayers = R"(g (float[N, 64] x, float[64, 64] w) => (y) {
