@@ -155,6 +155,7 @@ void BindOptions(nb::module_& module) {
            [](Options& options, size_t host, size_t device) { options.SetMemoryLimit(host, device); })
       .def("set_skip_padding", [](Options& options, bool enabled) { options.SetSkipPadding(enabled); })
       .def("set_threads", [](Options& options, int threads) { options.SetThreads(threads); })
+      .def("set_tf32", [](Options& options, bool enabled) { options.SetTf32(enabled); })
       .def("set_precision", [](Options& options, int dtype) { options.SetPrecision(static_cast<frit_dtype>(dtype)); })
       .def("keep_float32", [](Options& options, const std::string& name) { options.KeepFloat32(name); })
       .def("set_dim", [](Options& options, const std::string& name, int64_t extent) { options.SetDim(name, extent); })

@@ -196,6 +196,9 @@ frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enab
 frit_status* frit_options_set_threads(frit_options* options, int threads);
 /* The storage type for a float32 model: FRIT_FLOAT32 (the default), FRIT_FLOAT16 or FRIT_BFLOAT16. */
 frit_status* frit_options_set_precision(frit_options* options, frit_dtype precision);
+/* Lets a GPU round the float32 factors of GEMMs, convolutions and attention to TF32, which has 10 bits of mantissa. Sums
+ * and stored values stay float32. The CPU ignores it. */
+frit_status* frit_options_set_tf32(frit_options* options, int enabled);
 /* Keeps an operator, such as "Softmax", or the node of this name in float32, whatever the precision. */
 frit_status* frit_options_keep_float32(frit_options* options, const char* name);
 /* Fixes a named input dimension. */

@@ -12,6 +12,7 @@ struct ConvolutionCall {
   Shape image, weights, features;
   Shape pads, strides, dilations;
   int64_t groups = 1;
+  bool tf32 = false;           // Whether float32 factors may be rounded to TF32.
   bool transposed = false;     // Goes from the features to the image.
   bool channels_last = false;  // Of all three tensors in memory. Their shapes list the channels second regardless.
   bool has_epilogue = false;   // Gives relu(features + bias + c), where c may be null. Channels last only.

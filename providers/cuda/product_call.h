@@ -29,6 +29,7 @@ struct ProductCall {
   // In bytes, of every matrix, given tensors that start at multiples of kVectorBytes.
   int alignment = kVectorBytes;
   float alpha = 1;
+  bool tf32 = false;  // Whether float32 factors may be rounded to TF32.
   bool has_c = false, has_bias = false;
   // Or kGeluTanh. The library's Relu is reported to turn NaN into zero, and its manual does not say otherwise.
   Operation activation = Operation::kNone;

@@ -52,7 +52,9 @@ class CudaProvider final : public Provider {
     FRIT_TRY(SkipPadding(graph, this, options, log));
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
     FRIT_TRY(RoundInNormalizations(graph, this, log));
-    return CheckOverflow(graph, this, options, log);
+    FRIT_TRY(CheckOverflow(graph, this, options, log));
+    MarkTf32(graph, this, options, log);
+    return OkStatus();
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }
 

@@ -146,12 +146,17 @@ def _look_up(entries: dict[str, str], key: str) -> str:
 
 
 def precision_of(options: SessionOptions) -> _dtypes.ElementType:
-    short_names = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+    short_names = {"fp32": "float32", "tf32": "float32", "fp16": "float16", "bf16": "bfloat16"}
     given = options.precision
     try:
         return _dtypes.element_type(short_names.get(given, given) if isinstance(given, str) else given)
     except TypeError:
-        raise InvalidArgument(f"the precision is {given!r}; expected float32, float16 or bfloat16") from None
+        raise InvalidArgument(f"the precision is {given!r}; expected float32, tf32, float16 or bfloat16") from None
+
+
+def uses_tf32(options: SessionOptions, providers: _providers.Chosen) -> bool:
+    named = isinstance(options.precision, str) and options.precision == "tf32"
+    return named or _providers.number(providers, "use_tf32") != 0
 
 
 def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Options:
@@ -165,6 +170,7 @@ def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Opti
     core.set_skip_padding(options.skip_padding)
     core.set_threads(options.intra_op_num_threads)
     core.set_precision(precision_of(options).code)
+    core.set_tf32(uses_tf32(options, providers))
     core.set_fusion(options.graph_optimization_level > GraphOptimizationLevel.ORT_ENABLE_BASIC)
     plain = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
     for name in _core.pass_names() if plain else options.disabled_passes:

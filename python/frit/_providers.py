@@ -16,7 +16,7 @@ Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 Chosen = dict[str, dict[str, str]]
 
 _STREAM_OPTIONS = {"has_user_compute_stream", "user_compute_stream"}
-_HONOURED_OPTIONS = {"device_id", "gpu_mem_limit", *_STREAM_OPTIONS}
+_HONOURED_OPTIONS = {"device_id", "gpu_mem_limit", "use_tf32", *_STREAM_OPTIONS}
 # These tune ONNX Runtime's allocator, kernel search and launches, which Frit arranges for itself.
 _NEEDLESS_OPTIONS = {
     "arena_extend_strategy",

@@ -163,6 +163,8 @@ class InferenceSession:
         )
         if tolerance is None:
             tolerance = _TOLERANCES[_options.precision_of(self._sess_options).name]
+            if _options.uses_tf32(self._sess_options, self._chosen):  # It has the mantissa of float16.
+                tolerance = max(tolerance, _TOLERANCES["float16"])
         reference = self._load(_options.to_core(plain, {_providers.CPU: {}}))
         return dict(json.loads(self._core.compare(reference, self._to_values(input_feed), tolerance)))
 

@@ -49,6 +49,7 @@ struct frit_options {
   std::map<std::string, int64_t> dims;
   frit::MemoryAccount::Limits memory_limits = {};
   frit::ModelSource::Lifetime model_bytes = frit::ModelSource::Lifetime::kCall;
+  bool tf32 = false;
   frit::SessionOptions session;
 };
 

@@ -37,6 +37,9 @@ ImportOptions frit_options::ForImport() const { return {.ops = ops.get(), .dims 
 SessionOptions frit_options::ForSession() const {
   SessionOptions result = session;
   result.account = std::make_shared<MemoryAccount>(memory_limits);
+  if (tf32) {
+    result.rewrites.allows_tf32 = [passes = session.passes](const Node& node) { return MayRoundFactors(node, passes); };
+  }
   if (HasProvider(result.providers, "cpu")) result.providers.pop_back();
   result.providers.push_back(cpu::CreateProvider(custom_kernels));
   KernelTable with_search = custom_kernels;
@@ -122,6 +125,13 @@ frit_status* frit_options_set_precision(frit_options* options, frit_dtype precis
     FRIT_REQUIRE((kFloat32 | kHalfTypes).contains(type), "the precision is ", type,
                  "; expected float32, float16 or bfloat16");
     options->session.passes.precision = type;
+    return OkStatus();
+  });
+}
+
+frit_status* frit_options_set_tf32(frit_options* options, int enabled) {
+  return Change(options, [&] {
+    options->tf32 = enabled != 0;
     return OkStatus();
   });
 }

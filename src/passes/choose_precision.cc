@@ -212,3 +212,8 @@ Status ChoosePrecision(Graph& graph, const PassContext& context) {
 }
 
 }  // namespace frit::passes
+
+bool frit::MayRoundFactors(const Node& node, const PassOptions& options) {
+  const auto pins = [&](const std::string& pin) { return passes::IsPinned(node, pin); };
+  return std::ranges::none_of(options.keep_float32, pins) && !(passes::IsProduct(node) && passes::IsShallow(node));
+}

@@ -33,6 +33,9 @@ struct PassContext {
 // Runs every enabled pass on the graph and on the bodies inside it.
 Status RunPasses(Graph& graph, const PassContext& context);
 
+// Whether the factors of this GEMM, convolution or attention may be rounded, if the caller asks for a lower precision.
+bool MayRoundFactors(const Node& node, const PassOptions& options);
+
 // The passes that can be switched off, in the order in which they run.
 std::vector<std::string_view> PassNames();
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "src/graph/rewrite_log.h"
 #include "src/provider/kernel.h"
@@ -34,17 +36,21 @@ class Stream {
 // What the application asks of the rewrites that providers share.
 struct RewriteOptions {
   // Those that can be switched off, in the order in which they run.
-  static constexpr std::array<std::string_view, 3> kNames = {"skip_padding", "channels_last", "check_overflow"};
+  static constexpr std::array<std::string_view, 4> kNames = {"drop_islands", "skip_padding", "channels_last",
+                                                             "check_overflow"};
 
   std::set<std::string, std::less<>> disabled;
   // Whether an output may hold zeros in the rows of padding.
   bool zero_padding = false;
+  // Whether the float32 factors of this GEMM, convolution or attention may be rounded to TF32. Null allows none.
+  std::function<bool(const Node&)> allows_tf32;
 };
 
 // A place where nodes run. A session calls the first group while it loads; the second from any thread.
 class Provider {
  public:
   using Counts = std::map<std::string_view, int64_t>;
+  using Facts = std::vector<std::pair<std::string, std::string>>;
 
   virtual ~Provider() = default;
 
@@ -63,9 +69,14 @@ class Provider {
   // Charges the current MemoryAccount. Releasing the memory waits for any work that uses it.
   virtual StatusOr<Buffer> Allocate(size_t bytes) const { return AllocateHost(bytes); }
   virtual StatusOr<std::unique_ptr<Stream>> CreateStream() const { return nullptr; }
+  // How many elements the CPU could read or write while it waits for the device to do nothing. If that is not zero, a
+  // group of nodes between nodes of the CPU stays there unless it is worth its copies.
+  virtual int64_t round_trip_cost() const { return 0; }
 
   // Events that no result shows, such as calls that took a slower way, in all sessions so far. For reports.
   virtual Counts counts() const { return {}; }
+  // What a report of a fault should name: the hardware, and the versions of its driver and libraries.
+  virtual Facts facts() const { return {}; }
 };
 
 }  // namespace frit

@@ -20,6 +20,7 @@ struct Arguments {
 
   std::string provider = "cpu";
   frit_dtype precision = FRIT_FLOAT32;
+  bool tf32 = false;
   std::vector<std::string> kept_in_float32;
   int threads = 0;
   std::map<std::string, int64_t> dims;

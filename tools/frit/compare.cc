@@ -13,8 +13,9 @@ Options PlainOptions(const Arguments& arguments) {
 }
 
 // Well above what rounding adds up to over a deep model.
-double DefaultTolerance(frit_dtype precision) {
-  return precision == FRIT_FLOAT32 ? 1e-3 : precision == FRIT_FLOAT16 ? 2e-2 : 1e-1;
+double DefaultTolerance(const Arguments& arguments) {
+  if (arguments.precision == FRIT_BFLOAT16) return 1e-1;
+  return arguments.precision == FRIT_FLOAT16 || arguments.tf32 ? 2e-2 : 1e-3;
 }
 
 // JSON has no infinity, and holds null instead.
@@ -56,7 +57,7 @@ bool Compare(const Arguments& arguments) {
   const Session session = LoadSession(arguments.model, MakeOptions(arguments));
   const Session reference = LoadSession(arguments.model, PlainOptions(arguments));
   const BoundInputs inputs = BindInputs(session, arguments);
-  const double tolerance = arguments.tolerance.value_or(DefaultTolerance(arguments.precision));
+  const double tolerance = arguments.tolerance.value_or(DefaultTolerance(arguments));
   Json report =
       Json::parse(WithProgress("Comparing", [&] { return session.Compare(reference, inputs.values, tolerance); }));
   report["generated_inputs"] = inputs.generated;

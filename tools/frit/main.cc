@@ -91,9 +91,10 @@ class Parser {
     app.add_flag("--strict", arguments_.strict, "Fail rather than let a node fall back to the CPU");
     const auto set_precision = [this](const std::string& precision) {
       arguments_.precision = precision == "fp16" ? FRIT_FLOAT16 : precision == "bf16" ? FRIT_BFLOAT16 : FRIT_FLOAT32;
+      arguments_.tf32 = precision == "tf32";
     };
-    app.add_option_function<std::string>("--precision", set_precision, "Storage type (default: fp32)")
-        ->check(CLI::IsMember({"fp32", "fp16", "bf16"}));
+    app.add_option_function<std::string>("--precision", set_precision, "Arithmetic (default: fp32)")
+        ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16"}));
     app.add_option("--keep-fp32", arguments_.kept_in_float32, "Exempt an operator or a node from --precision")
         ->type_name("NAME")
         ->allow_extra_args(false);
@@ -195,7 +196,7 @@ Options MakeOptions(const Arguments& arguments) {
   }
   options.SetStrict(arguments.strict).SetPrecision(arguments.precision).SetThreads(arguments.threads);
   options.SetMemoryLimit(arguments.memory_limit, arguments.memory_limit);
-  options.SetFusion(!arguments.no_fuse).SetSkipPadding(arguments.skip_padding);
+  options.SetTf32(arguments.tf32).SetFusion(!arguments.no_fuse).SetSkipPadding(arguments.skip_padding);
   for (const auto& [name, extent] : arguments.dims) options.SetDim(name, extent);
   for (const std::string& name : arguments.kept_in_float32) options.KeepFloat32(name);
   for (const std::string& pass : arguments.disabled_passes) options.DisablePass(pass);

@@ -76,6 +76,7 @@ std::optional<ProductCall> AsProduct(const ConvolutionCall& call, const Ending& 
   const int64_t filters = call.weights[0], channels = call.weights[1];
   const Factor pixels = {{ElementCount(call.image) / channels, channels}};
   ProductCall product = PlanMatMul(pixels, {{filters, channels}, true}, call.dtype, call.dtype).call;
+  product.tf32 = call.tf32;
   product.has_bias = ending.bias;
   product.has_c = ending.residual;
   return product;
@@ -97,6 +98,7 @@ struct Convolution {
                          .weights = context.input(1).shape,
                          .features = transposed ? x.shape : y,
                          .groups = context.attributes().GetInt("group"),
+                         .tf32 = UsesTf32(context.node()),
                          .transposed = transposed,
                          .channels_last = operand.channels_last};
     const Window window = (transposed ? ResolveTransposedWindow : ResolveWindow)(context.attributes(), Spatial(x.shape),

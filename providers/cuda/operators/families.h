@@ -25,6 +25,10 @@ void AddResampling(KernelTable& table, const Device& device);
 
 // Lets a float32 normalisation write the half type that its only reader casts to.
 Status RoundInNormalizations(Graph& graph, const Provider* provider, RewriteLog& log);
+// Marks the float32 GEMMs, convolutions and attention that the caller lets run on tensor cores. It comes last, as other
+// rewrites do not know the mark.
+void MarkTf32(Graph& graph, const Provider* provider, const RewriteOptions& options, RewriteLog& log);
+bool UsesTf32(const Node& node);
 
 Function FunctionOf(const Activation& activation);
 // For what a kernel or a step keeps. It waits for the copy.

@@ -25,6 +25,7 @@ struct Multiplication {
     ProductPlan plan = PlanMatMul(request.left, request.right, context.input(kLeft).dtype, context.output(0).dtype);
     ProductCall& call = plan.call;
     call.alpha = request.alpha;
+    call.tf32 = UsesTf32(context.node());
     const ProductCall bare = call;
 
     // The library's bias is reported to give wrong results where half factors have a float32 result.
