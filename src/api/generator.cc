@@ -30,6 +30,14 @@ StatusOr<generate::Tensors> MakeTensors(const char* const* names, const frit_val
   return tensors;
 }
 
+StatusOr<generate::Generator> Compile(const generate::Files& files, const ImportOptions& import,
+                                      const SessionOptions& options, int threads) {
+  FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, import, options));
+  RewriteLog log;
+  return generate::Generator::Compile(std::move(graphs),
+                                      {options.providers, threads, log, options.strict, options.rewrites});
+}
+
 }  // namespace
 
 frit_status* frit_generator_load(const char* path, const frit_options* options, frit_generator** generator) {
@@ -45,12 +53,9 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     FRIT_ASSIGN(handle->defaults, DefaultSettings::Read(files));
     ImportOptions import = chosen.ForImport();
     import.files = std::make_shared<InputFiles>();
-    FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, import, session));
-    RewriteLog log;
-    FRIT_ASSIGN(handle->generator,
-                generate::Generator::Compile(std::move(graphs), {handle->providers, handle->pool->threads(), log,
-                                                                 session.strict, session.rewrites}));
-    FRIT_TRY(import.files->CheckUnchanged());
+    StatusOr<generate::Generator> compiled = Compile(files, import, session, handle->pool->threads());
+    FRIT_TRY(import.files->CheckUnchanged());  // First, as it explains any other failure.
+    FRIT_ASSIGN(handle->generator, std::move(compiled));
     *generator = handle.release();
     return OkStatus();
   });

@@ -8,13 +8,14 @@ using namespace frit::api;
 
 namespace {
 
-StatusOr<Model> ImportOptimized(const ModelSource& source, const Loosening& loosening, const SessionOptions& options) {
-  FRIT_ASSIGN(Model model, source.Import(loosening));
-  RewriteLog log;
-  const Status status = Optimize(*model.graph, options, log);
-  FRIT_TRY(source.CheckUnchanged());
-  FRIT_TRY(status);
-  return model;
+StatusOr<Model> ImportOptimized(const ModelSource& source, Loosening loosening, const SessionOptions& options) {
+  Model optimized;
+  FRIT_TRY(source.Import(loosening, [&](Model model) {
+    optimized = std::move(model);
+    RewriteLog log;
+    return Optimize(*optimized.graph, options, log);
+  }));
+  return optimized;
 }
 
 // Without the arithmetic on shapes, which is free.
@@ -29,12 +30,11 @@ std::vector<const OpDef*> Operators(const Graph& graph) {
 // A saved model cannot be compiled again when dimensions of one name differ: it either serves such inputs or refuses
 // them. It serves them unless their being equal makes for a better graph.
 StatusOr<Model> ChooseOptimized(const ModelSource& source, const SessionOptions& options) {
-  StatusOr<Model> special = ImportOptimized(source, {}, options);
-  if (special.ok() ? InputsThatShareSymbols(*special->graph).empty() : !absl::IsInvalidArgument(special.status()))
-    return special;
+  FRIT_ASSIGN(Model special, ImportOptimized(source, {}, options));
+  if (InputsThatShareSymbols(*special.graph).empty()) return special;
   StatusOr<Model> general = ImportOptimized(source, {.distinct_dims = true}, options);
-  const bool gains = special.ok() && (!general.ok() || Operators(*special->graph) != Operators(*general->graph));
-  return gains ? std::move(special) : std::move(general);
+  const bool gains = !general.ok() || Operators(*special.graph) != Operators(*general->graph);
+  return gains ? StatusOr<Model>(std::move(special)) : std::move(general);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "absl/strings/strip.h"
+#include "src/onnx/model_source.h"
 
 namespace frit::generate {
 namespace {
@@ -83,13 +84,16 @@ class Loader {
   bool needs_full_rows = false;
 
  private:
-  // The loop knows which lengths differ, so it need not wait for a run to show that their names are wrong.
   StatusOr<Model> Import(const std::string& path) const {
-    StatusOr<Model> model = ImportFile(path, import_);
-    if (model.ok() ? !ConfusesLengths(*model->graph) : !absl::IsInvalidArgument(model.status())) return model;
-    ImportOptions distinct = import_;
-    distinct.loosening.distinct_dims = true;
-    return ImportFile(path, distinct);
+    Model imported;
+    Loosening loosening;
+    FRIT_TRY(ModelSource::OfFile(path, import_).Import(loosening, [&](Model model) {
+      // The loop knows which lengths differ, so it need not wait for a run to show that their names are wrong.
+      FRIT_REQUIRE(loosening.distinct_dims || !ConfusesLengths(*model.graph), "two lengths have one name");
+      imported = std::move(model);
+      return OkStatus();
+    }));
+    return imported;
   }
 
   const ImportOptions& import_;

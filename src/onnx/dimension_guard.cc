@@ -19,20 +19,42 @@ Values InputsThatShareSymbols(const Graph& graph) {
   return inputs;
 }
 
+Values InputsToGuard(const Graph& graph) {
+  const auto is_tensor = [](const Value* input) {
+    return input->fact.kind == Kind::kTensor && !input->fact.optional && input->has_shape();
+  };
+  Values inputs = InputsThatShareSymbols(graph);
+  for (Value* input : graph.inputs()) {
+    if (is_tensor(input) && input->rank() == 0) inputs.push_back(input);
+  }
+  const auto can_fail = [&](const Value* input) {
+    return is_tensor(input) && input->rank() > 0 && !input->uses().empty();
+  };
+  const auto is_unread = [](const Value* input) { return input->uses().empty(); };
+  if (std::ranges::any_of(inputs, is_unread) && std::ranges::none_of(inputs, can_fail)) {
+    const auto carrier = std::ranges::find_if(graph.inputs(), can_fail);
+    if (carrier != graph.inputs().end()) inputs.push_back(*carrier);
+  }
+  return inputs;
+}
+
 StatusOr<std::unique_ptr<Graph>> GuardDimensions(const OpRegistry& ops, const Values& inputs) {
   auto guard = std::make_unique<Graph>(ops);
   Builder b(*guard);
   HashMap<Dim, Value*> first_extents;
   Value* all_equal = nullptr;
+  const auto require_equal = [&](Value* left, Value* right) {
+    Value* equal = b.Op("Equal", {left, right});
+    all_equal = all_equal == nullptr ? equal : b.Op("And", {all_equal, equal});
+  };
   for (const Value* input : inputs) {
     Value* x = guard->AddInput(input->name, Fact::OfTensor(input->dtype()));
+    if (input->rank() == 0) require_equal(b.Op("Shape", {b.Op("Shape", {x})}), b.Ints({0}));
     for (int64_t axis = 0; axis < std::ssize(input->shape()); ++axis) {
       if (input->shape()[axis].is_constant()) continue;
       Value* extent = b.Extent(x, axis);
       const auto [first, is_new] = first_extents.emplace(input->shape()[axis], extent);
-      if (is_new) continue;
-      Value* equal = b.Op("Equal", {first->second, extent});
-      all_equal = all_equal == nullptr ? equal : b.Op("And", {all_equal, equal});
+      if (!is_new) require_equal(first->second, extent);
     }
   }
   // ONNX has no assertion, but no runtime reshapes to this.

@@ -74,7 +74,7 @@ Status GraphWriter::WriteMainGraph() {
 }
 
 Status GraphWriter::WriteGuard(const Graph& graph, Scope& scope) {
-  const Values inputs = InputsThatShareSymbols(graph);
+  const Values inputs = InputsToGuard(graph);
   if (inputs.empty()) return OkStatus();
   FRIT_ASSIGN(const std::unique_ptr<Graph> guard, GuardDimensions(graph.ops(), inputs));
   FRIT_ASSIGN(const std::string function, WriteFunction("CheckDimensions", *guard));
@@ -86,7 +86,8 @@ Status GraphWriter::WriteGuard(const Graph& graph, Scope& scope) {
     if (std::ranges::count(graph.output_names(), input->name) == 0) scope.names[input] = checked.back();
   }
   // Any runtime's error names the node.
-  const std::string name = "dimensions of one name must be equal in this optimized file; run the original instead";
+  const std::string name =
+      "in this optimized file dimensions of one name must be equal, and scalars have no axes; run the original instead";
   onnx_NodeProto_set_name(AddNode(kFunctionDomain, function, names, checked, scope),
                           Text(scope.space.nodes.Claim(name)));
   return OkStatus();

@@ -6,7 +6,7 @@
 namespace frit {
 
 ModelSource::ModelSource(ImportOptions options) : options_(std::move(options)) {
-  options_.files = std::make_shared<InputFiles>();
+  if (options_.files == nullptr) options_.files = std::make_shared<InputFiles>();
 }
 
 ModelSource ModelSource::OfFile(std::string path, ImportOptions options) {
@@ -23,13 +23,15 @@ ModelSource ModelSource::OfBytes(std::string_view bytes, Lifetime lifetime, std:
   return source;
 }
 
-StatusOr<Model> ModelSource::Import(Loosening loosening) const {
+Status ModelSource::Import(Loosening& loosening, absl::FunctionRef<Status(Model)> use) const {
   ImportOptions options = options_;
-  options.loosening = std::move(loosening);
-  return path_ ? ImportFile(*path_, options) : ImportBytes(bytes_, folder_, options);
+  options.loosening = loosening;
+  StatusOr<Model> model = path_ ? ImportFile(*path_, options) : ImportBytes(bytes_, folder_, options);
+  Status status = model.ok() ? use(*std::move(model)) : model.status();
+  FRIT_TRY(options_.files->CheckUnchanged());  // First, as it explains any other failure.
+  if (!absl::IsInvalidArgument(status) || std::exchange(loosening.distinct_dims, true)) return status;
+  return Import(loosening, use);
 }
-
-Status ModelSource::CheckUnchanged() const { return options_.files->CheckUnchanged(); }
 
 Status ModelSource::Retain() {
   if (lifetime_ == Lifetime::kCall) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "src/onnx/import.h"
 
 namespace frit {
@@ -17,9 +18,10 @@ class ModelSource {
   // `lifetime` is how long the caller keeps `bytes`.
   static ModelSource OfBytes(std::string_view bytes, Lifetime lifetime, std::string folder, ImportOptions options);
 
-  // The model borrows from this source.
-  StatusOr<Model> Import(Loosening loosening) const;
-  Status CheckUnchanged() const;
+  // Gives `use` the model, which borrows from this source. With one name for two sizes, shapes may be provably wrong
+  // that are right in every run. So if the model is invalid, to the importer or to `use`, both try again with distinct
+  // dimensions, as `loosening` then says.
+  Status Import(Loosening& loosening, absl::FunctionRef<Status(Model)> use) const;
   // Prepares for imports after the call that made the source has returned.
   Status Retain();
 

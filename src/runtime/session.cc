@@ -46,23 +46,20 @@ Session::~Session() = default;
 StatusOr<std::unique_ptr<Session>> Session::Load(ModelSource source, const SessionOptions& options) {
   Loosening loosening;
   StatusOr<std::unique_ptr<Session>> session = Compile(source, loosening, options);
-  // With one name for two sizes, shapes may be provably wrong that are right in every run.
-  if (absl::IsInvalidArgument(session.status())) {
-    loosening.distinct_dims = true;
-    session = Compile(source, loosening, options);
-  }
   if (!session.ok() || (*session)->assumptions_.empty()) return session;
   FRIT_TRY(source.Retain());
   (*session)->variants_ = std::make_unique<Variants>(**session, std::move(source), loosening);
   return session;
 }
 
-StatusOr<std::unique_ptr<Session>> Session::Compile(const ModelSource& source, const Loosening& loosening,
+StatusOr<std::unique_ptr<Session>> Session::Compile(const ModelSource& source, Loosening& loosening,
                                                     const SessionOptions& options) {
   const MemoryAccount::Scope scope(options.account.get());
-  FRIT_ASSIGN(Model model, source.Import(loosening));
-  StatusOr<std::unique_ptr<Session>> session = Create(std::move(model), options);
-  FRIT_TRY(source.CheckUnchanged());  // First, as it explains any other failure.
+  std::unique_ptr<Session> session;
+  FRIT_TRY(source.Import(loosening, [&](Model model) -> Status {
+    FRIT_ASSIGN(session, Create(std::move(model), options));
+    return OkStatus();
+  }));
   return session;
 }
 
@@ -107,10 +104,10 @@ StatusOr<const Session*> Session::Serving(Span<const Feed> feeds) const {
 }
 
 StatusOr<const Session*> Session::Serving(Span<const Datum> inputs) const {
-  Status assumed = assumptions_.Check(inputs);
-  if (assumed.ok()) return this;
-  if (variants_ == nullptr) return assumed;
-  const StatusOr<const Session*> variant = variants_->Find(assumptions_.LooseningFor(inputs));
+  Loosening loosening = assumptions_.LooseningFor(inputs);
+  if (loosening == Loosening()) return this;
+  if (variants_ == nullptr) return assumptions_.Check(inputs);
+  const StatusOr<const Session*> variant = variants_->Find(std::move(loosening));
   return variant.ok() ? variant : Explain(variant.status(), inputs);
 }
 

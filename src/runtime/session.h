@@ -65,7 +65,7 @@ class Session {
 
   Session();
 
-  static StatusOr<std::unique_ptr<Session>> Compile(const ModelSource& source, const Loosening& loosening,
+  static StatusOr<std::unique_ptr<Session>> Compile(const ModelSource& source, Loosening& loosening,
                                                     const SessionOptions& options);
   StatusOr<const Session*> Serving(Span<const Datum> inputs) const;
   StatusOr<std::vector<Datum>> Execute(Span<const Datum> inputs, const RunOptions& options) const;

@@ -19,7 +19,8 @@ StatusOr<const Session*> Variants::Find(Loosening loosening) {
   // A stopped run would leave constants unfolded for all later ones.
   const auto never = [] { return false; };
   const StopScope unstoppable(never);
-  FRIT_ASSIGN(std::unique_ptr<Session> variant, Session::Compile(source_, loosening, session_.options()));
+  Loosening needed = loosening;
+  FRIT_ASSIGN(std::unique_ptr<Session> variant, Session::Compile(source_, needed, session_.options()));
   return variants_.emplace_back(std::move(loosening), std::move(variant)).second.get();
 }
 

@@ -255,6 +255,15 @@ class Optimize(Case):
         self.assertEqual(self.output("fused.onnx", a=rows, b=rows).tolist(), [[2, 2]] * 3)
         self.assertIn("run the original", self.frit("run fused.onnx", 1, a=rows, b=rows[:1]).stderr)
 
+    def test_a_saved_model_checks_that_a_scalar_has_no_axes(self):
+        self.model("g (float s, float[n] x) => (float[m] y) { shape = Shape(s) y = Expand(x, shape) }")
+        self.frit("optimize model.onnx -o fused.onnx")
+        onnx.checker.check_model(self.folder / "fused.onnx", full_check=True)
+        x = np.ones(1, np.float32)
+        self.assertEqual(self.output("fused.onnx", s=np.float32(0), x=x).shape, (1,))
+        self.assertEqual(self.output("model.onnx", s=np.zeros(3, np.float32), x=x).shape, (3,))
+        self.assertIn("run the original", self.frit("run fused.onnx", 1, s=np.zeros(3, np.float32), x=x).stderr)
+
     def test_an_old_pool_still_divides_by_a_window_that_overhangs(self):
         self.model("""<ir_version: 8, opset_import: ["": 17]> g (float[1, 1, n] x) => (float[1, 1, m] y)
             { y = AveragePool<kernel_shape = [4], strides = [4], count_include_pad = 1>(x) }""")
