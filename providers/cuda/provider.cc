@@ -59,6 +59,8 @@ class CudaProvider final : public Provider {
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }
 
   bool has_own_memory() const override { return true; }
+  // An estimate: 20 microseconds for two copies, a launch and a wait.
+  int64_t round_trip_cost() const override { return 50'000; }
   StatusOr<Buffer> Allocate(size_t bytes) const override { return device_->Allocate(bytes); }
   StatusOr<std::unique_ptr<Stream>> CreateStream() const override { return DeviceStream::Create(*device_); }
 

@@ -2,17 +2,29 @@
 #include <limits>
 
 #include "src/ops/control/bodies.h"
+#include "src/runtime/device_set.h"
 #include "src/runtime/pieces.h"
 #include "src/runtime/program.h"
+#include "src/runtime/residence.h"
 #include "src/runtime/runtime_kernels.h"
 
-// Each body is a program of its own, with its own placement, plans and arenas. Values enter and leave it on the host.
+// Each body is a program of its own, with its own placement, plans and arenas.
 // What changes from one iteration to the next is moved, never copied, so that the body can update it in place.
 namespace frit {
 namespace {
 
 using Data = std::vector<Datum>;
 using Operands = Span<const Datum>;
+
+struct Body {
+  // The first `count` inputs are given up.
+  StatusOr<Data> Consume(Span<Datum> inputs, size_t count, ThreadPool& pool) const {
+    return program->Consume(inputs, count, pool, {.destinations = destinations});
+  }
+
+  std::unique_ptr<Program> program;
+  std::vector<Destination> destinations;  // Empty if every output is wanted on the host.
+};
 
 // A node with its compiled bodies.
 class Bodies {
@@ -22,25 +34,29 @@ class Bodies {
   Status Compile(const CompileContext& context) {
     for (const auto& [name, attribute] : node_.attributes.entries()) {
       if (attribute.type() != AttributeType::kGraph) continue;
-      StatusOr<std::unique_ptr<Program>> program = Program::Compile(node_.attributes.GetGraph(name), context);
+      Graph& graph = node_.attributes.GetGraph(name);
+      StatusOr<std::unique_ptr<Program>> program = Program::CompileBody(graph, context);
       FRIT_TRY(Annotate(program.status(), name));
-      programs_.emplace(name, *std::move(program));
+      Body& body = bodies_[std::string(name)] = {*std::move(program)};
+      const std::vector<const Provider*> devices = OutputDevices(node_, graph);
+      if (std::ranges::count(devices, nullptr) == std::ssize(devices)) continue;
+      for (const Provider* device : devices) body.destinations.push_back({device});
     }
     return OkStatus();
   }
 
   const Node& node() const { return node_; }
-  const Program& operator[](std::string_view name) const { return *programs_.find(name)->second; }
+  const Body& operator[](std::string_view name) const { return bodies_.find(name)->second; }
 
   size_t weight_bytes() const {
     size_t bytes = 0;
-    for (const auto& [name, program] : programs_) bytes += program->weight_bytes();
+    for (const auto& [name, body] : bodies_) bytes += body.program->weight_bytes();
     return bytes;
   }
 
  private:
   const Node& node_;
-  std::map<std::string, std::unique_ptr<Program>, std::less<>> programs_;
+  std::map<std::string, Body, std::less<>> bodies_;
 };
 
 using RunFunction = StatusOr<Data> (*)(const Bodies&, Data, ThreadPool&);
@@ -60,7 +76,7 @@ class ControlFlowKernel final : public ConsumingKernel {
 };
 
 // The first `changing` inputs are given up to the body. The others serve the next iteration too.
-StatusOr<Data> Iterate(const Program& body, Data& inputs, size_t changing, int64_t iteration, ThreadPool& pool) {
+StatusOr<Data> Iterate(const Body& body, Data& inputs, size_t changing, int64_t iteration, ThreadPool& pool) {
   StatusOr<Data> outputs = body.Consume(absl::MakeSpan(inputs), changing, pool);
   if (!outputs.ok()) return Annotate(outputs.status(), StrCat("iteration ", iteration));
   return outputs;
@@ -100,6 +116,19 @@ Status AppendStacks(const Node& node, Operands operands, std::vector<Data> rows,
   return OkStatus();
 }
 
+// The carried values of a loop that never ran are its operands, and one that is a constant is still on the host.
+Status MoveToResidence(const Node& node, const Body& body, Data& carried) {
+  for (size_t i = 0; i < carried.size(); ++i) {
+    const Value* result = node.output(i);
+    if (result == nullptr || result->device == carried[i].tensor().device()) continue;
+    FRIT_TRY(body.program->WithDevices([&](DeviceSet& devices) -> Status {
+      FRIT_ASSIGN(carried[i], devices.CopyTo(result->device, carried[i].tensor()));
+      return OkStatus();
+    }));
+  }
+  return OkStatus();
+}
+
 size_t ScanOutputCount(const Node& node, size_t carried) { return std::max(node.outputs().size(), carried) - carried; }
 
 StatusOr<Data> RunIf(const Bodies& bodies, Data operands, ThreadPool& pool) {
@@ -122,7 +151,7 @@ StatusOr<Data> RunLoop(const Bodies& bodies, Data operands, ThreadPool& pool) {
   const bool may_break = has_condition || !has_count;
 
   const Values& parameters = node.attributes.GetGraph("body").inputs();
-  const Program& body = bodies["body"];
+  const Body& body = bodies["body"];
   const size_t carried = ops::OperandCount(node) - 2;
   std::vector<Data> rows(ScanOutputCount(node, carried));
   for (int64_t iteration = 0; iteration < count && (condition != 0 || !may_break); ++iteration) {
@@ -134,6 +163,7 @@ StatusOr<Data> RunLoop(const Bodies& bodies, Data operands, ThreadPool& pool) {
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[1 + carried + i]));
   }
   Data results(operands.begin() + 2, operands.begin() + 2 + static_cast<ptrdiff_t>(carried));
+  FRIT_TRY(MoveToResidence(node, body, results));
   const std::vector<ops::ScanLayout::Axis> axes(rows.size());
   FRIT_TRY(AppendStacks(node, operands, std::move(rows), axes, results, pool));
   return results;
@@ -151,7 +181,7 @@ StatusOr<Data> RunScan(const Bodies& bodies, Data operands, ThreadPool& pool) {
     length = extent;
   }
 
-  const Program& body = bodies["body"];
+  const Body& body = bodies["body"];
   Data inputs = operands;
   if (length > 0) std::fill_n(operands.begin(), layout.states, Datum());
   std::vector<Data> rows(ScanOutputCount(node, layout.states));
@@ -166,6 +196,7 @@ StatusOr<Data> RunScan(const Bodies& bodies, Data operands, ThreadPool& pool) {
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[layout.states + i]));
   }
   inputs.resize(layout.states);
+  FRIT_TRY(MoveToResidence(node, body, inputs));
   FRIT_TRY(AppendStacks(node, operands, std::move(rows), layout.outputs, inputs, pool));
   return inputs;
 }
@@ -182,7 +213,7 @@ StatusOr<Data> RunSequenceMap(const Bodies& bodies, Data operands, ThreadPool& p
     mapped.push_back(i);
   }
 
-  const Program& body = bodies["body"];
+  const Body& body = bodies["body"];
   Data inputs = operands;
   std::vector<Data> rows(node.outputs().size());
   for (int64_t iteration = 0; iteration < length; ++iteration) {

@@ -82,7 +82,8 @@ StatusOr<std::vector<Datum>> Executor::Run(Span<const Datum> inputs, ThreadPool&
   StatusOr<std::vector<Datum>> outputs = RunStages(inputs, spent);
   // After a failure too: the caller may now free what the devices are reading.
   Status status = outputs.status();
-  status.Update(status.ok() && options.stream && options.asynchronous ? devices_.HandOver() : devices_.Synchronize());
+  const bool hands_over = status.ok() && options.stream && options.asynchronous && !schedule_.borrows_device_memory;
+  status.Update(hands_over ? devices_.HandOver() : devices_.Synchronize());
   FRIT_TRY(status);
   return outputs;
 }
@@ -149,8 +150,12 @@ Status Executor::RunSelfSized(const Stage& stage) {
   FRIT_ASSIGN(std::vector<Datum> results, consumer != nullptr ? consumer->Consume(std::move(operands), *pool_)
                                                               : instruction.kernel->Compute(operands, *pool_));
   results.resize(instruction.outputs.size());
-  if (observer_ != nullptr)
-    FRIT_TRY(observer_->AfterNode(node, [&](size_t output) { return results[output].tensor(); }));
+  if (observer_ != nullptr) {
+    FRIT_TRY(observer_->AfterNode(node, [&](size_t output) -> StatusOr<Tensor> {
+      const Tensor& result = results[output].tensor();
+      return result.device() == nullptr ? result : devices_.CopyTo(nullptr, result);
+    }));
+  }
 
   for (size_t i = 0; i < results.size(); ++i) {
     if (instruction.outputs[i] != kAbsent) slots[instruction.outputs[i]] = std::move(results[i]);

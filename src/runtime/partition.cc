@@ -8,7 +8,9 @@
 #include "src/ops/builder.h"
 #include "src/ops/deferred.h"
 #include "src/ops/inline.h"
+#include "src/runtime/islands.h"
 #include "src/runtime/plan_time.h"
+#include "src/runtime/residence.h"
 #include "src/runtime/runtime_kernels.h"
 
 namespace frit {
@@ -68,30 +70,12 @@ bool StaysOnHost(const Node& node, const PlanTimeNodes& plan_time) {
   return plan_time.contains(node) || node.def().is(Trait::kSelfSized);
 }
 
-// The updates and views that make a body's output of its input. Both ends are on the host, so a device would have all
-// of the tensor copied there and back for the sake of a few elements.
-std::set<const Node*> UpdatesOfCarriedValues(const Graph& graph) {
-  std::set<const Node*> updates;
-  if (!graph.is_body) return updates;
-  for (const Value* value : graph.outputs()) {
-    std::vector<const Node*> path;
-    for (const Node* node = value->producer();
-         node != nullptr && (node->def().is(Trait::kUpdate) || node->def().is(Trait::kView));
-         node = value->producer()) {
-      value = path.emplace_back(node)->input(0);
-    }
-    if (value->producer() == nullptr) updates.insert(path.begin(), path.end());
-  }
-  return updates;
-}
-
 Status Place(Graph& graph, const Providers& providers) {
   const PlanTimeNodes plan_time(graph);
-  const std::set<const Node*> carried = UpdatesOfCarriedValues(graph);
   std::set<std::string> missing;
   for (Node* node : graph.nodes()) {
     for (const auto& provider : providers) {
-      if (provider->has_own_memory() && (StaysOnHost(*node, plan_time) || carried.contains(node))) continue;
+      if (provider->has_own_memory() && StaysOnHost(*node, plan_time)) continue;
       if (RunsInRuntime(*node) ? provider == providers.back() : provider->Supports(*node)) {
         node->provider = provider.get();
         break;
@@ -113,7 +97,8 @@ Status ForbidFallback(const Graph& graph, const Providers& providers) {
   std::set<std::string_view> operators;
   const Node* first = nullptr;
   for (const Node* node : graph.nodes()) {
-    if (node->def().is(Trait::kView) || plan_time.contains(*node) || node->provider != providers.back().get()) continue;
+    if (node->def().is(Trait::kView) || plan_time.contains(*node) || HasBodies(*node)) continue;
+    if (node->provider != providers.back().get()) continue;
     if (node->is("frit.Elementwise")) {
       operators.insert(node->absorbed.begin(), node->absorbed.end());
     } else {
@@ -130,22 +115,22 @@ class CopyInserter {
  public:
   CopyInserter(Graph& graph, const Provider* host) : graph_(graph), host_(host), first_(graph.return_node()->next()) {}
 
-  Status Run() {
+  // `output_devices` has an entry for each of the graph's outputs.
+  Status Run(Span<const Provider* const> output_devices) {
     for (Node* node : graph_.nodes()) {
       if (node->def().is(Trait::kShapeOnly)) continue;
-      const Provider* device = node->provider->has_own_memory() ? node->provider : nullptr;
-      if (node->def().is(Trait::kView)) {
-        device = node->input(0)->device;
-        node->provider = device == nullptr ? host_ : device;
-      }
-      for (size_t i = 0; i < node->inputs().size(); ++i) {
-        FRIT_TRY(Deliver(node, i, node->def().input(i)->read_at_plan_time ? nullptr : device));
+      if (node->def().is(Trait::kView))
+        node->provider = node->input(0)->device != nullptr ? node->input(0)->device : host_;
+      for (size_t i = 0; i < node->inputs().size(); ++i) FRIT_TRY(Deliver(node, i, ReadingDevice(*node, i)));
+      if (HasBodies(*node)) {
+        for (Graph* body : Subgraphs(*node)) FRIT_TRY(CopyInserter(*body, host_).Run(OutputDevices(*node, *body)));
+        continue;
       }
       for (Value* output : node->outputs()) {
-        if (output != nullptr) output->device = device;
+        if (output != nullptr) output->device = node->provider->has_own_memory() ? node->provider : nullptr;
       }
     }
-    for (size_t i = 0; i < graph_.outputs().size(); ++i) FRIT_TRY(Deliver(graph_.return_node(), i, nullptr));
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) FRIT_TRY(Deliver(graph_.return_node(), i, output_devices[i]));
     return OkStatus();
   }
 
@@ -178,21 +163,37 @@ class CopyInserter {
   std::map<std::pair<const Value*, const Provider*>, Value*> copies_;
 };
 
-}  // namespace
-
-Status Partition(Graph& graph, const CompileContext& context) {
+// Gives each node its provider, in the bodies too.
+Status Assign(Graph& graph, const CompileContext& context) {
   FRIT_TRY(DecomposeForProviders(graph, context.providers));
   FRIT_TRY(Place(graph, context.providers));
   if (context.strict && context.providers.size() > 1) FRIT_TRY(ForbidFallback(graph, context.providers));
   const Provider* host = context.providers.back().get();
+  const bool drops_islands = !context.strict && !context.rewrites.disabled.contains("drop_islands");
   for (const auto& provider : context.providers) {
+    if (drops_islands && provider->round_trip_cost() > 0) DropIslands(graph, *provider, *host, context.log);
     FRIT_TRY(provider->Rewrite(graph, context.rewrites, context.log));
     const PlanTimeNodes plan_time(graph);
     for (Node* node : graph.nodes()) {
       if (node->provider == nullptr) node->provider = StaysOnHost(*node, plan_time) ? host : provider.get();
     }
   }
-  return CopyInserter(graph, host).Run();
+  for (const Node* node : graph.nodes()) {
+    if (!HasBodies(*node)) continue;
+    for (const auto& [name, attribute] : node->attributes.entries()) {
+      if (attribute.type() != AttributeType::kGraph) continue;
+      FRIT_TRY(Annotate(Annotate(Assign(node->attributes.GetGraph(name), context), name), node->Describe()));
+    }
+    ChooseResidence(*node);
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+Status Partition(Graph& graph, const CompileContext& context) {
+  FRIT_TRY(Assign(graph, context));
+  return CopyInserter(graph, context.providers.back().get()).Run(std::vector<const Provider*>(graph.outputs().size()));
 }
 
 }  // namespace frit

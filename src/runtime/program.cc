@@ -61,8 +61,12 @@ Program::~Program() = default;
 
 StatusOr<std::unique_ptr<Program>> Program::Compile(Graph& graph, const CompileContext& context) {
   FRIT_TRY(Partition(graph, context));
-  FRIT_ASSIGN(CompiledKernels kernels, CompiledKernels::Compile(graph, context));
-  return std::unique_ptr<Program>(new Program(std::make_unique<State>(graph, std::move(kernels))));
+  return CompileBody(graph, context);
+}
+
+StatusOr<std::unique_ptr<Program>> Program::CompileBody(Graph& body, const CompileContext& context) {
+  FRIT_ASSIGN(CompiledKernels kernels, CompiledKernels::Compile(body, context));
+  return std::unique_ptr<Program>(new Program(std::make_unique<State>(body, std::move(kernels))));
 }
 
 StatusOr<std::vector<Datum>> Program::Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options) const {
@@ -72,9 +76,10 @@ StatusOr<std::vector<Datum>> Program::Run(Span<const Datum> inputs, ThreadPool& 
   return outputs;
 }
 
-StatusOr<std::vector<Datum>> Program::Consume(Span<Datum> inputs, size_t count, ThreadPool& pool) const {
+StatusOr<std::vector<Datum>> Program::Consume(Span<Datum> inputs, size_t count, ThreadPool& pool,
+                                              const RunOptions& options) const {
   std::unique_ptr<Executor> executor = state_->TakeExecutor();
-  StatusOr<std::vector<Datum>> outputs = executor->Run(inputs, pool, {}, inputs.first(count));
+  StatusOr<std::vector<Datum>> outputs = executor->Run(inputs, pool, options, inputs.first(count));
   state_->ReturnExecutor(std::move(executor));
   return outputs;
 }

@@ -16,12 +16,15 @@ class Program {
   // Partitions `graph` in place. The graph and the providers must outlive the program. The current
   // MemoryAccount can trim its idle arenas and its plans. An input whose `device` is set is read there, in place.
   static StatusOr<std::unique_ptr<Program>> Compile(Graph& graph, const CompileContext& context);
+  // The same for a body, which was partitioned with the graph around it.
+  static StatusOr<std::unique_ptr<Program>> CompileBody(Graph& body, const CompileContext& context);
   ~Program();
 
   // Inputs must agree with the graph's facts. An output may share memory with an input.
   StatusOr<std::vector<Datum>> Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options = {}) const;
   // A run that takes the first `count` inputs out of `inputs`, and may update in place those that nothing else holds.
-  StatusOr<std::vector<Datum>> Consume(Span<Datum> inputs, size_t count, ThreadPool& pool) const;
+  StatusOr<std::vector<Datum>> Consume(Span<Datum> inputs, size_t count, ThreadPool& pool,
+                                       const RunOptions& options = {}) const;
   // Waits for the asynchronous runs that have returned, and reports what went wrong in them.
   Status Synchronize() const;
   // Lends an idle run's streams and cached memory, to make tensors for later runs. Waits for the work that it adds.

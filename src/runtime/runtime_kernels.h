@@ -21,6 +21,10 @@ void AddDeferredKernel(KernelTable& table, const CompileContext& context);
 // Whether the runtime runs the node itself: one of those kernels, a view, a shape or a copy.
 bool RunsInRuntime(const Node& node);
 
+inline bool HasBodies(const Node& node) {
+  return node.is("If") || node.is("Loop") || node.is("Scan") || node.is("SequenceMap");
+}
+
 inline bool IsCopy(const Node& node) { return node.is("frit.CopyToDevice") || node.is("frit.CopyToHost"); }
 
 }  // namespace frit

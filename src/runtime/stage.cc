@@ -53,6 +53,7 @@ class Scheduler {
       const int slot = instruction.outputs.emplace_back(output == nullptr ? kAbsent : NewSlot(*output));
       if (slot == kAbsent) continue;
       homes_[output->id()].producer = {current(), slot};
+      schedule_.borrows_device_memory |= stage.self_sized && output->device != nullptr;
       if (node.def().is(Trait::kView)) stage.slots[slot].storage = stage.slots[instruction.inputs[0]].storage;
     }
     stage.instructions.push_back(std::move(instruction));

@@ -55,6 +55,8 @@ struct Schedule {
   std::vector<const Provider*> devices;
   std::vector<int> output_registers;  // Stage::kAbsent for an output that is a constant.
   int register_count = 0;
+  // Whether a body's result is read on a device. The body's next run may reuse that memory, on a stream of its own.
+  bool borrows_device_memory = false;
 };
 
 }  // namespace frit

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "providers/cuda/operators/families.h"
+#include "src/ops/op_def.h"
 
 namespace frit::cuda {
 namespace {
