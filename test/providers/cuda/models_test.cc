@@ -51,13 +51,15 @@ void ExpectNearTheCpu(const fs::path& folder, const Session& session, double tol
 
 TEST_P(Cuda, TheZooRunsWhollyOnTheDevice) {
   if (GetParam() == Backend::kAwkward) GTEST_SKIP() << "the operators' own tests cover alignment";
+  SessionOptions options = Options();
+  options.rewrites.disabled = {"drop_islands"};
   int count = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(FRIT_CASES "/zoo")) {
     const fs::path& folder = entry.path();
     const std::string name = folder.filename();
     if (!RunsWhollyOnTheDevice(name)) continue;
     SCOPED_TRACE(name);
-    const auto session = Check(LoadCase(folder, Options()));
+    const auto session = Check(LoadCase(folder, options));
     EXPECT_EQ(OperatorsOnCpu(session->graph()), "");
     ExpectNearTheCpu(folder, *session, name.find("fp16") != std::string::npos ? 5e-3 : 1e-4);
     ++count;

@@ -128,6 +128,7 @@ class GuardedProvider final : public Provider {
     return status;
   }
   bool has_own_memory() const override { return true; }
+  int64_t round_trip_cost() const override { return provider_->round_trip_cost(); }
   StatusOr<Buffer> Allocate(size_t bytes) const override { return provider_->Allocate(bytes); }
   StatusOr<std::unique_ptr<Stream>> CreateStream() const override { return provider_->CreateStream(); }
 
