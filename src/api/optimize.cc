@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "src/api/handles.h"
 #include "src/onnx/dimension_guard.h"
 #include "src/onnx/export.h"
@@ -27,14 +29,26 @@ std::vector<const OpDef*> Operators(const Graph& graph) {
   return operators;
 }
 
-// A saved model cannot be compiled again when dimensions of one name differ: it either serves such inputs or refuses
-// them. It serves them unless their being equal makes for a better graph.
+bool HasScalarInput(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs(), [](const Value* input) { return input->has_shape() && input->rank() == 0; });
+}
+
+// A saved model cannot be compiled again when dimensions of one name differ, or a scalar has axes: it either serves
+// such inputs or refuses them. It serves them unless the assumption makes for a better graph.
 StatusOr<Model> ChooseOptimized(const ModelSource& source, const SessionOptions& options) {
-  FRIT_ASSIGN(Model special, ImportOptimized(source, {}, options));
-  if (InputsThatShareSymbols(*special.graph).empty()) return special;
-  StatusOr<Model> general = ImportOptimized(source, {.distinct_dims = true}, options);
-  const bool gains = !general.ok() || Operators(*special.graph) != Operators(*general->graph);
-  return gains ? StatusOr<Model>(std::move(special)) : std::move(general);
+  Loosening chosen;
+  FRIT_ASSIGN(Model model, ImportOptimized(source, chosen, options));
+  const auto try_without = [&](bool Loosening::* assumption) {
+    Loosening looser = chosen;
+    looser.*assumption = true;
+    StatusOr<Model> general = ImportOptimized(source, looser, options);
+    if (!general.ok() || Operators(*general->graph) != Operators(*model.graph)) return;
+    chosen = looser;
+    model = *std::move(general);
+  };
+  if (!InputsThatShareSymbols(*model.graph).empty()) try_without(&Loosening::distinct_dims);
+  if (HasScalarInput(*model.graph)) try_without(&Loosening::any_ranks);
+  return model;
 }
 
 }  // namespace

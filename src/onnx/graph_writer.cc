@@ -59,7 +59,9 @@ Status GraphWriter::WriteMainGraph() {
   Scope scope{.space = space, .graph = proto};
   for (const Value* input : graph.inputs()) {
     scope.names[input] = space.values.Claim(input->name);
-    WritePort(input->name, input->fact, Must(onnx_GraphProto_add_input(proto, arena())));
+    Fact declared = input->fact;
+    if (model_.source.loosened_scalars.contains(input->name)) declared.shape.emplace();
+    WritePort(input->name, declared, Must(onnx_GraphProto_add_input(proto, arena())));
   }
   for (const auto& [name, tensor] : model_.defaults) AddWeight(name, tensor);
   model_.declared_outputs.resize(graph.outputs().size());

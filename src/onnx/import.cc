@@ -85,6 +85,10 @@ Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options,
     if (const auto rank = options.loosening.ranks.find(name); rank != options.loosening.ranks.end()) {
       std::ranges::generate(fact.shape.emplace(rank->second), Dim::Unknown);
     }
+    if (options.loosening.any_ranks && fact.shape && fact.shape->empty()) {
+      fact.shape.reset();
+      model.source.loosened_scalars.insert(name);
+    }
     FRIT_REQUIRE(fact.kind != Kind::kTensor || fact.dtype != kUndefined, "input '", name, "' declares no element type");
     FRIT_TRY(Annotate(CheckFixedExtents(fact), StrCat("input '", name, "'")));
     model.graph->AddInput(name, fact);
@@ -126,11 +130,11 @@ StatusOr<Model> Import(std::string_view bytes, TensorReader tensors, const Impor
   GraphReader reader(proto, *options.ops, tensors);
   FRIT_TRY(reader.CheckOperators());
   Model model{.graph = std::make_unique<Graph>(*options.ops), .metadata = ReadMetadata(proto)};
+  model.source = ReadSource(proto, arena);
   FRIT_ASSIGN(GraphReader::Initializers constants, reader.ReadInitializers(onnx_ModelProto_graph(proto)));
   FRIT_TRY(ReadSignature(proto, options, constants, model));
   FRIT_TRY(reader.ReadMainGraph(constants, *model.graph));
   ReadRoundingNote(model);
-  model.source = ReadSource(proto, arena);
   return model;
 }
 

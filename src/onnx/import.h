@@ -17,6 +17,7 @@ struct Loosening {
 
   bool distinct_dims = false;           // Dimensions of one name may differ.
   std::map<std::string, size_t> ranks;  // Inputs that are declared scalars have this many axes.
+  bool any_ranks = false;               // They have any number.
 };
 
 struct ImportOptions {

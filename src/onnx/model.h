@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "src/graph/graph.h"
@@ -28,6 +29,7 @@ struct Model {
   struct Source {
     std::shared_ptr<InputFiles> files;  // The model's own, and those that hold its external data.
     std::map<std::string, int64_t> opsets;
+    std::set<std::string> loosened_scalars;  // Inputs of unknown rank that the file declares scalars.
     // The TypeProto of each input and output that is not a tensor, as a Fact does not say all that it does.
     std::map<std::string, std::string> container_types;
   } source;

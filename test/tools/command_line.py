@@ -260,7 +260,7 @@ class Optimize(Case):
         self.frit("optimize model.onnx -o fused.onnx")
         onnx.checker.check_model(self.folder / "fused.onnx", full_check=True)
         x = np.ones(1, np.float32)
-        self.assertEqual(self.output("fused.onnx", s=np.float32(0), x=x).shape, (1,))
+        self.assertEqual(self.output("fused.onnx", s=np.zeros((), np.float32), x=x).shape, (1,))
         self.assertEqual(self.output("model.onnx", s=np.zeros(3, np.float32), x=x).shape, (3,))
         self.assertIn("run the original", self.frit("run fused.onnx", 1, s=np.zeros(3, np.float32), x=x).stderr)
 
