@@ -16,15 +16,17 @@ foreach(name arguments combine elements functions intrinsics intrinsics_ptx thre
 endforeach()
 file(CONFIGURE OUTPUT kernel_headers.inc CONTENT "@kernel_headers@" @ONLY)
 
+# It is linked to NVIDIA's libraries in the module, and to the stub runtime in the tests.
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cc)
 add_library(frit_cuda_gpu STATIC ${gpu_sources})
-target_include_directories(frit_cuda_gpu SYSTEM PRIVATE ${FRIT_CUDNN_INCLUDE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(frit_cuda_gpu PRIVATE frit_private
-  PUBLIC CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc ${FRIT_CUDNN_LIBRARY})
+target_include_directories(frit_cuda_gpu SYSTEM
+  PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${FRIT_CUDNN_INCLUDE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(frit_cuda_gpu PRIVATE frit_private)
 target_precompile_headers(frit_cuda_gpu REUSE_FROM frit_headers)
 
 frit_module(cuda_device gpu/kernels.cu)
-target_link_libraries(frit_cuda_device PRIVATE frit_cuda_host $<LINK_LIBRARY:WHOLE_ARCHIVE,frit_cuda_gpu>)
+target_link_libraries(frit_cuda_device PRIVATE frit_cuda_host $<LINK_LIBRARY:WHOLE_ARCHIVE,frit_cuda_gpu>
+  CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc ${FRIT_CUDNN_LIBRARY})
 set_target_properties(frit_cuda_device PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON
   INSTALL_RPATH_USE_LINK_PATH ON)
 

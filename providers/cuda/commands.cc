@@ -37,7 +37,7 @@ Status Commands::Submit(Queue& queue) {
   Remembered& known = Remember();
   const int64_t attempt = known.runs++ - kRunsBeforeRecording;
   if (known.recording == nullptr && attempt >= 0 && attempt < kAttemptsToRecord) {
-    for (const auto& product : known.list.products) product->Tune();
+    queue.Tune(known.list.products);
     auto recording = queue.Record([&] { return Issue(known.list, queue); });
     ++(recording.ok() ? counters_.graph_captures : counters_.failed_graph_captures);
     if (recording.ok()) known.recording = *std::move(recording);

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "providers/cuda/chain.h"
@@ -14,7 +17,13 @@
 // the rest of the provider is tested without a GPU.
 namespace frit::cuda {
 
+class Product;
 class Queue;
+
+// The grid of a launch. A kernel loops over whatever items lie beyond the largest that CUDA takes.
+inline int64_t BlocksFor(const KernelCode& kernel, int64_t items) {
+  return std::min<int64_t>(CeilDiv(items, kernel.items_per_block), INT32_MAX);
+}
 
 // A CUDA graph.
 class Recording {
@@ -27,6 +36,8 @@ class Recording {
 // A CUDA stream. Work runs in order, some time after the call that adds it.
 class Queue {
  public:
+  static constexpr int kMarks = 2;
+
   virtual ~Queue() = default;
 
   // `args` is copied during the call. `items` is positive.
@@ -37,6 +48,11 @@ class Queue {
   virtual Status Follow(void* other) = 0;
   virtual Status Precede(void* other) = 0;
   virtual Status Wait() = 0;
+  // The first moves one of the kMarks marks behind the work so far. The second waits for the work before it, if any.
+  virtual Status Mark(int mark) = 0;
+  virtual Status WaitForMark(int mark) = 0;
+  // Has the products tune themselves, in one bounded buffer that lasts for the call.
+  virtual void Tune(Span<const std::shared_ptr<const Product>> /*products*/) {}
   // What `add_work` adds to the queue is recorded, and not run.
   virtual StatusOr<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> add_work) = 0;
 };
@@ -48,7 +64,8 @@ class Product {
 
   virtual size_t workspace_bytes() const = 0;
   virtual Status Enqueue(Queue& queue, const ProductOperands& operands) const = 0;
-  // Says that the call recurs, so that a search for a faster algorithm pays. It touches no operand and no run's queue.
+  // For Queue::Tune. The call recurs, so a search for a faster algorithm pays. It touches no operand and no run's
+  // queue.
   virtual void Tune() const {}
 };
 
@@ -67,6 +84,10 @@ class Device {
   virtual StatusOr<std::shared_ptr<const Product>> PlanConvolution(const ConvolutionCall& call) const = 0;
   // The kernels last as long as the device.
   virtual StatusOr<ChainKernels> CompileChain(const Chain& chain) const = 0;
+  // Does the slow part of CompileChain for all of these side by side. A failure shows when the chain is asked for.
+  virtual void PrecompileChains(Span<const Chain> /*chains*/) const {}
+  // As a Provider's.
+  virtual std::vector<std::pair<std::string, std::string>> facts() const = 0;
 
   Counters& counters() const { return counters_; }
 

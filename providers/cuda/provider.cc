@@ -54,6 +54,7 @@ class CudaProvider final : public Provider {
     FRIT_TRY(RoundInNormalizations(graph, this, log));
     FRIT_TRY(CheckOverflow(graph, this, options, log));
     MarkTf32(graph, this, options, log);
+    PrecompileChains(graph, this, *device_);
     return OkStatus();
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }
@@ -63,6 +64,8 @@ class CudaProvider final : public Provider {
   int64_t round_trip_cost() const override { return 50'000; }
   StatusOr<Buffer> Allocate(size_t bytes) const override { return device_->Allocate(bytes); }
   StatusOr<std::unique_ptr<Stream>> CreateStream() const override { return DeviceStream::Create(*device_); }
+
+  Facts facts() const override { return device_->facts(); }
 
   Counts counts() const override {
     const Counters& counters = device_->counters();

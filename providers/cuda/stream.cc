@@ -11,36 +11,75 @@ namespace frit::cuda {
 StatusOr<std::unique_ptr<Stream>> DeviceStream::Create(const Device& device) {
   FRIT_ASSIGN(std::unique_ptr<Queue> queue, device.CreateQueue());
   FRIT_ASSIGN(Buffer pinned, device.AllocatePinned(kStagingBytes + sizeof(Fault)));
-  return std::make_unique<DeviceStream>(std::move(queue), std::move(pinned), device.counters());
+  return std::make_unique<DeviceStream>(device, std::move(queue), std::move(pinned));
 }
 
-DeviceStream::DeviceStream(std::unique_ptr<Queue> queue, Buffer pinned, Counters& counters)
-    : queue_(std::move(queue)),
-      commands_(counters),
+DeviceStream::DeviceStream(const Device& device, std::unique_ptr<Queue> queue, Buffer pinned)
+    : device_(device),
+      queue_(std::move(queue)),
+      commands_(device.counters()),
       pinned_(std::move(pinned)),
       staging_(static_cast<std::byte*>(pinned_.get())),
       fault_(new (staging_ + kStagingBytes) Fault()) {}
 
 Status DeviceStream::Upload(const void* host, void* device, size_t bytes) {
-  for (size_t done = 0; done < bytes; done += kStagingBytes) {
-    const size_t part = std::min(bytes - done, kStagingBytes);
-    // Staging behind an earlier run's bytes would change the addresses, and so prevent a replay.
-    if (staged_by_earlier_run_ || staged_ + part > kStagingBytes) FRIT_TRY(Synchronize());
-    std::memcpy(staging_ + staged_, static_cast<const std::byte*>(host) + done, part);
-    commands_.Copy(staging_ + staged_, static_cast<std::byte*>(device) + done, part);
-    staged_ += RoundUp(static_cast<int64_t>(part), kAlignment);
+  if (bytes == 0) return OkStatus();
+  // Staging behind an earlier run's bytes would change the addresses, and so prevent a replay.
+  if (staged_by_earlier_run_ && bytes <= kStagingBytes) FRIT_TRY(Synchronize());
+  if (staged_ + bytes > kStagingBytes) {
+    return StreamUp(static_cast<const std::byte*>(host), static_cast<std::byte*>(device), bytes);
+  }
+  std::memcpy(staging_ + staged_, host, bytes);
+  commands_.Copy(staging_ + staged_, device, bytes);
+  staged_ += RoundUp(static_cast<int64_t>(bytes), kAlignment);
+  return OkStatus();
+}
+
+// The queue's order lets a download overwrite what earlier uploads put in pinned memory.
+Status DeviceStream::Download(const void* device, void* host, size_t bytes) {
+  if (bytes == 0) return Synchronize();
+  if (bytes > kStagingBytes) {
+    const Status streamed = StreamDown(static_cast<const std::byte*>(device), static_cast<std::byte*>(host), bytes);
+    FRIT_TRY(Synchronize());
+    return streamed;
+  }
+  commands_.Copy(device, staging_, bytes);
+  FRIT_TRY(Synchronize());
+  std::memcpy(host, staging_, bytes);
+  return OkStatus();
+}
+
+Status DeviceStream::StartStreaming() {
+  if (chunks_ == nullptr) {
+    FRIT_ASSIGN(chunks_, device_.AllocatePinned(Queue::kMarks * kChunkBytes));
+  }
+  return commands_.Submit(*queue_);
+}
+
+// It leaves the last chunks in flight, so that a model's weights follow each other without a pause too.
+Status DeviceStream::StreamUp(const std::byte* host, std::byte* device, size_t bytes) {
+  FRIT_TRY(StartStreaming());
+  for (size_t done = 0; done < bytes; done += kChunkBytes) {
+    const size_t chunk = chunks_sent_++, part = std::min(bytes - done, kChunkBytes);
+    FRIT_TRY(queue_->WaitForMark(MarkOf(chunk)));
+    std::memcpy(MemoryOf(chunk), host + done, part);
+    FRIT_TRY(queue_->Copy(MemoryOf(chunk), device + done, part));
+    FRIT_TRY(queue_->Mark(MarkOf(chunk)));
   }
   return OkStatus();
 }
 
-// The queue's order lets a download overwrite what earlier uploads staged.
-Status DeviceStream::Download(const void* device, void* host, size_t bytes) {
-  if (bytes == 0) return Synchronize();
-  for (size_t done = 0; done < bytes; done += kStagingBytes) {
-    const size_t part = std::min(bytes - done, kStagingBytes);
-    commands_.Copy(static_cast<const std::byte*>(device) + done, staging_, part);
-    FRIT_TRY(Synchronize());
-    std::memcpy(static_cast<std::byte*>(host) + done, staging_, part);
+Status DeviceStream::StreamDown(const std::byte* device, std::byte* host, size_t bytes) {
+  FRIT_TRY(StartStreaming());
+  const auto size_of = [&](size_t chunk) { return std::min(bytes - chunk * kChunkBytes, kChunkBytes); };
+  const size_t count = CeilDiv(static_cast<int64_t>(bytes), kChunkBytes);
+  for (size_t asked = 0, taken = 0; taken < count; ++taken) {
+    for (; asked < std::min(count, taken + Queue::kMarks); ++asked) {
+      FRIT_TRY(queue_->Copy(device + asked * kChunkBytes, MemoryOf(asked), size_of(asked)));
+      FRIT_TRY(queue_->Mark(MarkOf(asked)));
+    }
+    FRIT_TRY(queue_->WaitForMark(MarkOf(taken)));
+    std::memcpy(host + taken * kChunkBytes, MemoryOf(taken), size_of(taken));
   }
   return OkStatus();
 }

@@ -57,6 +57,11 @@ cudaDataType TypeOf(DataType dtype) {
   return dtype == kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
+// Both sum in fp32. The plain one never rounds fp32 factors.
+cublasComputeType_t ComputeTypeOf(const ProductCall& call) {
+  return call.tf32 && call.dtype == kFloat32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
 cublasLtEpilogue_t EpilogueOf(const ProductCall& call) {
   if (call.activation == Operation::kGeluTanh)
     return call.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
@@ -66,8 +71,7 @@ cublasLtEpilogue_t EpilogueOf(const ProductCall& call) {
 // The descriptors of one call. They hold the bias's address, so concurrent runs cannot share them.
 struct Descriptors {
   Status Init(const ProductCall& call, const void* bias) {
-    // CUBLAS_COMPUTE_32F sums in fp32 and never rounds fp32 operands to TF32.
-    FRIT_TRY(Check(cublasLtMatmulDescInit(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F)));
+    FRIT_TRY(Check(cublasLtMatmulDescInit(&operation, ComputeTypeOf(call), CUDA_R_32F)));
     FRIT_TRY(Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSA, call.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
     FRIT_TRY(Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSB, call.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
     FRIT_TRY(Set<uint32_t>(&operation, CUBLASLT_MATMUL_DESC_EPILOGUE, EpilogueOf(call)));
@@ -159,28 +163,29 @@ class BlasProduct final : public Product {
   }
 
   Status ChooseFastest() const {
+    FRIT_ASSIGN(auto rivals, Suggest(blas_, call_, call_.alignment, workspace_bytes(), kTunedCandidates));
+    std::erase_if(rivals, [&](const Algorithm& each) { return std::ranges::equal(each.algo.data, first_.algo.data); });
+    if (rivals.empty()) return OkStatus();
     FRIT_ASSIGN(ProductTrial trial, ProductTrial::Create(device_, call_, workspace_bytes()));
-    const UsingGpu gpu(trial.ordinal());
     const auto with = [&](const Algorithm& algorithm) {
       return
           [&, algorithm](GpuQueue& queue, const ProductOperands& operands) { return Call(queue, algorithm, operands); };
     };
-    FRIT_ASSIGN(const size_t digest, trial.Digest(with(first_)));
-    FRIT_ASSIGN(const auto candidates, Suggest(blas_, call_, call_.alignment, workspace_bytes(), kTunedCandidates));
-    FRIT_ASSIGN(float shortest, trial.Time(with(first_)));
-    const Algorithm* fastest = nullptr;
-    for (const Algorithm& candidate : candidates) {
-      if (std::ranges::equal(candidate.algo.data, first_.algo.data)) continue;
-      const StatusOr<float> taken = trial.Time(with(candidate));
-      if (!taken.ok() || *taken * kLeastGain >= shortest) continue;
-      // Every run of an input is to give the same bits, so an algorithm that sums in another order is no choice.
-      if (trial.Digest(with(candidate)).value_or(~digest) != digest) continue;
-      shortest = *taken;
-      fastest = &candidate;
+    FRIT_ASSIGN(const float to_beat, trial.Time(with(first_)));
+    std::multimap<float, Algorithm> faster;
+    for (const Algorithm& rival : rivals) {
+      const float taken = trial.Time(with(rival)).value_or(to_beat);
+      if (taken * kLeastGain < to_beat) faster.emplace(taken, rival);
     }
-    if (fastest != nullptr) {
-      tuned_ = *fastest;
+    if (faster.empty()) return OkStatus();
+    // Every run of an input is to give the same bits, so an algorithm that sums in another order, or rounds to TF32 in
+    // another way, is no choice. A digest brings the whole result to the host, so it comes last.
+    FRIT_ASSIGN(const size_t digest, trial.Digest(with(first_)));
+    for (const auto& [taken, rival] : faster) {
+      if (trial.Digest(with(rival)).value_or(~digest) != digest) continue;
+      tuned_ = rival;
       chosen_ = &tuned_;
+      break;
     }
     return OkStatus();
   }
@@ -195,6 +200,11 @@ class BlasProduct final : public Product {
 };
 
 }  // namespace
+
+std::string BlasVersion() {
+  const size_t version = cublasLtGetVersion();
+  return StrCat(version / 10000, ".", version / 100 % 100, ".", version % 100);
+}
 
 StatusOr<Blas> BlasOf(int ordinal) {
   static std::mutex mutex;

@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include <algorithm>
+#include "providers/cuda/gpu/trial_bench.h"
 
 namespace frit::cuda {
 namespace {
@@ -90,11 +90,10 @@ Status GpuQueue::Launch(const KernelCode& kernel, int64_t items, const void* arg
     FRIT_TRY(Check(cudaFuncSetAttribute(kernel.entry, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes),
                    "reserve shared memory"));
   }
-  const auto blocks = static_cast<unsigned>(std::min<int64_t>(CeilDiv(items, kernel.items_per_block), INT32_MAX));
   cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const bool overlaps = overlaps_launches_ && ends_in_kernel_;
-  const cudaLaunchConfig_t launch{.gridDim = dim3(blocks),
+  const cudaLaunchConfig_t launch{.gridDim = dim3(BlocksFor(kernel, items)),
                                   .blockDim = dim3(kernel.threads),
                                   .dynamicSmemBytes = static_cast<size_t>(kernel.shared_bytes),
                                   .stream = StreamForKernel(),
@@ -109,19 +108,36 @@ Status GpuQueue::Copy(const void* source, void* target, size_t bytes) {
   return Check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, Stream()), "copy memory");
 }
 
+Status GpuQueue::RecordEvent(std::shared_ptr<CUevent_st>& event, cudaStream_t stream) const {
+  const UsingGpu gpu(ordinal_);
+  if (event == nullptr) {
+    FRIT_ASSIGN(event, CreateEvent(ordinal_, cudaEventDisableTiming));
+  }
+  return Check(cudaEventRecord(event.get(), stream), "mark a stream of this GPU");
+}
+
 // A wait holds on to what the event stood for at the time, so one event serves them all.
 Status GpuQueue::Order(cudaStream_t first, cudaStream_t second) {
   const UsingGpu gpu(ordinal_);
-  if (event_ == nullptr) {
-    FRIT_ASSIGN(event_, CreateEvent(ordinal_, cudaEventDisableTiming));
-  }
-  FRIT_TRY(Check(cudaEventRecord(event_.get(), first), "mark a stream of this GPU"));
+  FRIT_TRY(RecordEvent(event_, first));
   return Check(cudaStreamWaitEvent(second, event_.get(), 0), "order two streams");
 }
 
 Status GpuQueue::Wait() {
   const UsingGpu gpu(ordinal_);
   return Check(cudaStreamSynchronize(Stream()), "finish its work");
+}
+
+Status GpuQueue::WaitForMark(int mark) {
+  if (marks_[mark] == nullptr) return OkStatus();
+  const UsingGpu gpu(ordinal_);
+  return Check(cudaEventSynchronize(marks_[mark].get()), "finish its work");
+}
+
+void GpuQueue::Tune(Span<const std::shared_ptr<const Product>> products) {
+  const UsingGpu gpu(ordinal_);
+  const TrialBench::Scope shared;
+  for (const auto& product : products) product->Tune();
 }
 
 StatusOr<std::unique_ptr<Recording>> GpuQueue::Record(absl::FunctionRef<Status()> add_work) {

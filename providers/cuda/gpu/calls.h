@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -57,6 +58,9 @@ class GpuQueue final : public Queue {
   Status Follow(void* other) override { return Order(static_cast<cudaStream_t>(other), Stream()); }
   Status Precede(void* other) override { return Order(Stream(), static_cast<cudaStream_t>(other)); }
   Status Wait() override;
+  Status Mark(int mark) override { return RecordEvent(marks_[mark], Stream()); }
+  Status WaitForMark(int mark) override;
+  void Tune(Span<const std::shared_ptr<const Product>> products) override;
   StatusOr<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> add_work) override;
 
   int ordinal() const { return ordinal_; }
@@ -74,12 +78,15 @@ class GpuQueue final : public Queue {
   }
 
  private:
+  // Creates the event if it is null.
+  Status RecordEvent(std::shared_ptr<CUevent_st>& event, cudaStream_t stream) const;
   Status Order(cudaStream_t first, cudaStream_t second);
 
   int ordinal_;
   bool overlaps_launches_, ends_in_kernel_ = false;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUevent_st> event_;
+  std::array<std::shared_ptr<CUevent_st>, kMarks> marks_;
   Dnn dnn_;
 };
 

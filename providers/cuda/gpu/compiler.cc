@@ -7,9 +7,13 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "providers/cuda/disk_cache.h"
+#include "src/base/thread_pool.h"
 
 namespace frit::cuda {
 namespace {
+
+// Each compilation takes memory while it runs.
+constexpr int kMaxThreads = 8;
 
 struct Header {
   const char* name;
@@ -71,12 +75,26 @@ StatusOr<std::string> Compile(const std::string& source, int capability) {
 }  // namespace
 
 StatusOr<std::string> CompileForGpu(const std::string& source, int capability, const std::string& cache_folder) {
-  int major = 0;
-  int minor = 0;
-  FRIT_TRY(Check(nvrtcVersion(&major, &minor)));
-  std::string key = StrCat(major, ".", minor, " sm_", capability, source);
+  std::string key = StrCat(CompilerVersion(), " sm_", capability, source);
   for (const Header& header : kHeaders) key += header.text;
   return Cached(cache_folder, key, [&] { return Compile(source, capability); });
+}
+
+std::vector<StatusOr<std::string>> CompileAllForGpu(Span<const std::string> sources, int capability,
+                                                    const std::string& cache_folder) {
+  std::vector<StatusOr<std::string>> codes(sources.size());
+  if (sources.empty()) return codes;
+  ThreadPool pool(std::min({static_cast<int>(sources.size()), AvailableProcessors(), kMaxThreads}));
+  pool.ForEach(std::ssize(sources),
+               [&](int64_t n, int /*worker*/) { codes[n] = CompileForGpu(sources[n], capability, cache_folder); });
+  return codes;
+}
+
+std::string CompilerVersion() {
+  int major = 0;
+  int minor = 0;
+  nvrtcVersion(&major, &minor);
+  return StrCat(major, ".", minor);
 }
 
 }  // namespace frit::cuda

@@ -1,5 +1,7 @@
 #include "src/provider/module.h"
 
+#include <cudnn.h>
+
 #include <map>
 #include <mutex>
 
@@ -17,13 +19,26 @@ constexpr int kOldestMajorCapability = 8;
 constexpr int kFirstOverlappingCapability = 90;
 
 struct Card {
+  std::string name;
+  size_t memory_bytes;
   int capability;  // Such as 90.
   bool overlaps_launches;
 };
 
+std::string CudaVersion(cudaError_t (*get)(int*)) {
+  int version = 0;
+  get(&version);
+  return StrCat(version / 1000, ".", version % 1000 / 10);
+}
+
+std::string DnnVersion() {
+  const size_t version = cudnnGetVersion();
+  return StrCat(version / 10000, ".", version / 100 % 100, ".", version % 100);
+}
+
 class Gpu final : public Device {
  public:
-  Gpu(int ordinal, Card card, Blas blas) : ordinal_(ordinal), card_(card), blas_(blas), dnn_(ordinal) {}
+  Gpu(int ordinal, Card card, Blas blas) : ordinal_(ordinal), card_(std::move(card)), blas_(blas), dnn_(ordinal) {}
 
   StatusOr<Buffer> AllocateUncharged(size_t bytes) const override {
     const UsingGpu gpu(ordinal_);
@@ -65,8 +80,10 @@ class Gpu final : public Device {
     const std::string source = SourceOf(chain);
     const std::scoped_lock lock(mutex_);
     Library& library = libraries_[source];
-    if (library.handle == nullptr) {
+    if (library.code.empty()) {
       FRIT_ASSIGN(library.code, CompileForGpu(source, card_.capability, KernelCacheFolder()));
+    }
+    if (library.handle == nullptr) {
       cudaLibrary_t handle = nullptr;
       FRIT_TRY(Check(cudaLibraryLoadData(&handle, library.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
                      "load a generated kernel"));
@@ -82,6 +99,28 @@ class Gpu final : public Device {
                 .args_bytes = sizeof(ChainArgs)}};
     }
     return kernels;
+  }
+
+  void PrecompileChains(Span<const Chain> chains) const override {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::string> sources;
+    for (const Chain& chain : chains) {
+      std::string source = SourceOf(chain);
+      if (libraries_.try_emplace(source).second) sources.push_back(std::move(source));
+    }
+    const auto codes = CompileAllForGpu(sources, card_.capability, KernelCacheFolder());
+    for (size_t n = 0; n < sources.size(); ++n) libraries_[sources[n]].code = codes[n].value_or("");
+  }
+
+  Provider::Facts facts() const override {
+    return {{"card", card_.name},
+            {"compute capability", StrCat(card_.capability / 10, ".", card_.capability % 10)},
+            {"memory", StrCat(card_.memory_bytes >> 20, " MiB")},
+            {"CUDA driver", CudaVersion(cudaDriverGetVersion)},
+            {"CUDA runtime", CudaVersion(cudaRuntimeGetVersion)},
+            {"cuBLASLt", BlasVersion()},
+            {"cuDNN", DnnVersion()},
+            {"NVRTC", CompilerVersion()}};
   }
 
  private:
@@ -107,7 +146,7 @@ Status CheckDriver(int ordinal) {
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaErrorInsufficientDriver) {
-    return Unsupported("the NVIDIA driver supports CUDA ", driver / 1000, ".", driver % 1000 / 10,
+    return Unsupported("the NVIDIA driver supports CUDA ", CudaVersion(cudaDriverGetVersion),
                        ", but the module was built with CUDA ", CUDART_VERSION / 1000, "; update the driver");
   }
   if (error == cudaErrorNoDevice || (error == cudaSuccess && count == 0)) {
@@ -134,7 +173,9 @@ StatusOr<Card> CheckCard(int ordinal) {
   }
   FRIT_TRY(Check(error, "load Frit's kernels"));
   // Code that was built for an older card runs here too, but it lacks the wait that makes an overlap safe.
-  return Card{.capability = card.major * 10 + card.minor,
+  return Card{.name = card.name,
+              .memory_bytes = card.totalGlobalMem,
+              .capability = card.major * 10 + card.minor,
               .overlaps_launches = attributes.ptxVersion >= kFirstOverlappingCapability};
 }
 

@@ -75,6 +75,16 @@ class ChainKernel final : public Kernel {
 
 }  // namespace
 
+void PrecompileChains(const Graph& graph, const Provider* provider, const Device& device) {
+  std::vector<Chain> chains;
+  for (const Node* node : graph.nodes()) {
+    // Nodes that the rewrites added are not placed yet.
+    if (!node->is("frit.Elementwise") || (node->provider != provider && node->provider != nullptr)) continue;
+    if (std::optional<Chain> chain = ChainOf(*node)) chains.push_back(*std::move(chain));
+  }
+  device.PrecompileChains(chains);
+}
+
 void AddChains(KernelTable& table, const Device& device) {
   const auto compile = [&device](const Node& node) -> StatusOr<std::unique_ptr<Kernel>> {
     FRIT_ASSIGN(const ChainKernels kernels, device.CompileChain(*ChainOf(node)));

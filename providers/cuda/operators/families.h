@@ -29,6 +29,8 @@ Status RoundInNormalizations(Graph& graph, const Provider* provider, RewriteLog&
 // rewrites do not know the mark.
 void MarkTf32(Graph& graph, const Provider* provider, const RewriteOptions& options, RewriteLog& log);
 bool UsesTf32(const Node& node);
+// Compiles the kernels of the graph's chains side by side, before Compile asks for them one at a time.
+void PrecompileChains(const Graph& graph, const Provider* provider, const Device& device);
 
 Function FunctionOf(const Activation& activation);
 // For what a kernel or a step keeps. It waits for the copy.

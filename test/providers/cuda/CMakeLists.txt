@@ -1,5 +1,6 @@
 # An executable of its own, as it links the provider's host code, which libfrit does not hold.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/cuda/(stub/[^/]*|compiler_test.cc)$")
 add_executable(frit_cuda_tests ${sources})
 target_link_libraries(frit_cuda_tests PRIVATE frit_cuda_host frit_test_support GTest::gmock_main)
 target_precompile_headers(frit_cuda_tests REUSE_FROM frit_test_headers)
@@ -16,7 +17,25 @@ set_source_files_properties(generation_test.cc models_test.cc PROPERTIES COMPILE
 
 if(TARGET frit_cuda)
   add_dependencies(frit_cuda_tests frit_cuda)
+  # The stub takes the place of NVIDIA's libraries. One that is linked beside it would make the program export the stub's
+  # functions, and the real module would then call those.
+  file(GLOB stub_sources CONFIGURE_DEPENDS stub/*.cc)
+  target_sources(frit_cuda_tests PRIVATE ${stub_sources})
   target_link_libraries(frit_cuda_tests PRIVATE frit_cuda_gpu)
-  set_source_files_properties(chains_test.cc PROPERTIES COMPILE_DEFINITIONS FRIT_HAS_CUDA_MODULE)
+  target_link_libraries(frit_cuda_tests PRIVATE ${FRIT_CUDNN_LIBRARY})  # The stub has no cuDNN.
+  set_source_files_properties(chains_test.cc harness/backends.cc PROPERTIES COMPILE_DEFINITIONS FRIT_HAS_CUDA_MODULE)
+
+  add_executable(frit_cuda_compiler_tests compiler_test.cc
+    "$<FILTER:$<TARGET_OBJECTS:frit_cuda_host>,INCLUDE,/cuda/.*/(chain|disk_cache).cc.o$>")
+  target_link_libraries(frit_cuda_compiler_tests PRIVATE frit_cuda_gpu CUDA::nvrtc frit_test_support GTest::gmock_main)
+  target_precompile_headers(frit_cuda_compiler_tests REUSE_FROM frit_test_headers)
+  gtest_discover_tests(frit_cuda_compiler_tests DISCOVERY_MODE PRE_TEST)
 endif()
-gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-*/Stub")
+
+# Any test runs on the stub with --gtest_filter=*/Stub. These are the ones that reach all of providers/cuda/gpu.
+set(on_the_stub
+  *Chain* *MatMul* *Linear* *Products* *Factors* *Tf32*
+  *FallsBack* *StayOnTheDevice* *Concurrent* *Copies* *FusedEncoder*)
+list(JOIN on_the_stub "/Stub:" filter)
+gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${filter}/Stub")

@@ -4,7 +4,6 @@
 
 #include "providers/cuda/chain.h"
 #include "providers/cuda/disk_cache.h"
-#include "providers/cuda/gpu/compiler.h"
 #include "src/base/atomic_file.h"
 #include "src/provider/module.h"
 #include "test/providers/cuda/harness/backends.h"
@@ -49,28 +48,6 @@ TEST(ChainSource, LoadsTheInputsAndStoresTheLastStep) {
   EXPECT_THAT(source, HasSubstr("item.Load(0, Element(1), v[0]);\n    item.Load(1, Element(0), v[1]);"));
   EXPECT_THAT(source, HasSubstr("BitCast<float>(4286578688U), BitCast<float>(0U)}, v[0], v[0], v[0], v[3]);"));
   EXPECT_THAT(source, HasSubstr("v[1], v[2], v[3], v[4]);\n    item.Store(Element(2), v[4]);"));
-}
-
-TEST(ChainSource, CompilesForTheOldestGpu) {
-#ifdef FRIT_HAS_CUDA_MODULE
-  const std::string code = Check(cuda::CompileForGpu(SourceOf(Gate()), 80, ""));
-  EXPECT_TRUE(code.starts_with("\177ELF"));
-  for (const char* name : {cuda::kByElementName, cuda::kByPackName}) EXPECT_NE(code.find(name), std::string::npos);
-  EXPECT_THAT(cuda::CompileForGpu("nonsense", 80, "").status().message(), HasSubstr("chain.cu(1)"));
-#else
-  GTEST_SKIP() << "built without the CUDA toolkit";
-#endif
-}
-
-TEST(ChainSource, BecomesPtxThatWaitsForEarlierKernelsOnAnUnknownGpu) {
-#ifdef FRIT_HAS_CUDA_MODULE
-  const std::string code = Check(cuda::CompileForGpu(SourceOf(Gate()), 91, ""));
-  EXPECT_THAT(code, HasSubstr(".target sm_90"));
-  EXPECT_LT(code.find("griddepcontrol.wait"), code.find("ld.global"));
-  EXPECT_THAT(code, testing::Not(HasSubstr("ld.global.nc")));
-#else
-  GTEST_SKIP() << "built without the CUDA toolkit";
-#endif
 }
 
 TEST(CudaModule, NamesWhatAMachineWithoutAGpuLacks) {

@@ -144,7 +144,7 @@ TEST_P(Cuda, TensorsMayStayOnTheDevice) {
       Check(devices.Synchronize());
       const Destination destination = {provider_.get()};
       // The null stream is CUDA's default one.
-      const bool uses_stream = GetParam() == Backend::kGpu && run % 2 == 1;
+      const bool uses_stream = GetParam() >= Backend::kStub && run % 2 == 1;
       const RunOptions options = {
           {&destination, 1}, uses_stream ? std::optional<void*>(nullptr) : std::nullopt, uses_stream};
       const Tensor y = Check(session->Run({{"x", &x_there}, {"w", &w_there}}, options))[0].tensor();

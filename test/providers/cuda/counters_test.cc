@@ -36,7 +36,7 @@ TEST_P(Cuda, NothingFallsBackUncounted) {
   const bool refuses = GetParam() == Backend::kAwkward;
   const auto device = std::make_shared<EmulatedDevice>();
   device->has_epilogues = device->can_record = !refuses;
-  const auto provider = GetParam() == Backend::kGpu ? provider_ : cuda::CreateProvider(device);
+  const auto provider = GetParam() >= Backend::kStub ? provider_ : cuda::CreateProvider(device);
   for (const DataType precision : {kFloat32, kFloat16}) {
     SessionOptions options = Options();
     options.passes.precision = precision;

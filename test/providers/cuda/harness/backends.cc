@@ -10,24 +10,37 @@
 #include "src/runtime/plan_time.h"
 #include "test/providers/cuda/harness/emulated_device.h"
 #include "test/providers/cuda/harness/guards.h"
+#include "test/providers/cuda/stub/stub.h"
 
 namespace frit::test {
 namespace {
 
 std::string NameOf(const testing::TestParamInfo<Backend>& info) {
   if (info.param == Backend::kGpu) return "Gpu";
+  if (info.param == Backend::kStub) return "Stub";
   return info.param == Backend::kEmulated ? "Emulated" : "Awkward";
 }
 
 }  // namespace
 
-INSTANTIATE_TEST_SUITE_P(On, Cuda, testing::Values(Backend::kEmulated, Backend::kAwkward, Backend::kGpu), NameOf);
+INSTANTIATE_TEST_SUITE_P(On, Cuda,
+                         testing::Values(Backend::kEmulated, Backend::kAwkward, Backend::kStub, Backend::kGpu), NameOf);
 
 void Cuda::SetUp() {
+  if (GetParam() == Backend::kStub) {
+#ifdef FRIT_HAS_CUDA_MODULE
+    stub::Reset();
+    provider_ = Check(stub::OpenProvider());
+    return;
+#else
+    GTEST_SKIP() << "built without the CUDA toolkit";
+#endif
+  }
   if (GetParam() != Backend::kGpu) {
     const bool awkward = GetParam() == Backend::kAwkward;
     auto device = std::make_shared<EmulatedDevice>();
     device->has_epilogues = !awkward;
+    if (awkward) device->largest_grid = 3;
     provider_ = WithGuards(cuda::CreateProvider(std::move(device)), /*misalign=*/awkward);
     return;
   }
@@ -37,6 +50,13 @@ void Cuda::SetUp() {
     GTEST_SKIP() << loaded.status().message();
   }
   provider_ = *loaded;
+}
+
+void Cuda::TearDown() {
+  provider_ = nullptr;
+#ifdef FRIT_HAS_CUDA_MODULE
+  if (GetParam() == Backend::kStub) stub::ExpectNoReportsOrLeaks();
+#endif
 }
 
 SessionOptions Cuda::Options() const { return {.providers = {provider_, cpu::CreateProvider()}, .threads = 1}; }

@@ -13,7 +13,8 @@ namespace frit::test {
 
 enum class Backend : uint8_t {
   kEmulated,
-  kAwkward,  // Emulated, with misaligned operands and a library that has no epilogues.
+  kAwkward,  // Emulated, with misaligned operands, grids of 3 blocks at most and a library that has no epilogues.
+  kStub,     // providers/cuda/gpu on the stub runtime. Skipped without the CUDA toolkit.
   kGpu,      // Skipped where the module does not load.
 };
 
@@ -23,6 +24,7 @@ inline constexpr DataType kRealTypeList[] = {kFloat32, kFloat16, kBFloat16};
 class Cuda : public testing::TestWithParam<Backend> {
  protected:
   void SetUp() override;
+  void TearDown() override;
 
   // The CUDA provider, then the CPU.
   SessionOptions Options() const;

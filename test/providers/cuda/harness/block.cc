@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <numeric>
+#include <random>
 #include <utility>
 
 #include "test/providers/cuda/harness/fibre.h"
@@ -24,6 +26,15 @@ Fibre& FibreOf(int thread) {
   thread_local std::deque<Fibre> fibres;
   if (thread >= fibres.size()) fibres.resize(thread + 1);
   return fibres[thread];
+}
+
+// Never the order of the indices, unless there is no other.
+std::vector<int64_t> ShuffledBlocks(int64_t count) {
+  std::vector<int64_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, std::minstd_rand(count));
+  if (std::ranges::is_sorted(order)) std::ranges::reverse(order);
+  return order;
 }
 
 }  // namespace
@@ -137,7 +148,7 @@ Status Emulate(const cuda::KernelCode& kernel, int64_t blocks, const void* args)
                "no GPU launches ", blocks, " blocks of ", kernel.threads, " threads and ", kernel.shared_bytes,
                " bytes");
   Block block(kernel, blocks, args);
-  for (int64_t index = 0; index < blocks; ++index) FRIT_TRY(block.Run(index));
+  for (const int64_t index : ShuffledBlocks(blocks)) FRIT_TRY(block.Run(index));
   return OkStatus();
 }
 

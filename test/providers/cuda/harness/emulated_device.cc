@@ -5,14 +5,10 @@
 #include <deque>
 #include <functional>
 
-#include "providers/cuda/kernels/combine.h"
 #include "test/providers/cuda/harness/libraries.h"
 
 namespace frit::test {
 namespace {
-
-// Few, so that the kernels' loops over items are tested too.
-constexpr int64_t kMaxBlocks = 3;
 
 using Work = std::deque<std::function<Status()>>;
 
@@ -25,8 +21,9 @@ class EmulatedQueue final : public cuda::Queue {
 
   Status Launch(const cuda::KernelCode& kernel, int64_t items, const void* args) override {
     ++device_.counts.launches;
+    const int64_t blocks = std::min(cuda::BlocksFor(kernel, items), device_.largest_grid);
     Add([=, copy = std::string(static_cast<const char*>(args), kernel.args_bytes)] {
-      return Emulate(kernel, std::min(CeilDiv(items, kernel.items_per_block), kMaxBlocks), copy.data());
+      return Emulate(kernel, blocks, copy.data());
     });
     return OkStatus();
   }
@@ -52,6 +49,13 @@ class EmulatedQueue final : public cuda::Queue {
     return RunUntil(done_ + work_.size());
   }
 
+  Status Mark(int mark) override {
+    marks_[mark] = done_ + work_.size();
+    return OkStatus();
+  }
+
+  Status WaitForMark(int mark) override { return RunUntil(marks_[mark]); }
+
   StatusOr<std::unique_ptr<cuda::Recording>> Record(absl::FunctionRef<Status()> add_work) override;
 
  private:
@@ -68,7 +72,7 @@ class EmulatedQueue final : public cuda::Queue {
 
   const EmulatedDevice& device_;
   Work work_;
-  size_t done_ = 0;
+  size_t done_ = 0, marks_[kMarks] = {};
 };
 
 class EmulatedRecording final : public cuda::Recording {
@@ -121,17 +125,6 @@ class EmulatedProduct final : public cuda::Product {
   Call call_;
 };
 
-template <int kWidth>
-void RunChain(const cuda::Chain& chain, const void* args) {
-  const auto v = std::make_unique<float[][kWidth]>(chain.inputs.size() + chain.steps.size());
-  cuda::ForEachMapItem<kWidth>(*static_cast<const cuda::ChainArgs*>(args), [&](const auto& item) {
-    int count = 0;
-    for (; count < chain.inputs.size(); ++count) item.Load(count, chain.inputs[count], v[count]);
-    for (const auto& [function, at] : chain.steps) cuda::ApplyStep(function, v[at[0]], v[at[1]], v[at[2]], v[count++]);
-    item.Store(chain.output, v[count - 1]);
-  });
-}
-
 }  // namespace
 
 StatusOr<Buffer> EmulatedDevice::AllocatePinned(size_t bytes) const {
@@ -164,14 +157,13 @@ StatusOr<std::shared_ptr<const cuda::Product>> EmulatedDevice::PlanConvolution(
 }
 
 StatusOr<cuda::ChainKernels> EmulatedDevice::CompileChain(const cuda::Chain& chain) const {
-  const auto code = [&](auto run) {
-    return cuda::KernelFor<cuda::ChainArgs>{
-        {.entry = &chains_.emplace_back([=](const void* args) { run(chain, args); }),
-         .threads = cuda::kBlockThreads,
-         .items_per_block = cuda::kBlockThreads,
-         .args_bytes = sizeof(cuda::ChainArgs)}};
+  const auto code = [&](bool packs) {
+    return cuda::KernelFor<cuda::ChainArgs>{{.entry = &chains_.emplace_back(HostKernelOf(chain, packs)),
+                                             .threads = cuda::kBlockThreads,
+                                             .items_per_block = cuda::kBlockThreads,
+                                             .args_bytes = sizeof(cuda::ChainArgs)}};
   };
-  return cuda::ChainKernels{code(RunChain<1>), code(RunChain<cuda::kPack>)};
+  return cuda::ChainKernels{code(false), code(true)};
 }
 
 }  // namespace frit::test

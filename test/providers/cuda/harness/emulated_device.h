@@ -23,19 +23,21 @@ class EmulatedDevice final : public cuda::Device {
   StatusOr<std::unique_ptr<cuda::Queue>> CreateQueue() const override;
   StatusOr<std::shared_ptr<const cuda::Product>> PlanProduct(const cuda::ProductCall& call) const override;
   StatusOr<std::shared_ptr<const cuda::Product>> PlanConvolution(const cuda::ConvolutionCall& call) const override;
-  // Makes, one after another, the calls that the chain's source spells out.
   StatusOr<cuda::ChainKernels> CompileChain(const cuda::Chain& chain) const override;
+  std::vector<std::pair<std::string, std::string>> facts() const override { return {{"card", "emulated on the host"}}; }
 
   // The libraries and the driver may refuse any of these.
   bool has_epilogues = true, can_record = true;
   size_t largest_allocation = SIZE_MAX;
+  // With a small one, the kernels must loop over their items.
+  int64_t largest_grid = INT64_MAX;
 
   mutable Counts counts = {};
 
  private:
   StatusOr<Buffer> AllocateUncharged(size_t bytes) const override;
 
-  mutable std::list<HostEntry> chains_;
+  mutable std::list<HostKernel> chains_;
 };
 
 }  // namespace frit::test

@@ -5,7 +5,10 @@ namespace frit::cuda {
 
 template <class Kernel>
 const void* EntryOf() {
-  static const test::HostEntry entry = [](const void* args) { Kernel::Run(*static_cast<const Kernel::Args*>(args)); };
+  static const test::HostKernel entry = {
+      {[](const void* args) { Kernel::Run(*static_cast<const Kernel::Args*>(args)); }},
+      Kernel::kThreads,
+      sizeof(typename Kernel::Args)};
   return &entry;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -30,6 +31,16 @@ class Matrix {
     return values_[layout_.transposed ? row * layout_.rows + column : column * layout_.rows + row];
   }
 
+  // TF32 lacks the last 13 bits of a float32.
+  void RoundToTf32(bool ties_to_even) {
+    constexpr uint32_t kUnit = 1 << 13;
+    for (double& value : values_) {
+      const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
+      const uint32_t half = kUnit / 2 - (ties_to_even && (bits & kUnit) == 0 ? 1 : 0);
+      if (std::isfinite(value)) value = std::bit_cast<float>((bits + half) & ~(kUnit - 1));
+    }
+  }
+
  private:
   MatrixLayout layout_;
   std::vector<double> values_;
@@ -40,16 +51,24 @@ double Epilogue(Operation activation, double x) {
   return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
-void MultiplyOne(const cuda::ProductCall& call, const cuda::ProductOperands& operands, int64_t n) {
+void MultiplyOne(const cuda::ProductCall& call, const cuda::ProductOperands& operands, Arithmetic arithmetic,
+                 int64_t n) {
   const DataType dtype = call.result_dtype;
   Matrix a(call.dtype, operands.a, call.a, n);
   Matrix b(call.dtype, operands.b, call.b, n);
+  if (call.tf32 && call.dtype == kFloat32) {
+    a.RoundToTf32(arithmetic.ties_to_even);
+    b.RoundToTf32(arithmetic.ties_to_even);
+  }
   Matrix d(dtype, call.has_c ? operands.c : nullptr, call.d, n);
   Matrix bias(dtype, call.has_bias ? operands.bias : nullptr, {.rows = call.d.rows, .columns = 1}, 0);
   for (int64_t column = 0; column < call.d.columns; ++column) {
     for (int64_t row = 0; row < call.d.rows; ++row) {
       double sum = 0;
-      for (int64_t k = 0; k < RowsUsed(call.b); ++k) sum += a.at(row, k) * b.at(k, column);
+      for (int64_t k = 0; k < RowsUsed(call.b); ++k) {
+        sum += a.at(row, k) * b.at(k, column);
+        if (arithmetic.sums_in_float) sum = static_cast<float>(sum);
+      }
       d.at(row, column) = Epilogue(call.activation, call.alpha * sum + d.at(row, column) + bias.at(row, 0));
     }
   }
@@ -121,8 +140,8 @@ Status CheckCall(const cuda::ConvolutionCall& call) {
   return OkStatus();
 }
 
-void Compute(const cuda::ProductCall& call, const cuda::ProductOperands& operands) {
-  for (int64_t n = 0; n < call.batch; ++n) MultiplyOne(call, operands, n);
+void Compute(const cuda::ProductCall& call, const cuda::ProductOperands& operands, Arithmetic arithmetic) {
+  for (int64_t n = 0; n < call.batch; ++n) MultiplyOne(call, operands, arithmetic, n);
 }
 
 void Compute(const cuda::ConvolutionCall& call, const cuda::ProductOperands& operands) {

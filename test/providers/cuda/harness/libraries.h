@@ -9,7 +9,13 @@ namespace frit::test {
 Status CheckCall(const cuda::ProductCall& call);
 Status CheckCall(const cuda::ConvolutionCall& call);
 
-void Compute(const cuda::ProductCall& call, const cuda::ProductOperands& operands);
+// How a GEMM's algorithms may differ in the last bits.
+struct Arithmetic {
+  bool sums_in_float = false;
+  bool ties_to_even = false;  // In rounding to TF32. Otherwise away from zero, as cvt.rna does.
+};
+
+void Compute(const cuda::ProductCall& call, const cuda::ProductOperands& operands, Arithmetic arithmetic = {});
 void Compute(const cuda::ConvolutionCall& call, const cuda::ProductOperands& operands);
 
 }  // namespace frit::test
