@@ -135,6 +135,7 @@ Status GpuQueue::WaitForMark(int mark) {
 }
 
 void GpuQueue::Tune(Span<const std::shared_ptr<const Product>> products) {
+  if (products.empty()) return;
   const UsingGpu gpu(ordinal_);
   const TrialBench::Scope shared;
   for (const auto& product : products) product->Tune();

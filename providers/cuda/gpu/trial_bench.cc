@@ -10,11 +10,12 @@ namespace {
 // In every byte, it makes a small normal number of each float type.
 constexpr int kFillByte = 0x2c;
 
+std::mutex turn;
 thread_local TrialBench::Scope* current_scope = nullptr;
 
 }  // namespace
 
-TrialBench::Scope::Scope() { current_scope = this; }
+TrialBench::Scope::Scope() : turn_(turn) { current_scope = this; }
 TrialBench::Scope::~Scope() { current_scope = nullptr; }
 
 size_t TrialBench::EvictionBytes() {
@@ -29,9 +30,7 @@ StatusOr<TrialBench*> TrialBench::Reserve(const Device& device, size_t bytes) {
   if (bytes > kMostBytes) return absl::ResourceExhaustedError("the product is too large to try out");
   std::unique_ptr<TrialBench>& bench = current_scope->bench_;
   if (bench == nullptr) {
-    static std::mutex turn;
     auto made = std::make_unique<TrialBench>();
-    made->turn_ = std::unique_lock(turn);
     FRIT_ASSIGN(made->queue_, device.CreateQueue());
     for (auto& event : made->events_) {
       FRIT_ASSIGN(event, CreateEvent(made->queue().ordinal(), cudaEventDefault));

@@ -27,6 +27,8 @@ class TrialBench {
    private:
     friend TrialBench;
 
+    // Taken at once: a thread that waited for it inside a product's Tune would block the holder at that product.
+    std::unique_lock<std::mutex> turn_;
     std::unique_ptr<TrialBench> bench_;  // Made by the first trial.
   };
 
@@ -46,7 +48,6 @@ class TrialBench {
 
   Status Fill();
 
-  std::unique_lock<std::mutex> turn_;
   Buffer memory_;
   size_t capacity_ = 0, used_ = 0;
   std::unique_ptr<Queue> queue_;

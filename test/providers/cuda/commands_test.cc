@@ -168,16 +168,28 @@ TEST_P(Cuda, ConcurrentRunsOfRecurringShapesAgree) {
   }
 }
 
+// Staged and streamed copies take turns, and the host's memory changes as soon as each upload returns.
 TEST_P(Cuda, CopiesMayOutgrowTheStagingMemory) {
-  const int64_t count = cuda::DeviceStream::kStagingBytes * 3 / 2 / sizeof(int64_t);
-  Tensor sent = Check(Tensor::Allocate(kInt64, {count}));
-  std::iota(sent.mutable_data<int64_t>(), sent.mutable_data<int64_t>() + count, 0);
-  Tensor received = Check(Tensor::Allocate(kInt64, {count}));
-  const Buffer memory = Check(provider_->Allocate(sent.bytes()));
+  constexpr size_t kStaging = cuda::DeviceStream::kStagingBytes;
+  constexpr size_t kSizes[] = {100, kStaging - 4096, 8192, 2 * kStaging + 3, 100};
+  const auto pattern = [](size_t bytes, size_t seed) {
+    std::string text(bytes, static_cast<char>(seed));
+    for (size_t at = 0; at < bytes; at += 1009) text[at] = static_cast<char>(at % 251);
+    return text;
+  };
   const auto stream = Check(provider_->CreateStream());
-  Check(stream->Upload(sent.data(), memory.get(), sent.bytes()));
-  Check(stream->Download(memory.get(), received.mutable_data(), sent.bytes()));
-  EXPECT_TRUE(sent == received);
+  std::vector<Buffer> memory;
+  for (const size_t bytes : kSizes) memory.push_back(Check(provider_->Allocate(bytes)));
+  for (size_t n = 0; n < memory.size(); ++n) {
+    std::string sent = pattern(kSizes[n], n);
+    Check(stream->Upload(sent.data(), memory[n].get(), sent.size()));
+    sent.assign(sent.size(), '?');
+  }
+  for (const size_t n : {3, 0, 1, 2, 4}) {
+    std::string received(kSizes[n], '?');
+    Check(stream->Download(memory[n].get(), received.data(), received.size()));
+    EXPECT_TRUE(received == pattern(kSizes[n], n)) << n;
+  }
 }
 
 }  // namespace

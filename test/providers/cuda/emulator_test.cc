@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "providers/cuda/kernels/threads.h"
+#include "test/providers/cuda/harness/emulated_device.h"
+#include "test/support/models.h"
 
 // The harness is only worth its findings if it finds these.
 namespace frit::cuda {
@@ -25,6 +27,26 @@ TEST(Emulator, ReportsBadAddresses) {
               HasSubstr("misaligned"));
   EXPECT_THAT(Failure([](const void*) { static_cast<float*>(SharedMemory())[ThreadIndex() + 1] = 0; }),
               HasSubstr("beyond shared memory"));
+}
+
+TEST(Emulator, RunsTheRealGridInAShuffledOrderThatRepeats) {
+  std::vector<int64_t> order;
+  const test::HostEntry entry = [&](const void*) {
+    if (ThreadIndex() == 0) order.push_back(BlockIndex());
+  };
+  test::EmulatedDevice device;
+  const auto launch = [&] {
+    const std::unique_ptr<Queue> queue = test::Check(device.CreateQueue());
+    test::Check(queue->Launch({.entry = &entry, .threads = kWarpSize, .items_per_block = 4}, 25, ""));
+    test::Check(queue->Wait());
+    return std::exchange(order, {});
+  };
+  const std::vector<int64_t> first = launch();
+  EXPECT_THAT(first, testing::UnorderedElementsAre(0, 1, 2, 3, 4, 5, 6));
+  EXPECT_FALSE(std::ranges::is_sorted(first));
+  EXPECT_EQ(launch(), first);
+  device.largest_grid = 2;
+  EXPECT_THAT(launch(), testing::ElementsAre(1, 0));
 }
 
 TEST(Emulator, ExposesReadsThatComeTooEarly) {
