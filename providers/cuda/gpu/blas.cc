@@ -157,9 +157,11 @@ class BlasProduct final : public Product {
     Descriptors call;
     FRIT_TRY(call.Init(call_, operands.bias));
     const float beta = call_.has_c ? 1 : 0;
-    return Check(cublasLtMatmul(blas_, &call.operation, &call_.alpha, operands.a, &call.a, operands.b, &call.b, &beta,
-                                call_.has_c ? operands.c : operands.d, &call.d, operands.d, &call.d, &algorithm.algo,
-                                operands.workspace, workspace_bytes(), queue.StreamForKernel()));
+    FRIT_TRY(Check(cublasLtMatmul(blas_, &call.operation, &call_.alpha, operands.a, &call.a, operands.b, &call.b, &beta,
+                                  call_.has_c ? operands.c : operands.d, &call.d, operands.d, &call.d, &algorithm.algo,
+                                  operands.workspace, workspace_bytes(), queue.Stream())));
+    queue.AddedKernel();
+    return OkStatus();
   }
 
   Status ChooseFastest() const {

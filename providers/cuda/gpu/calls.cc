@@ -96,11 +96,13 @@ Status GpuQueue::Launch(const KernelCode& kernel, int64_t items, const void* arg
   const cudaLaunchConfig_t launch{.gridDim = dim3(BlocksFor(kernel, items)),
                                   .blockDim = dim3(kernel.threads),
                                   .dynamicSmemBytes = static_cast<size_t>(kernel.shared_bytes),
-                                  .stream = StreamForKernel(),
+                                  .stream = Stream(),
                                   .attrs = &overlap,
                                   .numAttrs = overlaps ? 1U : 0U};
   void* parameters[] = {const_cast<void*>(args)};
-  return Check(cudaLaunchKernelExC(&launch, kernel.entry, parameters), "launch a kernel");
+  FRIT_TRY(Check(cudaLaunchKernelExC(&launch, kernel.entry, parameters), "launch a kernel"));
+  AddedKernel();
+  return OkStatus();
 }
 
 Status GpuQueue::Copy(const void* source, void* target, size_t bytes) {

@@ -67,11 +67,8 @@ class GpuQueue final : public Queue {
   // A handle serves one stream at a time.
   Dnn& dnn() { return dnn_; }
 
-  // Overlap is defined between kernels only, so whoever adds work says which kind it is.
-  cudaStream_t StreamForKernel() {
-    ends_in_kernel_ = true;
-    return stream_.get();
-  }
+  // Overlap is defined between kernels only, so whoever has added one says so. A call that fails may add nothing.
+  void AddedKernel() { ends_in_kernel_ = true; }
   cudaStream_t Stream() {
     ends_in_kernel_ = false;
     return stream_.get();

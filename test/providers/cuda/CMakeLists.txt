@@ -37,5 +37,7 @@ gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TE
 set(on_the_stub
   *Chain* *MatMul* *Linear* *Products* *Factors* *Tf32*
   *FallsBack* *StayOnTheDevice* *Concurrent* *Copies* *FusedEncoder*)
+# The first needs more shared memory than a kernel gets unasked, and the second runs the decoding loop.
+list(APPEND on_the_stub *AnyHeadSize* *AFirstDecoder*)
 list(JOIN on_the_stub "/Stub:" filter)
 gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${filter}/Stub")

@@ -32,7 +32,7 @@ class Heap {
     live_[start] = bytes;
     live_bytes_ += bytes;
     CountLive(kind_, 1);
-    WithDeviceMemory([&] { *memory = std::memset(start, kPoison, bytes); });
+    *memory = start;
     return cudaSuccess;
   }
 
@@ -106,7 +106,12 @@ void WithDeviceMemory(absl::FunctionRef<void()> work) {
 
 using namespace frit::test::stub;
 
-cudaError_t cudaMalloc(void** memory, size_t bytes) { return DeviceHeap().Allocate(Call(__func__), memory, bytes); }
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  const Call call(__func__);
+  if (const cudaError_t error = DeviceHeap().Allocate(call, memory, bytes)) return error;
+  WithDeviceMemory([&] { std::memset(*memory, kPoison, bytes); });
+  return cudaSuccess;
+}
 
 cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
   return PinnedHeap().Allocate(Call(__func__), memory, bytes);

@@ -173,6 +173,17 @@ TEST_F(OnTheStub, AListIsTunedInOneBufferWhichItGivesBack) {
   EXPECT_EQ(LiveObjects(), live);
 }
 
+TEST_F(OnTheStub, ConcurrentRunsTuneAndRecordWithoutARefusal) {
+  const auto session = Check(Load(kLayers, On()));
+  std::array<std::thread, 2> threads;
+  for (std::thread& thread : threads) thread = std::thread([&] { ExpectRightRuns(*session); });
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(Counted(*session, "graph_captures"), Calls("cudaGraphInstantiate") - Calls("cudaGraphExecDestroy"));
+  EXPECT_GT(Counted(*session, "graph_replays"), 0);
+  EXPECT_EQ(Counted(*session, "failed_graph_captures"), 0);
+  EXPECT_EQ(Counted(*session, "cublaslt_refusals"), 0);
+}
+
 TEST_F(OnTheStub, WithoutMemoryToTuneTheFirstAlgorithmIsRecorded) {
   const auto session = Check(Load(kLayers, On()));
   ExpectRightRuns(*session, kRunsUntilReplay - 1);
