@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
+#include "providers/cuda/attention_call.h"
 #include "providers/cuda/chain.h"
 #include "providers/cuda/convolution_call.h"
 #include "providers/cuda/counters.h"
@@ -41,7 +42,7 @@ class Queue {
   virtual StatusOr<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> add_work) = 0;
 };
 
-// A ProductCall or a ConvolutionCall, with its algorithm chosen. Any number of threads may use it at once.
+// A ProductCall, a ConvolutionCall or an AttentionCall, with its algorithm chosen. Threads may share it.
 class Product {
  public:
   virtual ~Product() = default;
@@ -65,6 +66,9 @@ class Device {
   // Fails as Unsupported if the library has no algorithm with the call's epilogue.
   virtual StatusOr<std::shared_ptr<const Product>> PlanProduct(const ProductCall& call) const = 0;
   virtual StatusOr<std::shared_ptr<const Product>> PlanConvolution(const ConvolutionCall& call) const = 0;
+  // `own` computes the call with Frit's kernels, and so does the result until Tune finds the library's to be faster.
+  virtual std::shared_ptr<const Product> OfferAttention(const AttentionCall& call,
+                                                        const std::shared_ptr<const Product>& own) const = 0;
   // The kernels last as long as the device.
   virtual StatusOr<ChainKernels> CompileChain(const Chain& chain) const = 0;
 

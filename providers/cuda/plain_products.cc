@@ -66,16 +66,16 @@ Status ConvolvePlainly(Queue& queue, const ConvolutionCall& call, const ProductO
 }
 
 Status FinishConvolution(Queue& queue, const ConvolutionCall& call, const ProductOperands& operands) {
-  if (!call.has_epilogue) return OkStatus();
+  if (!call.has_bias && call.activation == Operation::kNone) return OkStatus();
   const ActivateArgs args{.input = operands.d,
-                          .bias = operands.bias,
-                          .residual = operands.c,
+                          .bias = call.has_bias ? operands.bias : nullptr,
+                          .residual = call.has_c ? operands.c : nullptr,
                           .output = operands.d,
                           .type = ElementOf(call.dtype),
                           .residual_first = true,
                           .count = ElementCount(call.features),
                           .columns = call.features[1],
-                          .activation = {Operation::kRelu}};
+                          .activation = {call.activation, call.alpha, call.beta}};
   const bool packs =
       args.columns % kPack == 0 && AddressAlignment(args.bias, args.residual, args.output) == kVectorBytes;
   return queue.Launch(ActivateKernel(packs), packs ? args.count / kPack : args.count, &args);

@@ -25,7 +25,7 @@ bool HasChannelsLastForm(const Node& node) {
 class CudaProvider final : public Provider {
  public:
   explicit CudaProvider(std::shared_ptr<const Device> device) : device_(std::move(device)) {
-    AddAttention(kernels_);
+    AddAttention(kernels_, *device_);
     AddBlockQuantized(kernels_, *device_);
     AddChains(kernels_, *device_);
     AddCheckOverflow(kernels_);
@@ -54,6 +54,7 @@ class CudaProvider final : public Provider {
     FRIT_TRY(RoundInNormalizations(graph, this, log));
     FRIT_TRY(CheckOverflow(graph, this, options, log));
     MarkTf32(graph, this, options, log);
+    MarkMaxAutotune(graph, this, options);
     return OkStatus();
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <mutex>
 
 #include "providers/cuda/device.h"
@@ -18,6 +17,7 @@ class Dnn {
   Dnn& operator=(const Dnn&) = delete;
   ~Dnn();
 
+  int ordinal() const { return ordinal_; }
   // Calls `use` with the handle, which no other thread has meanwhile. The handle's GPU must be the current one.
   Status With(absl::FunctionRef<Status(cudnnContext*)> use);
 
@@ -26,7 +26,5 @@ class Dnn {
   std::mutex mutex_;
   cudnnContext* handle_ = nullptr;
 };
-
-StatusOr<std::shared_ptr<const Product>> PlanDnnConvolution(Dnn& dnn, const ConvolutionCall& call, Counters& counters);
 
 }  // namespace frit::cuda

@@ -7,6 +7,8 @@
 #include "providers/cuda/gpu/blas.h"
 #include "providers/cuda/gpu/calls.h"
 #include "providers/cuda/gpu/compiler.h"
+#include "providers/cuda/gpu/dnn_attention.h"
+#include "providers/cuda/gpu/dnn_convolution.h"
 #include "providers/cuda/provider.h"
 #include "providers/cuda/shared_plans.h"
 
@@ -57,7 +59,12 @@ class Gpu final : public Device {
 
   StatusOr<std::shared_ptr<const Product>> PlanConvolution(const ConvolutionCall& call) const override {
     const UsingGpu gpu(ordinal_);
-    return convolutions_.Get(call, [&] { return PlanDnnConvolution(dnn_, call, counters()); });
+    return convolutions_.Get(call, [&] { return PlanDnnConvolution(*this, dnn_, call); });
+  }
+
+  std::shared_ptr<const Product> OfferAttention(const AttentionCall& call,
+                                                const std::shared_ptr<const Product>& own) const override {
+    return *attentions_.Get(call, [&] { return OfferDnnAttention(*this, dnn_, call, own); });
   }
 
   StatusOr<ChainKernels> CompileChain(const Chain& chain) const override {
@@ -96,6 +103,7 @@ class Gpu final : public Device {
   mutable Dnn dnn_;
   mutable SharedPlans<ProductCall> products_;
   mutable SharedPlans<ConvolutionCall> convolutions_;
+  mutable SharedPlans<AttentionCall> attentions_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, Library> libraries_;  // By source.
 };

@@ -1,3 +1,4 @@
+#include "providers/cuda/operators/offered_attention.h"
 #include "providers/cuda/operators/planned_attention.h"
 #include "src/provider/padding/packed_tokens.h"
 
@@ -18,10 +19,11 @@ void StackSharedHeads(AttentionProblem& problem) {
   }
 }
 
-StatusOr<Step> PrepareAttention(PrepareContext& context) {
+StatusOr<Step> PrepareAttention(PrepareContext& context, const Device& device) {
   AttentionProblem problem = DescribeAttention(context.attributes(), context.shapes(kMask + 1), context.ints(kBand));
   if (!context.has_input(kSink)) StackSharedHeads(problem);
   FRIT_ASSIGN(const auto attention, PlannedAttention::Plan(context, problem, Splits::kIfQueriesAreFew));
+  if (std::optional<Step> offered = OfferAttention(context, device, problem, attention)) return *std::move(offered);
   return [attention](const RunContext& run) { return attention.Run(run, attention.Bind(run)); };
 }
 
@@ -69,8 +71,8 @@ StatusOr<Step> PrepareRotary(PrepareContext& context) {
 
 }  // namespace
 
-void AddAttention(KernelTable& table) {
-  table.Add("frit.Attention", kAllTypes, PrepareAttention);
+void AddAttention(KernelTable& table, const Device& device) {
+  table.Add("frit.Attention", kAllTypes, [&device](PrepareContext& context) { return PrepareAttention(context, device); });
   table.Add("frit.PackedAttention", kAllTypes, PreparePackedAttention);
   table.Add("frit.RotaryEmbedding", kAllTypes, PrepareRotary);
 }

@@ -53,7 +53,8 @@ Shape WithChannelsFirst(const Image& image) {
 
 // The parts of a step that follow the sums.
 struct Ending {
-  bool bias = false, residual = false, relu = false;
+  bool bias = false, residual = false;
+  Function activation;
 };
 
 // What a library could do, given that it adds the residual before the activation.
@@ -61,7 +62,18 @@ Ending FusibleEnding(const PrepareContext& context, const ActivateArgs& rest) {
   const Operation activation = rest.activation.operation;
   return {.bias = context.has_input(2),
           .residual = context.has_input(kResidualInput) && (rest.residual_first || activation == Operation::kNone),
-          .relu = activation == Operation::kRelu};
+          .activation = rest.activation};
+}
+
+// The whole ending becomes the call's epilogue or none of it does, since one kernel finishes any part as fast as all.
+bool CanBeEpilogue(const PrepareContext& context, const ConvolutionCall& call, const Ending& ending) {
+  using enum Operation;
+  const Operation activation = ending.activation.operation;
+  // cuDNN's Silu must be compiled, and rounds otherwise than Frit's.
+  const bool is_known = activation == kNone || activation == kRelu || activation == kClamp ||
+                        (activation == kSilu && call.max_autotune);
+  return is_known && call.channels_last && !call.transposed && ending.bias &&
+         ending.residual == context.has_input(kResidualInput);
 }
 
 // With the channels last, one tap at every pixel is a matrix product. cuBLASLt has more epilogues, and is tuned.
@@ -100,7 +112,8 @@ struct Convolution {
                          .groups = context.attributes().GetInt("group"),
                          .tf32 = UsesTf32(context.node()),
                          .transposed = transposed,
-                         .channels_last = operand.channels_last};
+                         .channels_last = operand.channels_last,
+                         .max_autotune = UsesMaxAutotune(context.node())};
     const Window window = (transposed ? ResolveTransposedWindow : ResolveWindow)(context.attributes(), Spatial(x.shape),
                                                                                  Spatial(call.weights), Spatial(y));
     std::optional<Frame> frame;
@@ -119,10 +132,14 @@ struct Convolution {
       ++device.counters().cublaslt_refusals;
     }
     AddAxesOfOne(call);
-    call.has_epilogue = call.channels_last && !transposed && fusible.bias && fusible.relu;
+    const Ending done = CanBeEpilogue(context, call, fusible) ? fusible : Ending();
+    call.has_bias = done.bias;
+    call.has_c = done.residual;
+    call.activation = done.activation.operation;
+    call.alpha = done.activation.alpha;
+    call.beta = done.activation.beta;
     FRIT_ASSIGN(auto product, device.PlanConvolution(call));
-    return Convolution{PlannedProduct(context, std::move(product)), frame, transposed,
-                       call.has_epilogue ? fusible : Ending()};
+    return Convolution{PlannedProduct(context, std::move(product)), frame, transposed, done};
   }
 
   void Run(const RunContext& run, ProductOperands operands) const {
@@ -192,7 +209,7 @@ class ConvolutionKernel final : public Kernel {
                                .c = done.residual ? std::exchange(args.residual, nullptr) : nullptr,
                                .bias = done.bias ? std::exchange(args.bias, nullptr) : nullptr,
                                .d = args.output});
-        if (done.relu) args.activation = {};
+        if (done.activation.operation != Operation::kNone) args.activation = {};
         args.input = args.output;
       }
       return LaunchActivate(run, args);

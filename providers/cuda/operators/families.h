@@ -9,7 +9,7 @@
 // Element types are not checked here but against supported.h.
 namespace frit::cuda {
 
-void AddAttention(KernelTable& table);
+void AddAttention(KernelTable& table, const Device& device);
 void AddBlockQuantized(KernelTable& table, const Device& device);
 void AddChains(KernelTable& table, const Device& device);
 void AddCheckOverflow(KernelTable& table);
@@ -29,6 +29,9 @@ Status RoundInNormalizations(Graph& graph, const Provider* provider, RewriteLog&
 // rewrites do not know the mark.
 void MarkTf32(Graph& graph, const Provider* provider, const RewriteOptions& options, RewriteLog& log);
 bool UsesTf32(const Node& node);
+// Likewise marks the convolutions and attention whose tuning may compile kernels and change how results are rounded.
+void MarkMaxAutotune(Graph& graph, const Provider* provider, const RewriteOptions& options);
+bool UsesMaxAutotune(const Node& node);
 
 Function FunctionOf(const Activation& activation);
 // For what a kernel or a step keeps. It waits for the copy.

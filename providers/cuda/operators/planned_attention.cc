@@ -88,17 +88,21 @@ bool PlannedAttention::HasVectors(const AttentionArgs& args) const {
          IsInVectors(args.v, dtype_);
 }
 
-Status PlannedAttention::Run(const RunContext& run, AttentionArgs args) const {
+void PlannedAttention::Attend(Commands& commands, AttentionArgs args) const {
   const int size = std::max(args.head_size, args.value_size);
   // Tensor cores take half types, and the flash kernel moves whole vectors.
   if (kHalfTypes.contains(dtype_) && size <= kFlashMaxSize && HasVectors(args) &&
       AddressAlignment(args.output.data) == kVectorBytes) {
     args.items *= CeilDiv(args.queries, kFlashQueries);
-    CommandsOf(run).Launch(FlashAttentionKernel(ElementOf(dtype_), size), args.items, args);
+    commands.Launch(FlashAttentionKernel(ElementOf(dtype_), size), args.items, args);
   } else {
     args.items *= CeilDiv(args.queries, kGeneralQueries) * CeilDiv(args.value_size, kGeneralValues);
-    CommandsOf(run).Launch(GeneralAttentionKernel(ElementOf(dtype_)), args.items, args);
+    commands.Launch(GeneralAttentionKernel(ElementOf(dtype_)), args.items, args);
   }
+}
+
+Status PlannedAttention::Run(const RunContext& run, AttentionArgs args) const {
+  Attend(CommandsOf(run), args);
   return Merge(run, args);
 }
 

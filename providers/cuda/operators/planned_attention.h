@@ -27,7 +27,11 @@ class PlannedAttention {
 
   // The arguments, with the keys and values of these inputs. `items` counts the splits of all heads.
   AttentionArgs Bind(const RunContext& run, int key_input = kKey, int value_input = kValue) const;
-  // Launches the kernel that suits the operands, and Merge.
+  // Without addresses.
+  const AttentionArgs& planned() const { return planned_; }
+  // Launches the kernel that suits the operands.
+  void Attend(Commands& commands, AttentionArgs args) const;
+  // That, and Merge.
   Status Run(const RunContext& run, AttentionArgs args) const;
   // Joins the splits, if there are several.
   Status Merge(const RunContext& run, AttentionArgs args) const;

@@ -53,11 +53,16 @@ TEST(PlainProducts, ConvolveAsTheLibraryDoes) {
   const ConvolutionCall flat = {kFloat32, {2, 6, 7, 8}, {4, 3, 3, 2}, {2, 4, 3, 4}, {1, 2}, {2, 3}, {2, 1}, 2};
   const ConvolutionCall solid = {kFloat16,  {1, 2, 3, 4, 5}, {3, 2, 2, 1, 3}, {1, 3, 4, 2, 3},
                                  {1, 0, 0}, {1, 2, 1},       {1, 1, 1}};
+  constexpr Operation kActivations[] = {Operation::kNone, Operation::kRelu, Operation::kClamp, Operation::kSilu};
   for (ConvolutionCall call : {flat, solid}) {
-    for (int form = 0; form < 5; ++form) {
-      call.transposed = (form & 1) != 0;
+    for (int form = 0; form < 8; ++form) {
+      call.transposed = form == 1 || form == 3;
       call.channels_last = form >= 2;
-      call.has_epilogue = form == 4;
+      call.has_bias = form >= 4;
+      call.has_c = form == 4 || form == 5;
+      call.activation = call.has_bias ? kActivations[form - 4] : Operation::kNone;
+      call.alpha = 0.25F;
+      call.beta = 0.75F;
       SCOPED_TRACE(form);
       ExpectSameAsLibrary(call, call.dtype, call.dtype,
                           call.transposed ? Shapes{call.weights, call.features, call.image}

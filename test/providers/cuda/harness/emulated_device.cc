@@ -163,6 +163,12 @@ StatusOr<std::shared_ptr<const cuda::Product>> EmulatedDevice::PlanConvolution(
   return std::make_shared<EmulatedProduct<cuda::ConvolutionCall>>(call);
 }
 
+std::shared_ptr<const cuda::Product> EmulatedDevice::OfferAttention(
+    const cuda::AttentionCall& call, const std::shared_ptr<const cuda::Product>& own) const {
+  ++counts.offers;
+  return has_epilogues && CheckCall(call).ok() ? std::make_shared<EmulatedProduct<cuda::AttentionCall>>(call) : own;
+}
+
 StatusOr<cuda::ChainKernels> EmulatedDevice::CompileChain(const cuda::Chain& chain) const {
   const auto code = [&](auto run) {
     return cuda::KernelFor<cuda::ChainArgs>{

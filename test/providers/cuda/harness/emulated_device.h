@@ -15,6 +15,7 @@ class EmulatedDevice final : public cuda::Device {
   struct Counts {
     std::atomic<int> launches, recordings, replays;  // A replay's launches do not count.
     std::atomic<int> live_recordings;
+    std::atomic<int> offers;  // Of attention.
     std::atomic<int> waits;  // Those that find work.
   };
 
@@ -23,6 +24,9 @@ class EmulatedDevice final : public cuda::Device {
   StatusOr<std::unique_ptr<cuda::Queue>> CreateQueue() const override;
   StatusOr<std::shared_ptr<const cuda::Product>> PlanProduct(const cuda::ProductCall& call) const override;
   StatusOr<std::shared_ptr<const cuda::Product>> PlanConvolution(const cuda::ConvolutionCall& call) const override;
+  // The library takes over at once, unless it has no epilogues.
+  std::shared_ptr<const cuda::Product> OfferAttention(const cuda::AttentionCall& call,
+                                                      const std::shared_ptr<const cuda::Product>& own) const override;
   // Makes, one after another, the calls that the chain's source spells out.
   StatusOr<cuda::ChainKernels> CompileChain(const cuda::Chain& chain) const override;
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "src/base/convert.h"
 
@@ -80,6 +81,19 @@ void Write(const cuda::ConvolutionCall& call, const std::vector<double>& values,
   ConvertElements(kFloat64, stored.data(), call.dtype, data, std::ssize(stored));
 }
 
+std::vector<double> Read(const cuda::AttentionCall& call, const void* data,
+                         const cuda::AttentionCall::Operand& operand) {
+  std::vector<double> values(operand.span());
+  ConvertElements(call.dtype, data, kFloat64, values.data(), std::ssize(values));
+  return values;
+}
+
+double Activate(const cuda::ConvolutionCall& call, double x) {
+  if (call.activation == Operation::kSilu) return x / (1 + std::exp(-call.alpha * x));
+  if (call.activation == Operation::kClamp) return std::min<double>(std::max<double>(x, call.alpha), call.beta);
+  return call.activation == Operation::kRelu ? std::max(x, 0.0) : x;
+}
+
 // For each position of the features and each tap, the position in the image that it reads; -1 in the padding.
 std::vector<int64_t> TapPositions(const cuda::ConvolutionCall& call, int64_t positions, int64_t taps) {
   std::vector<int64_t> table;
@@ -118,6 +132,23 @@ Status CheckCall(const cuda::ConvolutionCall& call) {
     fits &= call.pads[n] >= 0 && room >= 0 && call.features[n + 2] == 1 + room / call.strides[n];
   }
   FRIT_REQUIRE(fits, "the tensors of a convolution do not fit together");
+  FRIT_REQUIRE(call.has_bias ? call.channels_last && !call.transposed : !call.has_c && call.activation == Operation::kNone,
+               "this convolution can have no epilogue");
+  return OkStatus();
+}
+
+Status CheckCall(const cuda::AttentionCall& call) {
+  for (const auto* operand : {&call.q, &call.k, &call.v, &call.output}) {
+    const Shape& strides = operand->strides;
+    FRIT_REQUIRE(operand->shape.size() == 4 && strides[3] == 1 && std::ranges::min(strides) > 0 &&
+                     (strides[0] | strides[1] | strides[2] | operand->shape[3]) % 8 == 0,
+                 "heads must be rows of whole vectors");
+  }
+  const Shape &q = call.q.shape, &k = call.k.shape, &v = call.v.shape;
+  FRIT_REQUIRE(k == (Shape{q[0], v[1], v[2], q[3]}) && v[0] == q[0] && q[1] % k[1] == 0 &&
+                   call.output.shape == (Shape{q[0], q[1], q[2], v[3]}),
+               "the tensors of an attention do not fit together");
+  FRIT_REQUIRE(call.dtype == kFloat16 || call.dtype == kBFloat16, "the library's attention takes half types");
   return OkStatus();
 }
 
@@ -146,13 +177,41 @@ void Compute(const cuda::ConvolutionCall& call, const cuda::ProductOperands& ope
       }
     }
   }
-  if (call.has_epilogue) {
+  if (call.has_bias) {
     const std::vector<double> bias = Read(call, operands.bias, {1, filters}),
-                              residual = Read(call, operands.c, call.features);
-    for (int64_t i = 0; i < features.size(); ++i)
-      features[i] = std::max(features[i] + bias[i / positions % filters] + residual[i], 0.0);
+                              residual = Read(call, call.has_c ? operands.c : nullptr, call.features);
+    for (int64_t i = 0; i < features.size(); ++i) {
+      features[i] = Activate(call, features[i] + residual[i] + bias[i / positions % filters]);
+    }
   }
   Write(call, call.transposed ? image : features, call.transposed ? call.image : call.features, operands.d);
+}
+
+void Compute(const cuda::AttentionCall& call, const cuda::ProductOperands& operands) {
+  const std::vector<double> q = Read(call, operands.a, call.q), k = Read(call, operands.b, call.k),
+                            v = Read(call, operands.c, call.v);
+  const int64_t heads = call.q.shape[1], queries = call.q.shape[2], keys = call.k.shape[2];
+  std::vector<double> weights(keys), row(call.v.shape[3]);
+  for (int64_t n = 0; n < call.q.shape[0] * heads * queries; ++n) {
+    const auto start = [&](const cuda::AttentionCall::Operand& operand, int64_t position) {
+      const int64_t head = n / queries % heads / (heads / operand.shape[1]);
+      return n / queries / heads * operand.strides[0] + head * operand.strides[1] + position * operand.strides[2];
+    };
+    const double* query = &q[start(call.q, n % queries)];
+    for (int64_t key = 0; key < keys; ++key) {
+      weights[key] = call.scale * std::inner_product(query, query + call.q.shape[3], &k[start(call.k, key)], 0.0);
+    }
+    const double largest = std::ranges::max(weights);
+    for (double& weight : weights) weight = std::exp(weight - largest);
+    const double sum = std::reduce(weights.begin(), weights.end());
+    std::ranges::fill(row, 0);
+    for (int64_t key = 0; key < keys; ++key) {
+      const double* value = &v[start(call.v, key)];
+      for (size_t c = 0; c < row.size(); ++c) row[c] += weights[key] / sum * value[c];
+    }
+    auto* output = static_cast<std::byte*>(operands.d) + start(call.output, n % queries) * ElementSize(call.dtype);
+    ConvertElements(kFloat64, row.data(), call.dtype, output, std::ssize(row));
+  }
 }
 
 }  // namespace frit::test

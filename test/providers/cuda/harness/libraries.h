@@ -8,8 +8,10 @@ namespace frit::test {
 // These refuse operands whose shapes do not fit together.
 Status CheckCall(const cuda::ProductCall& call);
 Status CheckCall(const cuda::ConvolutionCall& call);
+Status CheckCall(const cuda::AttentionCall& call);
 
 void Compute(const cuda::ProductCall& call, const cuda::ProductOperands& operands);
 void Compute(const cuda::ConvolutionCall& call, const cuda::ProductOperands& operands);
+void Compute(const cuda::AttentionCall& call, const cuda::ProductOperands& operands);
 
 }  // namespace frit::test
