@@ -32,6 +32,8 @@ bool UsesTf32(const Node& node);
 // Likewise marks the convolutions and attention whose tuning may compile kernels and change how results are rounded.
 void MarkMaxAutotune(Graph& graph, const Provider* provider, const RewriteOptions& options);
 bool UsesMaxAutotune(const Node& node);
+// Compiles the kernels of the graph's chains side by side, before Compile asks for them one at a time.
+void PrecompileChains(const Graph& graph, const Provider* provider, const Device& device);
 
 Function FunctionOf(const Activation& activation);
 // For what a kernel or a step keeps. It waits for the copy.

@@ -27,19 +27,21 @@ class EmulatedDevice final : public cuda::Device {
   // The library takes over at once, unless it has no epilogues.
   std::shared_ptr<const cuda::Product> OfferAttention(const cuda::AttentionCall& call,
                                                       const std::shared_ptr<const cuda::Product>& own) const override;
-  // Makes, one after another, the calls that the chain's source spells out.
   StatusOr<cuda::ChainKernels> CompileChain(const cuda::Chain& chain) const override;
+  std::vector<std::pair<std::string, std::string>> facts() const override { return {{"card", "emulated on the host"}}; }
 
   // The libraries and the driver may refuse any of these.
   bool has_epilogues = true, can_record = true;
   size_t largest_allocation = SIZE_MAX;
+  // With a small one, the kernels must loop over their items.
+  int64_t largest_grid = INT64_MAX;
 
   mutable Counts counts = {};
 
  private:
   StatusOr<Buffer> AllocateUncharged(size_t bytes) const override;
 
-  mutable std::list<HostEntry> chains_;
+  mutable std::list<HostKernel> chains_;
 };
 
 }  // namespace frit::test
