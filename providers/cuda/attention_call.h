@@ -8,7 +8,8 @@ namespace frit::cuda {
 // Attention in cuDNN's terms: softmax(scale * q . k') . v on a half type, where every query sees every key. As a
 // Product, it takes q as a, k as b and v as c.
 struct AttentionCall {
-  // [batch, heads, length, size]. Strides are in elements and positive; the last is 1, and the others are whole vectors.
+  // [batch, heads, length, size]. Strides are in elements and positive; the last is 1, and the others are whole
+  // vectors.
   struct Operand {
     Shape shape, strides;
 

@@ -22,8 +22,6 @@ constexpr uint64_t kMaxWorkspaceBytes = 32 << 20;
 // Reserved regardless, so that tuning may pick an algorithm that needs some.
 constexpr uint64_t kLeastWorkspaceBytes = 4 << 20;
 constexpr int kTunedCandidates = 6;
-// A smaller gain may be noise.
-constexpr float kLeastGain = 1.03F;
 
 using Algorithm = cublasLtMatmulHeuristicResult_t;
 
@@ -175,7 +173,7 @@ class BlasProduct final : public Product {
     std::multimap<float, Algorithm> faster;
     for (const Algorithm& rival : rivals) {
       const float taken = trial.Time(with(rival)).value_or(to_beat);
-      if (taken * kLeastGain < to_beat) faster.emplace(taken, rival);
+      if (taken * ProductTrial::kLeastGain < to_beat) faster.emplace(taken, rival);
     }
     if (faster.empty()) return OkStatus();
     // Every run of an input is to give the same bits, so an algorithm that sums in another order, or rounds to TF32 in

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <tuple>
+#include <utility>
 
 #include "providers/cuda/gpu/calls.h"
 #include "providers/cuda/layout.h"
@@ -71,14 +73,15 @@ class DnnGraph::PlanProduct final : public Product {
         scalar_(graph.scalar_),
         ordinal_(ordinal),
         workspace_bytes_(workspace_bytes),
-        plan_(new DnnDescriptor(std::move(plan))) {
-    IsExiting();
+        plan_(std::make_unique<DnnDescriptor>(std::move(plan))) {
+    IsExiting();  // Starts to watch.
   }
 
   ~PlanProduct() override {
-    if (IsExiting()) return;
+    if (IsExiting()) std::ignore = plan_.release();
+    if (plan_ == nullptr) return;
     const UsingGpu gpu(ordinal_);  // A compiled kernel is unloaded.
-    delete plan_;
+    plan_ = nullptr;
   }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
@@ -112,7 +115,7 @@ class DnnGraph::PlanProduct final : public Product {
   alignas(kVectorBytes) float scalar_;
   int ordinal_;
   size_t workspace_bytes_;
-  DnnDescriptor* plan_;
+  std::unique_ptr<DnnDescriptor> plan_;
   mutable std::mutex mutex_;  // Two threads cannot launch one plan at once, even with a handle each.
 };
 
@@ -139,9 +142,9 @@ StatusOr<Products> DnnGraph::Plan(Dnn& dnn, const EngineFilter& filter, size_t c
   const UsingGpu gpu(dnn.ordinal());
   Products plans;
   const auto add_plans = [&](cudnnHandle_t handle, cudnnBackendHeurMode_t mode) {
-    const auto graph = DnnDescriptor::Make(
-        CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
-        {{CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_}, {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle}});
+    const auto graph =
+        DnnDescriptor::Make(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
+                            {{CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_}, {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle}});
     FRIT_ASSIGN(const auto configurations, RankEngines(graph, mode));
     for (const DnnDescriptor& configuration : configurations) {
       if (plans.size() == count) break;

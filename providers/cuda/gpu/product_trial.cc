@@ -26,47 +26,58 @@ const std::vector<uint16_t>& Noise() {
   return noise;
 }
 
-int64_t BytesOf(const MatrixLayout& matrix, int64_t batch, DataType dtype) {
-  const int64_t count = (batch - 1) * matrix.batch_stride + matrix.rows * matrix.columns;
+int64_t BytesOf(int64_t count, DataType dtype) {
   return RoundUp(count * static_cast<int64_t>(ElementSize(dtype)), kWorkspaceAlignment);
 }
 
 }  // namespace
 
 StatusOr<ProductTrial> ProductTrial::Create(const Device& device, const ProductCall& call, size_t workspace_bytes) {
-  const int64_t results = call.batch * call.d.rows * call.d.columns;
-  if (results < kFewestResults) return Unsupported("the product is too small to try out");
-  const double operations = 2 * static_cast<double>(results) * static_cast<double>(call.depth());
-  const auto calls = static_cast<int64_t>(std::clamp(kOperationsPerReplay / operations, 1.0, kMostCalls));
-  const int64_t a_bytes = BytesOf(call.a, call.batch, call.dtype);
-  const int64_t d_bytes = BytesOf(call.d, call.batch, call.result_dtype);
+  const auto span = [&](const MatrixLayout& matrix) {
+    return (call.batch - 1) * matrix.batch_stride + matrix.rows * matrix.columns;
+  };
+  const Sizes sizes = {.dtype = call.dtype,
+                       .result_dtype = call.result_dtype,
+                       .a = span(call.a),
+                       .b = span(call.b),
+                       .c = call.has_c ? span(call.d) : 0,
+                       .bias = call.has_bias ? call.d.rows : 0,
+                       .d = span(call.d),
+                       .operations = 2 * static_cast<double>(span(call.d)) * static_cast<double>(call.depth())};
+  return Create(device, sizes, workspace_bytes);
+}
+
+StatusOr<ProductTrial> ProductTrial::Create(const Device& device, const Sizes& sizes, size_t workspace_bytes) {
+  if (sizes.d < kFewestResults) return Unsupported("the product is too small to try out");
+  const auto calls = static_cast<int64_t>(std::clamp(kOperationsPerReplay / sizes.operations, 1.0, kMostCalls));
+  const int64_t a_bytes = BytesOf(sizes.a, sizes.dtype);
   // Each call has weights of its own, since a model does not find them in the cache either.
   const int64_t copies = std::clamp<int64_t>(TrialBench::EvictionBytes() / a_bytes, 1, calls);
 
   int64_t bytes = copies * a_bytes;
   const auto reserve = [&](int64_t size) { return std::exchange(bytes, bytes + size); };
-  const int64_t b = reserve(BytesOf(call.b, call.batch, call.dtype));
-  const int64_t c = reserve(call.has_c ? d_bytes : 0);
-  const int64_t bias = reserve(BytesOf({.rows = call.d.rows, .columns = 1}, 1, call.result_dtype));
-  const int64_t d = reserve(d_bytes);
+  const int64_t b = reserve(BytesOf(sizes.b, sizes.dtype));
+  const int64_t c = reserve(BytesOf(sizes.c, sizes.result_dtype));
+  const int64_t bias = reserve(BytesOf(sizes.bias, sizes.result_dtype));
+  const int64_t d = reserve(BytesOf(sizes.d, sizes.result_dtype));
   const int64_t workspace = reserve(static_cast<int64_t>(workspace_bytes));
 
   ProductTrial trial;
   FRIT_ASSIGN(trial.bench_, TrialBench::Reserve(device, bytes));
-  trial.result_bytes_ = results * ElementSize(call.result_dtype);
+  trial.result_bytes_ = sizes.d * ElementSize(sizes.result_dtype);
   std::byte* memory = trial.bench_->memory();
   for (int64_t n = 0; n < calls; ++n) {
     trial.calls_.push_back({.a = memory + n % copies * a_bytes,
                             .b = memory + b,
-                            .c = call.has_c ? memory + c : nullptr,
-                            .bias = call.has_bias ? memory + bias : nullptr,
+                            .c = sizes.c > 0 ? memory + c : nullptr,
+                            .bias = sizes.bias > 0 ? memory + bias : nullptr,
                             .d = memory + d,
                             .workspace = memory + workspace});
   }
   return trial;
 }
 
-StatusOr<size_t> ProductTrial::Digest(Enqueue enqueue) {
+StatusOr<std::string> ProductTrial::Result(Enqueue enqueue) {
   GpuQueue& queue = bench_->queue();
   std::byte* memory = bench_->memory();
   const size_t operand_bytes = static_cast<std::byte*>(calls_[0].d) - memory;
@@ -79,6 +90,11 @@ StatusOr<size_t> ProductTrial::Digest(Enqueue enqueue) {
   std::string result(result_bytes_, '\0');
   FRIT_TRY(queue.Copy(calls_[0].d, result.data(), result.size()));
   FRIT_TRY(queue.Wait());
+  return result;
+}
+
+StatusOr<size_t> ProductTrial::Digest(Enqueue enqueue) {
+  FRIT_ASSIGN(const std::string result, Result(enqueue));
   return std::hash<std::string>()(result);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <mutex>
 
 #include "src/base/convert.h"
@@ -30,6 +31,7 @@ StatusOr<std::vector<float>> ResultOf(const Product& product, ProductTrial& tria
 }
 
 bool Agree(const std::vector<float>& expected, const std::vector<float>& actual, double tolerance) {
+  if (tolerance == 0) return std::memcmp(expected.data(), actual.data(), expected.size() * sizeof(float)) == 0;
   float largest = 0;
   for (const float x : expected) largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
   return std::ranges::equal(expected, actual, [&](float x, float y) {
@@ -46,6 +48,10 @@ class TunedProduct final : public Product {
   size_t workspace_bytes() const override { return std::max(first_->workspace_bytes(), kLeastWorkspaceBytes); }
 
   Status Enqueue(Queue& queue, const ProductOperands& operands) const override {
+    // A rival may first reach this queue in a recording, where a handle cannot be created.
+    Dnn& dnn = static_cast<GpuQueue&>(queue).dnn();
+    const UsingGpu gpu(dnn.ordinal());
+    FRIT_TRY(dnn.With([](cudnnContext*) { return OkStatus(); }));
     Status status = chosen_.load()->Enqueue(queue, operands);
     if (!absl::IsUnimplemented(status)) return status;
     ++device_.counters().cudnn_refusals;
@@ -59,7 +65,7 @@ class TunedProduct final : public Product {
 
  private:
   Status ChooseFastest() const {
-    FRIT_ASSIGN(ProductTrial trial, ProductTrial::Create(device_, contest_.ordinal, contest_.sizes, workspace_bytes()));
+    FRIT_ASSIGN(ProductTrial trial, ProductTrial::Create(device_, contest_.sizes, workspace_bytes()));
     const auto time = [&](const Product& product) {
       return trial.Time([&](GpuQueue& queue, const ProductOperands& own) { return product.Enqueue(queue, own); });
     };

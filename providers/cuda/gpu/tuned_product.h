@@ -12,7 +12,6 @@ using Products = std::vector<std::shared_ptr<const Product>>;
 
 // What the tuner needs to hold cuDNN's plans against another way to compute a product.
 struct Contest {
-  int ordinal = 0;
   ProductTrial::Sizes sizes;
   // How far a rival's results may lie from the first's, relative to the largest. With zero, tuning changes no result.
   double tolerance = 0;

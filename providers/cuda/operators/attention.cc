@@ -72,7 +72,8 @@ StatusOr<Step> PrepareRotary(PrepareContext& context) {
 }  // namespace
 
 void AddAttention(KernelTable& table, const Device& device) {
-  table.Add("frit.Attention", kAllTypes, [&device](PrepareContext& context) { return PrepareAttention(context, device); });
+  table.Add("frit.Attention", kAllTypes,
+            [&device](PrepareContext& context) { return PrepareAttention(context, device); });
   table.Add("frit.PackedAttention", kAllTypes, PreparePackedAttention);
   table.Add("frit.RotaryEmbedding", kAllTypes, PrepareRotary);
 }

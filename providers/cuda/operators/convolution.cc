@@ -70,8 +70,8 @@ bool CanBeEpilogue(const PrepareContext& context, const ConvolutionCall& call, c
   using enum Operation;
   const Operation activation = ending.activation.operation;
   // cuDNN's Silu must be compiled, and rounds otherwise than Frit's.
-  const bool is_known = activation == kNone || activation == kRelu || activation == kClamp ||
-                        (activation == kSilu && call.max_autotune);
+  const bool is_known =
+      activation == kNone || activation == kRelu || activation == kClamp || (activation == kSilu && call.max_autotune);
   return is_known && call.channels_last && !call.transposed && ending.bias &&
          ending.residual == context.has_input(kResidualInput);
 }

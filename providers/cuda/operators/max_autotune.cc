@@ -1,4 +1,5 @@
 #include "providers/cuda/operators/families.h"
+#include "src/ops/op_def.h"
 
 namespace frit::cuda {
 namespace {
@@ -8,7 +9,7 @@ constexpr std::string_view kMark = "max_autotune";
 }  // namespace
 
 void MarkMaxAutotune(Graph& graph, const Provider* provider, const RewriteOptions& options) {
-  if (!options.max_autotune) return;
+  if (!options.disabled.contains("TMP")) return;
   for (Node* node : graph.nodes()) {
     const std::string_view op = node->def().short_name();
     // Nodes that the earlier rewrites added are not placed yet.

@@ -20,7 +20,8 @@ std::optional<AttentionCall> CallOf(const AttentionProblem& problem, DataType dt
     AttentionCall::Operand operand = {{problem.batch, heads, length, size}, {steps.batch, steps.head, steps.row, 1}};
     // No axis broadcasts in cuDNN, so even one of a single entry needs a stride.
     if (problem.batch == 1) operand.strides[0] = RoundUp(operand.span(), kVector);
-    fits &= operand.strides[0] > 0 && (steps.offset | operand.strides[0] | steps.head | steps.row | size) % kVector == 0;
+    fits &=
+        operand.strides[0] > 0 && (steps.offset | operand.strides[0] | steps.head | steps.row | size) % kVector == 0;
     return operand;
   };
   const AttentionCall call = {.dtype = dtype,

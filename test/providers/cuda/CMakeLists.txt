@@ -1,11 +1,12 @@
 # An executable of its own, as it links the provider's host code, which libfrit does not hold.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/cuda/(stub/[^/]*|compiler_test.cc)$")
+list(FILTER sources EXCLUDE REGEX "/cuda/(stub/[^/]*|compiler_test.cc|real_dnn_test.cc)$")
 add_executable(frit_cuda_tests ${sources})
 target_link_libraries(frit_cuda_tests PRIVATE frit_cuda_host frit_test_support GTest::gmock_main)
 target_precompile_headers(frit_cuda_tests REUSE_FROM frit_test_headers)
 # Every emulated instruction passes through these, as does every product.
 set_source_files_properties(harness/block.cc harness/fibre.cc harness/intrinsics.cc harness/libraries.cc
+  stub/cudnn_graphs.cc
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 set(cases ${PROJECT_SOURCE_DIR}/test/cases/cases.tar.xz)
@@ -22,7 +23,6 @@ if(TARGET frit_cuda)
   file(GLOB stub_sources CONFIGURE_DEPENDS stub/*.cc)
   target_sources(frit_cuda_tests PRIVATE ${stub_sources})
   target_link_libraries(frit_cuda_tests PRIVATE frit_cuda_gpu)
-  target_link_libraries(frit_cuda_tests PRIVATE ${FRIT_CUDNN_LIBRARY})  # The stub has no cuDNN.
   set_source_files_properties(chains_test.cc harness/backends.cc PROPERTIES COMPILE_DEFINITIONS FRIT_HAS_CUDA_MODULE)
 
   add_executable(frit_cuda_compiler_tests compiler_test.cc
@@ -30,12 +30,19 @@ if(TARGET frit_cuda)
   target_link_libraries(frit_cuda_compiler_tests PRIVATE frit_cuda_gpu CUDA::nvrtc frit_test_support GTest::gmock_main)
   target_precompile_headers(frit_cuda_compiler_tests REUSE_FROM frit_test_headers)
   gtest_discover_tests(frit_cuda_compiler_tests DISCOVERY_MODE PRE_TEST)
+
+  add_executable(frit_cuda_dnn_tests real_dnn_test.cc)
+  target_link_libraries(frit_cuda_dnn_tests PRIVATE frit_cuda_gpu CUDA::cudart_static ${FRIT_CUDNN_LIBRARY}
+    frit_test_support GTest::gmock_main)
+  target_link_options(frit_cuda_dnn_tests PRIVATE LINKER:--wrap=cudnnCreate,--wrap=cudnnBackendSetAttribute)
+  target_precompile_headers(frit_cuda_dnn_tests REUSE_FROM frit_test_headers)
+  gtest_discover_tests(frit_cuda_dnn_tests DISCOVERY_MODE PRE_TEST)
 endif()
 gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-*/Stub")
 
 # Any test runs on the stub with --gtest_filter=*/Stub. These are the ones that reach all of providers/cuda/gpu.
 set(on_the_stub
-  *Chain* *MatMul* *Linear* *Products* *Factors* *Tf32*
+  *Chain* *MatMul* *Linear* *Products* *Factors* *Tf32* *Convolutions* *Offered*
   *FallsBack* *StayOnTheDevice* *Concurrent* *Copies* *FusedEncoder*)
 list(JOIN on_the_stub "/Stub:" filter)
 gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${filter}/Stub")

@@ -16,7 +16,7 @@ class EmulatedDevice final : public cuda::Device {
     std::atomic<int> launches, recordings, replays;  // A replay's launches do not count.
     std::atomic<int> live_recordings;
     std::atomic<int> offers;  // Of attention.
-    std::atomic<int> waits;  // Those that find work.
+    std::atomic<int> waits;   // Those that find work.
   };
 
   StatusOr<Buffer> AllocatePinned(size_t bytes) const override;

@@ -151,8 +151,9 @@ Status CheckCall(const cuda::ConvolutionCall& call) {
     fits &= call.pads[n] >= 0 && room >= 0 && call.features[n + 2] == 1 + room / call.strides[n];
   }
   FRIT_REQUIRE(fits, "the tensors of a convolution do not fit together");
-  FRIT_REQUIRE(call.has_bias ? call.channels_last && !call.transposed : !call.has_c && call.activation == Operation::kNone,
-               "this convolution can have no epilogue");
+  FRIT_REQUIRE(
+      call.has_bias ? call.channels_last && !call.transposed : !call.has_c && call.activation == Operation::kNone,
+      "this convolution can have no epilogue");
   return OkStatus();
 }
 

@@ -116,7 +116,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* en
   if (call.fails()) return cudaErrorLaunchOutOfResources;
 
   const std::string args(static_cast<const char*>(parameters[0]), kernel.args_bytes);
-  Work work{.memory = AddressesIn(args)};
+  Work work{.memory = AddressesIn(args), .milliseconds = machine().kernel_milliseconds};
   for (const cudaLaunchAttribute& attribute : frit::Span<const cudaLaunchAttribute>(launch->attrs, launch->numAttrs)) {
     if (attribute.id != cudaLaunchAttributeProgrammaticStreamSerialization) {
       return call.Refuse(cudaErrorInvalidValue, "the stub lacks this attribute");

@@ -20,7 +20,9 @@ struct Machine {
   int capability = 90;
   int built_for = 90;  // The architecture of Frit's kernels.
   size_t memory_bytes = size_t{1} << 30;
-  int cache_bytes = 64 << 10;  // L2.
+  int cache_bytes = 64 << 10;     // L2.
+  float kernel_milliseconds = 0;  // What each of Frit's own takes.
+  bool has_fast_engines = true;   // Otherwise cuDNN suggests only a slow one, for bare convolutions.
   // Functions that fail though they are called rightly, as for a lack of support or of resources.
   std::set<std::string, std::less<>> failing;
 };
