@@ -153,6 +153,7 @@ void BindOptions(nb::module_& module) {
       .def("set_strict", [](Options& options, bool strict) { options.SetStrict(strict); })
       .def("set_memory_limit",
            [](Options& options, size_t host, size_t device) { options.SetMemoryLimit(host, device); })
+      .def("set_max_autotune", [](Options& options, bool enabled) { options.SetMaxAutotune(enabled); })
       .def("set_skip_padding", [](Options& options, bool enabled) { options.SetSkipPadding(enabled); })
       .def("set_threads", [](Options& options, int threads) { options.SetThreads(threads); })
       .def("set_tf32", [](Options& options, bool enabled) { options.SetTf32(enabled); })

@@ -189,6 +189,9 @@ frit_status* frit_options_set_strict(frit_options* options, int strict);
 frit_status* frit_options_set_memory_limit(frit_options* options, size_t host_bytes, size_t device_bytes);
 /* Lets Frit skip the padding of a batch even where its rows reach an output, which gets zeros there. */
 frit_status* frit_options_set_skip_padding(frit_options* options, int enabled);
+/* Lets a GPU try kernels that cuDNN must compile, for convolutions and attention whose shapes recur. The run that tunes
+ * them can take a second longer for each, and the last bits of later results may change. The CPU ignores it. */
+frit_status* frit_options_set_max_autotune(frit_options* options, int enabled);
 /* Promises that the bytes given to frit_session_load_bytes stay as they are until the session is freed. It may need
  * them to compile the model again, and otherwise keeps a copy. */
 frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enabled);
@@ -196,8 +199,8 @@ frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enab
 frit_status* frit_options_set_threads(frit_options* options, int threads);
 /* The storage type for a float32 model: FRIT_FLOAT32 (the default), FRIT_FLOAT16 or FRIT_BFLOAT16. */
 frit_status* frit_options_set_precision(frit_options* options, frit_dtype precision);
-/* Lets a GPU round the float32 factors of GEMMs, convolutions and attention to TF32, which has 10 bits of mantissa. Sums
- * and stored values stay float32. The CPU ignores it. */
+/* Lets a GPU round the float32 factors of GEMMs, convolutions and attention to TF32, which has 10 bits of mantissa.
+ * Sums and stored values stay float32. The CPU ignores it. */
 frit_status* frit_options_set_tf32(frit_options* options, int enabled);
 /* Keeps an operator, such as "Softmax", or the node of this name in float32, whatever the precision. */
 frit_status* frit_options_keep_float32(frit_options* options, const char* name);

@@ -88,6 +88,7 @@ class Options {
   Options& SetStrict(bool strict) { return Set(frit_options_set_strict, strict ? 1 : 0); }
   Options& SetMemoryLimit(size_t host, size_t device) { return Set(frit_options_set_memory_limit, host, device); }
   Options& SetSkipPadding(bool enabled) { return Set(frit_options_set_skip_padding, enabled ? 1 : 0); }
+  Options& SetMaxAutotune(bool enabled) { return Set(frit_options_set_max_autotune, enabled ? 1 : 0); }
   Options& SetBorrowModelBytes(bool enabled) { return Set(frit_options_set_borrow_model_bytes, enabled ? 1 : 0); }
   Options& SetThreads(int threads) { return Set(frit_options_set_threads, threads); }
   Options& SetPrecision(frit_dtype precision) { return Set(frit_options_set_precision, precision); }

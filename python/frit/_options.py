@@ -59,6 +59,7 @@ class SessionOptions:
     disabled_passes: list[str] = field(default_factory=list)
     skip_padding: bool = False
     memory_limit: int = 0  # In bytes, on the host. Zero is no limit.
+    max_autotune: bool = False
 
     # Accepted for ONNX Runtime's sake.
     enable_cpu_mem_arena: bool = True
@@ -167,6 +168,7 @@ def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Opti
         raise InvalidArgument(f"the memory limit is {options.memory_limit}; expected zero or more")
     core.set_memory_limit(options.memory_limit, _providers.number(providers, "gpu_mem_limit"))
     core.set_strict(options._entries.get(_STRICT) == "1")
+    core.set_max_autotune(options.max_autotune)
     core.set_skip_padding(options.skip_padding)
     core.set_threads(options.intra_op_num_threads)
     core.set_precision(precision_of(options).code)

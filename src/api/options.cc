@@ -103,6 +103,13 @@ frit_status* frit_options_set_skip_padding(frit_options* options, int enabled) {
   });
 }
 
+frit_status* frit_options_set_max_autotune(frit_options* options, int enabled) {
+  return Change(options, [&] {
+    options->session.rewrites.max_autotune = enabled != 0;
+    return OkStatus();
+  });
+}
+
 frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enabled) {
   return Change(options, [&] {
     options->model_bytes = enabled != 0 ? ModelSource::Lifetime::kSession : ModelSource::Lifetime::kCall;

@@ -44,6 +44,8 @@ struct RewriteOptions {
   bool zero_padding = false;
   // Whether the float32 factors of this GEMM, convolution or attention may be rounded to TF32. Null allows none.
   std::function<bool(const Node&)> allows_tf32;
+  // Whether tuning may compile kernels, and switch to ones that round otherwise.
+  bool max_autotune = false;
 };
 
 // A place where nodes run. A session calls the first group while it loads; the second from any thread.

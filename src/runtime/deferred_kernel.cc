@@ -16,7 +16,9 @@ class DeferredKernel final : public Kernel {
       : node_(node),
         providers_(context.providers),
         threads_(context.threads),
-        rewrites_{.disabled = context.rewrites.disabled, .allows_tf32 = context.rewrites.allows_tf32},
+        rewrites_{.disabled = context.rewrites.disabled,
+                  .allows_tf32 = context.rewrites.allows_tf32,
+                  .max_autotune = context.rewrites.max_autotune},
         needs_extents_(
             std::ranges::all_of(node.inputs(), [](const Value* x) { return x == nullptr || x->has_shape(); })) {}
 

@@ -27,6 +27,7 @@ struct Arguments {
   bool strict = false;
   size_t memory_limit = 0;
   bool skip_padding = false;
+  bool max_autotune = false;
   bool no_fuse = false;
   std::vector<std::string> disabled_passes;
   bool json = false;

@@ -109,6 +109,7 @@ class Parser {
         ->transform(CLI::AsSizeValue(true).description(""))
         ->type_name("SIZE");
     app.add_flag("--skip-padding", arguments_.skip_padding, "Write zeros in place of computing the rows of padding");
+    app.add_flag("--max-autotune", arguments_.max_autotune, "On a GPU, also try kernels that cuDNN must compile");
     app.add_flag("--no-fuse", arguments_.no_fuse, "Switch off every fusion");
     app.add_option("--disable-pass", arguments_.disabled_passes, "Switch off a pass: " + Join(PassNames(), ", "))
         ->check(CLI::IsMember(PassNames()).description(""))
@@ -195,7 +196,7 @@ Options MakeOptions(const Arguments& arguments) {
     throw UsageError(std::string("--provider: ") + error.what());
   }
   options.SetStrict(arguments.strict).SetPrecision(arguments.precision).SetThreads(arguments.threads);
-  options.SetMemoryLimit(arguments.memory_limit, arguments.memory_limit);
+  options.SetMemoryLimit(arguments.memory_limit, arguments.memory_limit).SetMaxAutotune(arguments.max_autotune);
   options.SetTf32(arguments.tf32).SetFusion(!arguments.no_fuse).SetSkipPadding(arguments.skip_padding);
   for (const auto& [name, extent] : arguments.dims) options.SetDim(name, extent);
   for (const std::string& name : arguments.kept_in_float32) options.KeepFloat32(name);

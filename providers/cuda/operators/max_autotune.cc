@@ -9,7 +9,7 @@ constexpr std::string_view kMark = "max_autotune";
 }  // namespace
 
 void MarkMaxAutotune(Graph& graph, const Provider* provider, const RewriteOptions& options) {
-  if (!options.disabled.contains("TMP")) return;
+  if (!options.max_autotune) return;
   for (Node* node : graph.nodes()) {
     const std::string_view op = node->def().short_name();
     // Nodes that the earlier rewrites added are not placed yet.

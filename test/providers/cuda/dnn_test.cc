@@ -12,7 +12,7 @@ namespace {
 constexpr int kRunsUntilTuned = cuda::Commands::kRunsBeforeRecording + 1;
 
 SessionOptions WithMaxAutotune(SessionOptions options, bool enabled = true) {
-  if (enabled) options.rewrites.disabled.insert("TMP");
+  options.rewrites.max_autotune = enabled;
   return options;
 }
 
@@ -25,9 +25,7 @@ void ExpectRightRuns(const std::string& body, const Inputs& inputs, const Sessio
   EXPECT_TRUE(Close(first, expected, tolerance, tolerance)) << body;
   for (int run = 1; run < runs; ++run) {
     const Tensor later = Outputs(*session, inputs)[0];
-    EXPECT_TRUE(options.rewrites.disabled.contains("TMP") ? Close(later, expected, tolerance, tolerance)
-                                                          : later == first)
-        << body;
+    EXPECT_TRUE(options.rewrites.max_autotune ? Close(later, expected, tolerance, tolerance) : later == first) << body;
   }
 }
 

@@ -44,7 +44,7 @@ struct Outcome {
 Outcome RunUntilTuned(const std::string& body, const Inputs& inputs, bool max_autotune = false, int gpu = 0) {
   const std::string model = ModelOf(body, inputs);
   SessionOptions options = {.providers = {Check(OpenProvider(gpu)), cpu::CreateProvider()}, .threads = 1};
-  if (max_autotune) options.rewrites.disabled.insert("TMP");
+  options.rewrites.max_autotune = max_autotune;
   const auto session = Check(Load(model, options));
   const Tensor expected = Outputs(model, inputs, {.threads = 1})[0];
   const double tolerance = 4 * ToleranceOf(expected.dtype());
