@@ -12,8 +12,8 @@ struct DnnObject {
   std::vector<T> All(cudnnBackendAttributeName_t name) const {
     const auto found = attributes.find(name);
     if (found == attributes.end()) return {};
-    const auto* values = reinterpret_cast<const T*>(found->second.data());
-    return {values, values + found->second.size() / sizeof(T)};
+    const std::vector<std::byte>& bytes = found->second;
+    return {reinterpret_cast<const T*>(bytes.data()), reinterpret_cast<const T*>(bytes.data() + bytes.size())};
   }
   template <class T>
   T One(cudnnBackendAttributeName_t name, T otherwise = {}) const {

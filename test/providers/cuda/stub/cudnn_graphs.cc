@@ -156,6 +156,7 @@ void ComputeGraph(const DnnOperations& operations, const std::map<int64_t, void*
   std::map<int64_t, Numbers> results;
   for (const DnnOperation& operation : operations) {
     std::vector<Numbers> inputs;
+    inputs.reserve(operation.inputs.size());
     for (const DnnTensor& input : operation.inputs) {
       inputs.push_back(input.is_virtual ? results.at(input.id) : Load(input, addresses.at(input.id)));
     }
