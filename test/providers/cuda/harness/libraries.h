@@ -8,6 +8,7 @@ namespace frit::test {
 // These refuse operands whose shapes do not fit together.
 Status CheckCall(const cuda::ProductCall& call);
 Status CheckCall(const cuda::ConvolutionCall& call);
+Status CheckCall(const cuda::AttentionCall& call);
 
 // How a GEMM's algorithms may differ in the last bits.
 struct Arithmetic {
@@ -17,5 +18,6 @@ struct Arithmetic {
 
 void Compute(const cuda::ProductCall& call, const cuda::ProductOperands& operands, Arithmetic arithmetic = {});
 void Compute(const cuda::ConvolutionCall& call, const cuda::ProductOperands& operands);
+void Compute(const cuda::AttentionCall& call, const cuda::ProductOperands& operands);
 
 }  // namespace frit::test
