@@ -340,10 +340,10 @@ struct AttentionArgs {
   // If the keys are split among blocks, each leaves its weighted sum of values, then the largest score and the sum of
   // weights, in [batch, heads, queries, splits, value_size + 2].
   float* partial = nullptr;
-  int splits = 1, split_keys = 0;  // Unless there is one split, its keys are a multiple of kFlashQueries.
+  int splits = 1, split_keys = 0;  // Unless there is one split, its keys are a multiple of kSplitKeyMultiple.
   int heads = 0, heads_per_kv = 0, queries = 0, keys = 0, head_size = 0, value_size = 0;
   int band_low = 0, band_high = 0;
-  float scale = 1, softcap = 0, mask_value = 0, ordinary_score_floor = 0;
+  float scale = 1, softcap = 0, inverse_softcap = 0, mask_value = 0, ordinary_score_floor = 0;
   bool mask_replaces = false, nan_to_zero = false, can_skip_hidden_keys = false;
 };
 
@@ -373,8 +373,7 @@ struct ChooseArgs {
   float penalty = 1, temperature = 1, top_p = 1;
 };
 
-inline constexpr int kFlashQueries = 64;
-inline constexpr int kFlashMaxSize = 256;
+inline constexpr int kSplitKeyMultiple = 64;
 inline constexpr int kGeneralQueries = 32;
 inline constexpr int kGeneralValues = 128;
 

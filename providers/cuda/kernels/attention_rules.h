@@ -10,9 +10,10 @@ struct QueryTile {
   FRIT_DEVICE QueryTile(const AttentionArgs& args, int64_t item, int tile_queries) {
     split = static_cast<int>(item % args.splits);
     item /= args.splits;
-    // Tiles of one head are neighbours, so that they find its keys in the cache.
+    // Tiles of one head are neighbours, so that they find its keys in the cache. The last comes first, as under
+    // causality it has the most to do.
     const int tiles = (args.queries + tile_queries - 1) / tile_queries;
-    first = static_cast<int>(item % tiles) * tile_queries;
+    first = (tiles - 1 - static_cast<int>(item % tiles)) * tile_queries;
     head = static_cast<int>(item / tiles % args.heads);
     kv_head = head / args.heads_per_kv;
     batch = item / tiles / args.heads;
@@ -107,7 +108,13 @@ FRIT_DEVICE void VisitKeyTiles(const AttentionArgs& args, const QueryTile& tile,
   }
 }
 
-FRIT_DEVICE float Cap(const AttentionArgs& args, float score) { return args.softcap * tanhf(score / args.softcap); }
+FRIT_DEVICE float Cap(const AttentionArgs& args, float score) {
+  return args.softcap * tanhf(score * args.inverse_softcap);
+}
+
+FRIT_DEVICE float Hidden(const AttentionArgs& args, float score) {
+  return args.mask_replaces ? args.mask_value : score + args.mask_value;
+}
 
 // The score after the band and the mask, which is the row's own or null. A key past the end has no weight at all.
 FRIT_DEVICE float Hide(const AttentionArgs& args, const QueryTile& tile, const uint8_t* mask, int row, int key,
@@ -116,7 +123,7 @@ FRIT_DEVICE float Hide(const AttentionArgs& args, const QueryTile& tile, const u
   const int query = tile.first + row;
   const bool in_band = key - query >= args.band_low && key - query <= args.band_high;
   if (in_band && (mask == nullptr || mask[args.mask.column != 0 ? key : 0] != 0)) return score;
-  return args.mask_replaces ? args.mask_value : score + args.mask_value;
+  return Hidden(args, score);
 }
 
 FRIT_DEVICE const uint8_t* MaskRow(const AttentionArgs& args, const QueryTile& tile, int row) {

@@ -54,7 +54,7 @@ KernelFor<SoftmaxArgs> SoftmaxKernel(Element type, Team team);
 KernelFor<StepAttentionArgs> StepAttentionKernel(Element type, bool vectors);
 KernelFor<AttentionArgs> GeneralAttentionKernel(Element type);
 KernelFor<AttentionArgs> MergeSplitsKernel(Element type);
-// For the half types, in vectors, with heads and values no larger than `size`, which is at most kFlashMaxSize.
-KernelFor<AttentionArgs> FlashAttentionKernel(Element type, int size);
+// Needs whole vectors. `shape` is an index into the type's list in flash_shapes.h. Only float32 heeds `tf32`.
+KernelFor<AttentionArgs> FlashAttentionKernel(Element type, bool tf32, int shape);
 
 }  // namespace frit::cuda

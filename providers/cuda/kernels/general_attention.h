@@ -26,6 +26,7 @@ class GeneralAttention {
   static constexpr int kThreads = kGeneralQueries / kRows * kWarpSize;
   static constexpr int kSharedBytes = sizeof(Shared);
   static constexpr int kItemsPerBlock = 1;
+  static constexpr int kResidentBlocks = 2;  // ptxas would spill to fit a third.
 
   static FRIT_DEVICE void Run(const Args& args) {
     const int slices = (args.value_size + kGeneralValues - 1) / kGeneralValues;

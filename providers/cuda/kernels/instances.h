@@ -8,6 +8,7 @@
 #include "providers/cuda/kernels/combine.h"
 #include "providers/cuda/kernels/few_rows.h"
 #include "providers/cuda/kernels/flash_attention.h"
+#include "providers/cuda/kernels/flash_shapes.h"
 #include "providers/cuda/kernels/general_attention.h"
 #include "providers/cuda/kernels/merge_splits.h"
 #include "providers/cuda/kernels/move.h"
@@ -125,12 +126,20 @@ KernelFor<AttentionArgs> MergeSplitsKernel(Element type) {
   return ByFloatType(type, []<class T>(T) { return CodeOf<MergeSplits<T>>(); });
 }
 
-KernelFor<AttentionArgs> FlashAttentionKernel(Element type, int size) {
-  return ByHalfType(type, [=]<class T>(T) {
-    if (size <= 32) return CodeOf<FlashAttention<T, 32>>();
-    if (size <= 64) return CodeOf<FlashAttention<T, 64>>();
-    return size <= 128 ? CodeOf<FlashAttention<T, 128>>() : CodeOf<FlashAttention<T, kFlashMaxSize>>();
-  });
+template <template <class> class Products, class T, const auto& kShapes, int kIndex = 0>
+KernelFor<AttentionArgs> ByFlashShape(int index) {
+  if constexpr (kIndex + 1 < sizeof(kShapes) / sizeof(FlashShape)) {
+    if (index > kIndex) return ByFlashShape<Products, T, kShapes, kIndex + 1>(index);
+  }
+  constexpr FlashShape kShape = kShapes[kIndex];
+  return CodeOf<FlashAttention<Products<FlashTiles<T, kShape.size, kShape.queries, kShape.keys>>>>();
+}
+
+KernelFor<AttentionArgs> FlashAttentionKernel(Element type, bool tf32, int shape) {
+  if (type == Element::kFloat16) return ByFlashShape<TensorCoreProducts, Float16, kHalfFlashShapes>(shape);
+  if (type == Element::kBFloat16) return ByFlashShape<TensorCoreProducts, BFloat16, kHalfFlashShapes>(shape);
+  return tf32 ? ByFlashShape<TensorCoreProducts, float, kFloatFlashShapes>(shape)
+              : ByFlashShape<Float32Products, float, kFloatFlashShapes>(shape);
 }
 
 }  // namespace frit::cuda

@@ -8,11 +8,15 @@
 #define FRIT_INTRINSIC __device__ __forceinline__
 #define FRIT_DEVICE __device__ __forceinline__
 #define FRIT_UNROLL _Pragma("unroll")
+#define FRIT_NO_UNROLL _Pragma("unroll 1")
+#define FRIT_UNROLL_BY_2 _Pragma("unroll 2")
 #define FRIT_UNROLL_BY_4 _Pragma("unroll 4")
 #else
 #define FRIT_INTRINSIC
 #define FRIT_DEVICE inline
 #define FRIT_UNROLL
+#define FRIT_NO_UNROLL
+#define FRIT_UNROLL_BY_2
 #define FRIT_UNROLL_BY_4
 #endif
 
@@ -25,6 +29,7 @@ struct Float16 {
 struct BFloat16 {
   uint16_t bits;
 };
+struct TFloat32 {};  // Only selects an instruction. It is stored as a float.
 struct alignas(kVectorBytes) Vector {
   uint32_t words[4];
 };
@@ -34,6 +39,10 @@ FRIT_INTRINSIC int ThreadIndex();
 FRIT_INTRINSIC int64_t BlockIndex();
 FRIT_INTRINSIC int64_t BlockCount();
 FRIT_INTRINSIC void* SharedMemory();
+
+// Returns its argument, but what is computed from the result stays inside the loop. The compiler would otherwise work
+// out all the addresses of a rare branch beforehand, and spill registers to keep them.
+FRIT_INTRINSIC int Unhoisted(int value);
 
 // Barriers. Every thread of the warp, or of the block, must arrive.
 FRIT_INTRINSIC void SyncWarp();
@@ -60,11 +69,15 @@ FRIT_INTRINSIC void LoadMatricesTransposed(uint32_t (&fragments)[4], const void*
 // mma.m16n8k16: c[16 x 8] += a[16 x 16] . b[16 x 8] in fp32, over the warp. The first argument selects the type.
 FRIT_INTRINSIC void MultiplyAdd(Float16, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 FRIT_INTRINSIC void MultiplyAdd(BFloat16, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+// mma.m16n8k8: the same with a depth of 8, and one factor to a word, whose low 13 bits are ignored.
+FRIT_INTRINSIC void MultiplyAdd(TFloat32, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 
 FRIT_INTRINSIC float ToFloat(Float16 value);
 // Rounds two values to nearest even, into the low and the high half of a word.
 FRIT_INTRINSIC uint32_t RoundPair(Float16, float low, float high);
 FRIT_INTRINSIC uint32_t RoundPair(BFloat16, float low, float high);
+// The bits of the nearest float with 10 bits of mantissa. Ties go away from zero.
+FRIT_INTRINSIC uint32_t RoundToTf32(float value);
 // Within two units in the last place.
 FRIT_INTRINSIC float FastExp2(float x);
 

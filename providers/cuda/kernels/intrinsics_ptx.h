@@ -5,7 +5,11 @@ namespace frit::cuda {
 
 inline constexpr unsigned kAllLanes = 0xffffffff;
 
-FRIT_INTRINSIC int ThreadIndex() { return threadIdx.x; }
+FRIT_INTRINSIC int ThreadIndex() {
+  const int index = threadIdx.x;
+  __builtin_assume(index >= 0);  // Otherwise each division of it corrects for a sign.
+  return index;
+}
 FRIT_INTRINSIC int64_t BlockIndex() { return blockIdx.x; }
 FRIT_INTRINSIC int64_t BlockCount() { return gridDim.x; }
 FRIT_INTRINSIC void* SharedMemory() {
@@ -21,6 +25,11 @@ FRIT_INTRINSIC void WaitForEarlierKernels() {
   // The next kernel may now be launched, since its own wait lasts until this one has finished.
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+FRIT_INTRINSIC int Unhoisted(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
 
 FRIT_INTRINSIC void SyncWarp() { __syncwarp(); }
@@ -83,6 +92,14 @@ FRIT_INTRINSIC void MultiplyAdd(BFloat16, float (&c)[4], const uint32_t (&a)[4],
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+FRIT_INTRINSIC void MultiplyAdd(TFloat32, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 FRIT_INTRINSIC float ToFloat(Float16 value) {
   float result;
   asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
@@ -100,6 +117,12 @@ FRIT_INTRINSIC uint32_t RoundPair(BFloat16, float low, float high) {
   uint32_t pair;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
+}
+
+FRIT_INTRINSIC uint32_t RoundToTf32(float value) {
+  uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
 }
 
 FRIT_INTRINSIC float FastExp2(float x) {

@@ -1,12 +1,17 @@
 #include "providers/cuda/operators/planned_attention.h"
 
 #include <algorithm>
+#include <optional>
+
+#include "providers/cuda/kernels/flash_shapes.h"
 
 namespace frit::cuda {
 namespace {
 
 // The kernels count positions in int, and add up to three of them.
 constexpr int64_t kMaxLength = 1 << 29;
+// As many as the smallest block of the flash kernel takes.
+constexpr int64_t kFewQueries = 64;
 
 AttentionArgs ArgsOf(const AttentionProblem& problem) {
   const auto within_reach = [&](int64_t side) {
@@ -29,6 +34,7 @@ AttentionArgs ArgsOf(const AttentionProblem& problem) {
       .band_high = within_reach(problem.band_high),
       .scale = problem.scale,
       .softcap = problem.softcap,
+      .inverse_softcap = problem.softcap > 0 ? 1 / problem.softcap : 0,
       .mask_value = problem.mask_value,
       .ordinary_score_floor = problem.OrdinaryScoreFloor(),
       .mask_replaces = problem.mask_replaces,
@@ -41,9 +47,21 @@ AttentionArgs ArgsOf(const AttentionProblem& problem) {
 // Few queries would leave most of the GPU idle, so their keys are shared out.
 int64_t KeysPerSplit(const AttentionProblem& problem) {
   constexpr int64_t kEnoughBlocks = 256, kFewestKeys = 256;
-  const int64_t wanted = problem.queries > kFlashQueries ? 1 : kEnoughBlocks / (problem.batch * problem.heads);
+  const int64_t wanted = problem.queries > kFewQueries ? 1 : kEnoughBlocks / (problem.batch * problem.heads);
   const int64_t splits = std::min(wanted, problem.keys / kFewestKeys);
-  return splits > 1 ? RoundUp(CeilDiv(problem.keys, splits), kFlashQueries) : problem.keys;
+  return splits > 1 ? RoundUp(CeilDiv(problem.keys, splits), kSplitKeyMultiple) : problem.keys;
+}
+
+// The narrowest shape that holds the heads. Its blocks are large if there is still one for each multiprocessor.
+std::optional<int> ChooseFlashShape(Span<const FlashShape> shapes, const AttentionArgs& args) {
+  constexpr int64_t kMultiprocessors = 128;  // An A100 has 108, an RTX 4090 128 and an H100 132.
+  const bool is_large =
+      args.queries > kFewQueries && args.items * CeilDiv(args.queries, 2 * kFewQueries) >= kMultiprocessors;
+  const auto fits = [&](const FlashShape& shape) { return std::max(args.head_size, args.value_size) <= shape.size; };
+  auto found = std::ranges::find_if(
+      shapes, [&](const FlashShape& shape) { return fits(shape) && (shape.queries > kFewQueries) == is_large; });
+  if (found == shapes.end()) found = std::ranges::find_if(shapes, fits);
+  return found != shapes.end() ? std::optional<int>(found - shapes.begin()) : std::nullopt;
 }
 
 }  // namespace
@@ -56,6 +74,7 @@ StatusOr<PlannedAttention> PlannedAttention::Plan(PrepareContext& context, const
   PlannedAttention attention;
   attention.problem_ = problem;
   attention.dtype_ = context.input(kQuery).dtype;
+  attention.tf32_ = UsesTf32(context.node());
   AttentionArgs& args = attention.planned_ = ArgsOf(problem);
   args.split_keys = splits == Splits::kOfStepKeys ? kStepKeys : args.keys;
   if (splits == Splits::kIfQueriesAreFew) args.split_keys = static_cast<int>(KeysPerSplit(problem));
@@ -89,12 +108,11 @@ bool PlannedAttention::HasVectors(const AttentionArgs& args) const {
 }
 
 Status PlannedAttention::Run(const RunContext& run, AttentionArgs args) const {
-  const int size = std::max(args.head_size, args.value_size);
-  // Tensor cores take half types, and the flash kernel moves whole vectors.
-  if (kHalfTypes.contains(dtype_) && size <= kFlashMaxSize && HasVectors(args) &&
-      AddressAlignment(args.output.data) == kVectorBytes) {
-    args.items *= CeilDiv(args.queries, kFlashQueries);
-    CommandsOf(run).Launch(FlashAttentionKernel(ElementOf(dtype_), size), args.items, args);
+  const auto shapes = dtype_ == kFloat32 ? Span<const FlashShape>(kFloatFlashShapes) : kHalfFlashShapes;
+  const std::optional<int> shape = ChooseFlashShape(shapes, args);
+  if (shape && HasVectors(args) && AddressAlignment(args.output.data) == kVectorBytes) {
+    args.items *= CeilDiv(args.queries, shapes[*shape].queries);
+    CommandsOf(run).Launch(FlashAttentionKernel(ElementOf(dtype_), tf32_, *shape), args.items, args);
   } else {
     args.items *= CeilDiv(args.queries, kGeneralQueries) * CeilDiv(args.value_size, kGeneralValues);
     CommandsOf(run).Launch(GeneralAttentionKernel(ElementOf(dtype_)), args.items, args);

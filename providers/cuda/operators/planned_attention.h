@@ -39,6 +39,7 @@ class PlannedAttention {
   AttentionProblem problem_;
   AttentionArgs planned_;
   DataType dtype_ = kUndefined;
+  bool tf32_ = false;
   size_t partial_ = 0;
 };
 

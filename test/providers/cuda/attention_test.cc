@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kOpen = kUnboundedBand;
 
-// Half types take the flash kernel where the sizes allow it; float32 and the awkward backend take the general one.
+// The flash kernel runs where the sizes allow it; the awkward backend takes the general one.
 struct Case {
   Inputs Operands(DataType dtype) const {
     Inputs inputs = extra;

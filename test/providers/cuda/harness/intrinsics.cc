@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <utility>
@@ -6,11 +7,13 @@
 #include "test/providers/cuda/harness/block.h"
 
 // The host's side of intrinsics.h. Fragments are laid out as the PTX manual says under "Matrix Fragments for
-// mma.m16n8k16 with floating point type" and "ldmatrix".
+// mma.m16n8k16 with floating point type", "Matrix Fragments for mma.m16n8k8" and "ldmatrix".
 namespace frit::cuda {
 namespace {
 
 using test::Block;
+
+constexpr uint32_t kTf32Bits = 0xffffe000;
 
 void RequireAligned(const void* address, size_t bytes = kVectorBytes) {
   Block::Current().Require(reinterpret_cast<uintptr_t>(address) % bytes == 0, "a vector is misaligned");
@@ -35,6 +38,14 @@ void LoadMatrices(uint32_t (&fragments)[4], const void* shared_row, bool transpo
   }
 }
 
+void Accumulate(float (&c)[4], int lane, int depth, const auto& a_at, const auto& b_at) {
+  for (int i = 0; i < 4; ++i) {
+    const int row = lane / 4 + i / 2 * 8;
+    const int column = lane % 4 * 2 + i % 2;
+    for (int k = 0; k < depth; ++k) c[i] += a_at(row, k) * b_at(k, column);
+  }
+}
+
 void MultiplyAdd(DataType dtype, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   Block& block = Block::Current();
   const uint32_t registers[] = {a[0], a[1], a[2], a[3], b0, b1};
@@ -48,11 +59,7 @@ void MultiplyAdd(DataType dtype, float (&c)[4], const uint32_t (&a)[4], uint32_t
     return lanes[row % 8 * 4 + k % 8 / 2].elements[k / 8 * 4 + row / 8 * 2 + k % 2];
   };
   const auto b_at = [&](int k, int column) { return lanes[column * 4 + k % 8 / 2].elements[8 + k / 8 * 2 + k % 2]; };
-  for (int i = 0; i < 4; ++i) {
-    const int row = block.lane() / 4 + i / 2 * 8;
-    const int column = block.lane() % 4 * 2 + i % 2;
-    for (int k = 0; k < 16; ++k) c[i] += a_at(row, k) * b_at(k, column);
-  }
+  Accumulate(c, block.lane(), 16, a_at, b_at);
 }
 
 uint32_t RoundPair(DataType dtype, float low, float high) {
@@ -68,6 +75,8 @@ int ThreadIndex() { return Block::Current().thread(); }
 int64_t BlockIndex() { return Block::Current().index(); }
 int64_t BlockCount() { return Block::Current().count(); }
 void* SharedMemory() { return Block::Current().shared_memory(); }
+
+int Unhoisted(int value) { return value; }
 
 void SyncWarp() { Block::Current().MeetWarp({}); }
 void SyncBlock() { Block::Current().MeetBlock(false); }
@@ -125,6 +134,18 @@ void MultiplyAdd(BFloat16, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, u
   MultiplyAdd(kBFloat16, c, a, b0, b1);
 }
 
+void MultiplyAdd(TFloat32, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  Block& block = Block::Current();
+  const uint32_t registers[] = {a[0], a[1], a[2], a[3], b0, b1};
+  Block::Offer offer{};
+  for (int i = 0; i < 6; ++i) offer.elements[i] = std::bit_cast<float>(registers[i] & kTf32Bits);
+  const Block::Offers& lanes = block.MeetWarp(offer);
+
+  const auto a_at = [&](int row, int k) { return lanes[row % 8 * 4 + k % 4].elements[k / 4 * 2 + row / 8]; };
+  const auto b_at = [&](int k, int column) { return lanes[column * 4 + k % 4].elements[4 + k / 4]; };
+  Accumulate(c, block.lane(), 8, a_at, b_at);
+}
+
 float ToFloat(Float16 value) {
   float result = 0;
   ConvertElements(kFloat16, &value.bits, kFloat32, &result, 1);
@@ -133,6 +154,11 @@ float ToFloat(Float16 value) {
 
 uint32_t RoundPair(Float16, float low, float high) { return RoundPair(kFloat16, low, high); }
 uint32_t RoundPair(BFloat16, float low, float high) { return RoundPair(kBFloat16, low, high); }
+
+uint32_t RoundToTf32(float value) {
+  constexpr uint32_t kHalfUnit = 0x1000;
+  return (std::bit_cast<uint32_t>(value) + (std::isfinite(value) ? kHalfUnit : 0)) & kTf32Bits;
+}
 
 // The instruction flushes subnormal results to zero.
 float FastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }
