@@ -1,14 +1,22 @@
 #pragma once
 
-#include "providers/cuda/kernels/threads.h"
+#include "providers/cuda/kernels/radix_select.h"
 
 namespace frit::cuda {
 
 inline constexpr int kChooseThreads = 512;
 
+// Sampling weights are at most one, so their two highest bits are zero.
+using WeightSelect = RadixSelect<30>;
+
+struct ChooseShared {
+  WeightSelect::Histogram histogram;
+  float run_weights[kChooseThreads];
+};
+
 // A block answers one question, in passes over a copy of its row that stays in the cache. Nothing is sorted: the best
-// tokens are taken one by one, and the least weight that sampling keeps is found by bisection.
-class ChooseTokens : public BlockPerItem<kChooseThreads, float[kChooseThreads]> {
+// tokens are taken one by one, and the least weight that sampling keeps is found by a radix select.
+class ChooseTokens : public BlockPerItem<kChooseThreads, ChooseShared> {
  public:
   using Args = ChooseArgs;
 
@@ -17,14 +25,13 @@ class ChooseTokens : public BlockPerItem<kChooseThreads, float[kChooseThreads]> 
   }
 
  private:
+  using Tally = WeightSelect::Tally;
+
+  static constexpr int kInFlight = 8;
+
   struct Candidate {
     float score;
     int token;
-  };
-
-  struct Kept {
-    float weight;
-    int count;
   };
 
   static FRIT_DEVICE bool IsBefore(Candidate a, Candidate b) {
@@ -37,10 +44,20 @@ class ChooseTokens : public BlockPerItem<kChooseThreads, float[kChooseThreads]> 
         scores_(args.scores + item * args.vocabulary),
         output_(args.output + item * args.candidates * 2) {}
 
-  template <class Visit>
-  FRIT_DEVICE void ForOwnTokens(Visit visit) const {
-    FRIT_UNROLL_BY_4
-    for (int token = Member(); token < args_.vocabulary; token += kThreads) visit(token, scores_[token]);
+  // One block cannot hide the wait for memory behind other blocks, so a thread asks for several tokens at once.
+  template <class T, class Visit>
+  FRIT_DEVICE void ForOwnTokens(const T* row, Visit visit) const {
+    for (int first = Member(); first < args_.vocabulary; first += kInFlight * kThreads) {
+      T values[kInFlight];
+      FRIT_UNROLL
+      for (int n = 0; n < kInFlight; ++n) {
+        values[n] = first + n * kThreads < args_.vocabulary ? row[first + n * kThreads] : T{};
+      }
+      FRIT_UNROLL
+      for (int n = 0; n < kInFlight; ++n) {
+        if (first + n * kThreads < args_.vocabulary) visit(first + n * kThreads, ToFloat(values[n]));
+      }
+    }
   }
 
   FRIT_DEVICE void Answer() const {
@@ -65,16 +82,16 @@ class ChooseTokens : public BlockPerItem<kChooseThreads, float[kChooseThreads]> 
   FRIT_DEVICE void Load() const {
     const int64_t start = question_[Args::kRow] * args_.vocabulary;
     float max = -kInfinity;
-    ForOwnTokens([&](int token, float& score) {
-      score = LoadAs<float>(args_.logits, args_.type, start + token);
-      max = fmaxf(max, score);
-    });
+    const auto copy = [&](int token, float logit) { max = fmaxf(max, scores_[token] = logit); };
+    if (args_.type == Element::kFloat32) ForOwnTokens(static_cast<const float*>(args_.logits) + start, copy);
+    if (args_.type == Element::kFloat16) ForOwnTokens(static_cast<const Float16*>(args_.logits) + start, copy);
+    if (args_.type == Element::kBFloat16) ForOwnTokens(static_cast<const BFloat16*>(args_.logits) + start, copy);
     if (!args_.normalizes) return;
     max = Across(max, Largest());
     float sum = 0;
-    ForOwnTokens([&](int /*token*/, float score) { sum += expf(score - max); });
+    ForOwnTokens(scores_, [&](int /*token*/, float score) { sum += expf(score - max); });
     const float log_sum = logf(Across(sum, Plus()));
-    ForOwnTokens([&](int /*token*/, float& score) { score = score - max - log_sum; });
+    ForOwnTokens(scores_, [&](int token, float score) { scores_[token] = score - max - log_sum; });
   }
 
   // The barriers hand scores over between a token's owner and the thread that edits it.
@@ -89,50 +106,44 @@ class ChooseTokens : public BlockPerItem<kChooseThreads, float[kChooseThreads]> 
     };
     const int64_t penalized = question_[Args::kPenalized], forced = question_[Args::kForced];
     edit(0, penalized, [&](float& score) { score = score < 0 ? score * args_.penalty : score / args_.penalty; });
-    if (forced >= 0) ForOwnTokens([&](int token, float& score) { score = token == forced ? 0 : -kInfinity; });
+    if (forced >= 0) {
+      ForOwnTokens(scores_, [&](int token, float /*score*/) { scores_[token] = token == forced ? 0 : -kInfinity; });
+    }
     edit(penalized, question_[Args::kBanned], [](float& score) { score = -kInfinity; });
   }
 
   // Of this thread's tokens. If none is left, one past the vocabulary, which loses to all.
   FRIT_DEVICE Candidate BestAfter(Candidate taken) const {
     Candidate best = {-kInfinity, args_.vocabulary};
-    ForOwnTokens([&](int token, float score) {
+    ForOwnTokens(scores_, [&](int token, float score) {
       const Candidate candidate = {score != score ? kInfinity : score, token};
       if (IsBefore(taken, candidate) && IsBefore(candidate, best)) best = candidate;
     });
     return best;
   }
 
-  FRIT_DEVICE Kept KeptFrom(float least) const {
-    Kept kept = {};
-    ForOwnTokens([&](int /*token*/, float weight) {
-      if (weight >= least) kept = {kept.weight + weight, kept.count + 1};
-    });
-    return Across(kept, [](Kept a, Kept b) { return Kept{a.weight + b.weight, a.count + b.count}; });
-  }
-
   // The largest weight from `least` to one at which enough is kept; failing that, `least`. Weights order as their bits.
-  template <class Enough>
+  template <bool kWeighs, class Enough>
   FRIT_DEVICE float Raise(float least, Enough is_enough) const {
-    auto low = BitCast<uint32_t>(least);
-    for (auto high = BitCast<uint32_t>(1.0F); low < high;) {
-      const uint32_t middle = high - (high - low) / 2;
-      if (is_enough(KeptFrom(BitCast<float>(middle)))) {
-        low = middle;
-      } else {
-        high = middle - 1;
-      }
-    }
-    return BitCast<float>(low);
+    const auto for_own_keys = [&](auto visit) {
+      ForOwnTokens(scores_, [&](int /*token*/, float weight) {
+        if (weight >= least) visit(BitCast<uint32_t>(weight));
+      });
+    };
+    const uint32_t found = WeightSelect::Find<ChooseTokens, kWeighs>(spare().histogram, for_own_keys, is_enough);
+    return Larger(least, Smaller(BitCast<float>(found), 1.0F));
   }
 
   FRIT_DEVICE void Draw(float best) const {
-    ForOwnTokens([&](int /*token*/, float& score) { score = expf((score - best) / args_.temperature); });
+    ForOwnTokens(scores_, [&](int token, float score) { scores_[token] = expf((score - best) / args_.temperature); });
     float least = BitCast<float>(1U);
-    if (args_.top_k > 0) least = Raise(least, [&](Kept kept) { return kept.count >= args_.top_k; });
+    if (args_.top_k > 0) least = Raise<false>(least, [&](Tally kept) { return kept.count >= args_.top_k; });
     if (args_.top_p < 1) {
-      const float wanted = args_.top_p * KeptFrom(least).weight;
-      least = Raise(least, [&](Kept kept) { return kept.weight >= wanted && kept.count >= args_.min_tokens_to_keep; });
+      float own = 0;
+      ForOwnTokens(scores_, [&](int /*token*/, float weight) { own += weight >= least ? weight : 0; });
+      const float wanted = args_.top_p * Across(own, Plus());
+      least = Raise<true>(least,
+                          [&](Tally kept) { return kept.weight >= wanted && kept.count >= args_.min_tokens_to_keep; });
     }
 
     // Each thread sums a run of neighbouring tokens. One thread then walks along the runs, and along the run it stops
@@ -144,11 +155,11 @@ class ChooseTokens : public BlockPerItem<kChooseThreads, float[kChooseThreads]> 
     SyncBlock();
     float sum = 0;
     for (int i = 0; i < run; ++i) sum += weight_of(Member() * run + i);
-    spare()[Member()] = sum;
+    spare().run_weights[Member()] = sum;
     const float total = Across(sum, Plus());
     if (Member() != 0) return;
     double remaining = static_cast<double>(question_[Args::kDraw]) * 0x1p-53 * total;
-    const int first = Find(kThreads, remaining, [](int thread) { return spare()[thread]; }) * run;
+    const int first = Find(kThreads, remaining, [](int thread) { return spare().run_weights[thread]; }) * run;
     output_[1] = static_cast<float>(first + Find(run, remaining, [&](int i) { return weight_of(first + i); }));
   }
 

@@ -43,6 +43,8 @@ FRIT_INTRINSIC bool AnyInBlock(bool condition);
 FRIT_INTRINSIC uint32_t ShuffleXor(uint32_t value, int mask);
 // Sets the flag, and returns whether this thread was the first to do so.
 FRIT_INTRINSIC bool Claim(int* flag);
+// Adds atomically in shared memory, and returns what was there.
+FRIT_INTRINSIC uint32_t AddToShared(uint32_t* word, uint32_t value);
 
 FRIT_INTRINSIC Vector LoadVector(const void* address);
 FRIT_INTRINSIC void StoreVector(void* address, Vector value);

@@ -28,6 +28,7 @@ FRIT_INTRINSIC void SyncBlock() { __syncthreads(); }
 FRIT_INTRINSIC bool AnyInBlock(bool condition) { return __syncthreads_or(condition) != 0; }
 FRIT_INTRINSIC uint32_t ShuffleXor(uint32_t value, int mask) { return __shfl_xor_sync(kAllLanes, value, mask); }
 FRIT_INTRINSIC bool Claim(int* flag) { return atomicExch(flag, 1) == 0; }
+FRIT_INTRINSIC uint32_t AddToShared(uint32_t* word, uint32_t value) { return atomicAdd(word, value); }
 
 FRIT_INTRINSIC Vector LoadVector(const void* address) {
   const uint4 value = *static_cast<const uint4*>(address);

@@ -257,5 +257,17 @@ TEST_P(Cuda, TheDeviceChoosesTokensAsTheHostDoes) {
   }
 }
 
+// The weights differ only in their later digits, and are so many that their sum in one bucket exceeds 32 bits.
+TEST_P(Cuda, SamplingTellsNearlyEqualWeightsApart) {
+  const Tensor logits = RandomInts({1, 20000}, -400, 0, 1, kFloat16);
+  for (const auto& [top_k, top_p] : {std::pair{7000, 1.0F}, {0, 0.6F}, {30000, 0.01F}}) {
+    const Questions questions = {{.samples = true, .temperature = 8192, .top_k = top_k, .top_p = top_p},
+                                 {{.row = 0, .draw = uint64_t{1} << 51}, {.row = 0, .draw = uint64_t{7} << 50}}};
+    const Answers expected = Answer(questions, Check(logits.To(kFloat32)));
+    const Answers actual = AskTheDevice(Options(), questions, logits);
+    for (size_t i = 0; i < expected.size(); ++i) EXPECT_EQ(actual[i][0].token, expected[i][0].token) << top_k;
+  }
+}
+
 }  // namespace
 }  // namespace frit::test

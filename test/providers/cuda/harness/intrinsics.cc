@@ -73,6 +73,7 @@ void SyncWarp() { Block::Current().MeetWarp({}); }
 void SyncBlock() { Block::Current().MeetBlock(false); }
 bool AnyInBlock(bool condition) { return Block::Current().MeetBlock(condition); }
 bool Claim(int* flag) { return std::exchange(*flag, 1) == 0; }
+uint32_t AddToShared(uint32_t* word, uint32_t value) { return std::exchange(*word, *word + value); }
 
 uint32_t ShuffleXor(uint32_t value, int mask) {
   Block& block = Block::Current();
