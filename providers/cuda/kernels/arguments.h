@@ -59,6 +59,19 @@ struct CopyArgs {
   Walk<2> walk;  // Source, then target.
 };
 
+inline constexpr int kTransposeTile = 32;
+
+// A copy of matrices whose rows are dense in the source, and whose columns are dense in the target.
+struct TransposeArgs {
+  enum Origin : uint8_t { kSource, kTarget, kRow, kColumn };
+
+  const void* source = nullptr;
+  void* target = nullptr;
+  int64_t rows = 0, columns = 0;
+  int64_t row_step = 0, column_step = 0;  // In the source, and in the target.
+  Walk<4> tiles;                          // Gives each Origin.
+};
+
 // Gathers into a dense target, or scatters from a dense source. An index has `depth` parts, one for each of some axes.
 struct IndexArgs {
   const void* source = nullptr;
@@ -194,6 +207,15 @@ struct NormalizeGroupsArgs {
   int64_t items = 0, chunks = 0, group_size = 0, plane_size = 0, channels = 0, skip_count = 0;
 };
 
+inline constexpr int kPixelsInFlight = 4;
+
+// The same in NHWC. An item is one chunk of the pixels of one slab of channels, with a measure for each of its groups.
+struct NormalizePixelsArgs : NormalizeGroupsArgs {
+  int group_channels = 0, slab_channels = 0, slabs = 0;
+  int chunk_pixels = 0;
+  int step_pixels = 0;  // As many as a block's threads cover with a vector each.
+};
+
 // Applies the filters of src/ops/resampling.h to the last three axes.
 struct ResampleArgs {
   static constexpr int kAxes = 3;
@@ -251,6 +273,7 @@ struct ConvolveArgs {
 
 inline constexpr int kRunLength = 8;
 inline constexpr int kFewRows = 4;
+inline constexpr int kInt4Run = 2 * kVectorBytes;
 
 // As src/ops/math/block_quantized.h defines them.
 struct BlockWeights {
@@ -258,8 +281,9 @@ struct BlockWeights {
   const void* scales = nullptr;
   const void* zero_points = nullptr;
   Element type = Element::kFloat32;
-  int bits = 0, block_size = 0, depth = 0;
-  int64_t blocks = 0, columns = 0;
+  int bits = 0, depth = 0;
+  int block_shift = 0;  // The logarithm of the block size.
+  int64_t blocks = 0, columns = 0, column_bytes = 0;
 };
 
 struct DequantizeArgs {
@@ -272,7 +296,8 @@ struct FewRowsArgs {
   const void* input = nullptr;
   const void* bias = nullptr;
   void* output = nullptr;
-  int64_t rows = 0;
+  int rows = 0;
+  int64_t items = 0;  // Tiles of the result.
 };
 
 // frit.Linear of at most kFewRows rows. The weights are [columns, depth].
@@ -294,6 +319,8 @@ struct Addend {
   Element id_type = Element::kInt64;
   int64_t table_rows = 0;
 };
+
+inline constexpr int kNormalizedPerThread = 32;
 
 // Every normalisation over the last axes: of one tensor, of a tensor and its skip, or of embeddings.
 struct NormalizeArgs {

@@ -25,8 +25,21 @@ constexpr Team TeamFor(int64_t rows, int64_t length) {
   return length >= 2048 && rows < 2048 ? Team::kBlock : Team::kWarp;
 }
 
+// The part of a block-quantised product that is one item.
+struct ResultTile {
+  int rows, columns;
+};
+
+inline constexpr ResultTile kScalarTile = {kFewRows, 4};
+
+// Narrow tiles make more blocks, but each reads its rows of the input whole, which soon costs more than the weights.
+constexpr ResultTile Int4TileFor(int64_t rows) {
+  return rows <= 8 ? ResultTile{8, 16} : ResultTile{rows <= 16 ? 16 : 32, 32};
+}
+
 // `width` is the size of an item in bytes: 1, 2, 4, 8 or 16.
 KernelFor<CopyArgs> CopyKernel(int width);
+KernelFor<TransposeArgs> TransposeKernel(int width);  // Up to 8.
 KernelFor<IndexArgs> IndexKernel(int width);
 KernelFor<RangeArgs> RangeKernel();
 KernelFor<OverflowArgs> CheckOverflowKernel(bool vectors);
@@ -46,10 +59,13 @@ KernelFor<MultiplyArgs> MultiplyKernel();
 KernelFor<ConvolveArgs> ConvolveKernel();
 KernelFor<DequantizeArgs> DequantizeKernel();
 KernelFor<ChooseArgs> ChooseTokensKernel();
-// Needs rows and addresses that are multiples of kVectorBytes, as `vectors` does below.
+// These two need rows and addresses that are multiples of kVectorBytes, as `vectors` does below.
 KernelFor<FewRowsDenseArgs> FewRowsDenseKernel(Element type);
-KernelFor<FewRowsArgs> FewRowsKernel(bool vectors);
-KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors);
+KernelFor<NormalizePixelsArgs> NormalizePixelsKernel(Element type);
+// For the half types, in vectors, with tiles of Int4TileFor(rows).
+KernelFor<FewRowsArgs> Int4Kernel(Element type, int64_t rows);
+KernelFor<FewRowsArgs> FewRowsKernel(Element type, bool vectors);
+KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors, int64_t columns);
 KernelFor<SoftmaxArgs> SoftmaxKernel(Element type, Team team);
 KernelFor<StepAttentionArgs> StepAttentionKernel(Element type, bool vectors);
 KernelFor<AttentionArgs> GeneralAttentionKernel(Element type);

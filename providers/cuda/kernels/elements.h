@@ -72,30 +72,54 @@ FRIT_DEVICE void StoreWords(void* address, const uint32_t (&words)[kWords]) {
   }
 }
 
+// Neighbours as they are stored. A thread waits for a load where it first touches the value, so to have several in
+// flight it fetches them all before it unpacks one.
 template <class T, int kWidth>
-FRIT_DEVICE void LoadFloats(const T* address, float (&values)[kWidth]) {
+struct Packed {
+  WordsOf<T, kWidth> words;
+};
+template <class T>
+struct Packed<T, 1> {
+  T element;
+};
+
+// Unless `inside`, gives zeros without reading.
+template <int kWidth, class T>
+FRIT_DEVICE Packed<T, kWidth> Fetch(const T* address, bool inside = true) {
+  Packed<T, kWidth> packed = {};
   if constexpr (kWidth == 1) {
-    values[0] = ToFloat(*address);
+    if (inside) packed.element = *address;
   } else {
-    WordsOf<T, kWidth> words;
-    LoadWords(address, words);
-    FRIT_UNROLL
-    for (int i = 0; i < kWidth; ++i) {
-      if constexpr (sizeof(T) == sizeof(float)) {
-        values[i] = BitCast<float>(words[i]);
-      } else {
-        values[i] = ToFloat(T{static_cast<uint16_t>(words[i / 2] >> (i % 2 * 16))});
-      }
+    if (inside) LoadWords(address, packed.words);
+  }
+  return packed;
+}
+
+template <class T, int kWidth>
+FRIT_DEVICE void Unpack(const Packed<T, kWidth>& packed, float (&values)[kWidth]) {
+  FRIT_UNROLL
+  for (int i = 0; i < kWidth; ++i) {
+    if constexpr (kWidth == 1) {
+      values[i] = ToFloat(packed.element);
+    } else if constexpr (sizeof(T) == sizeof(float)) {
+      values[i] = BitCast<float>(packed.words[i]);
+    } else {
+      values[i] = ToFloat(T{static_cast<uint16_t>(packed.words[i / 2] >> (i % 2 * 16))});
     }
   }
 }
 
 template <class T, int kWidth>
-FRIT_DEVICE void AddFloats(const T* address, float (&values)[kWidth]) {
+FRIT_DEVICE void AddUnpacked(const Packed<T, kWidth>& packed, float (&values)[kWidth]) {
   float addend[kWidth];
-  LoadFloats(address, addend);
+  Unpack(packed, addend);
   FRIT_UNROLL
   for (int i = 0; i < kWidth; ++i) values[i] += addend[i];
+}
+
+template <class T, int kWidth>
+FRIT_DEVICE void LoadFloats(const T* address, float (&values)[kWidth]) {
+  Unpack(Fetch<kWidth>(address), values);
 }
 
 template <class T, int kWidth>

@@ -11,6 +11,7 @@ template <class T>
 struct MultiplyFewRowsDense : WarpPerItem {
   using Args = FewRowsDenseArgs;
 
+  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
   static constexpr int kWidth = kVectorBytes / sizeof(T);
   static constexpr int kInFlight = 4;
   static constexpr int kStride = kWarpSize * kWidth;
@@ -20,15 +21,12 @@ struct MultiplyFewRowsDense : WarpPerItem {
       const T* weights = static_cast<const T*>(args.weights) + column * args.depth;
       float sums[kFewRows] = {};
       for (int64_t first = Lane() * kWidth; first < args.depth; first += kInFlight * kStride) {
-        float w[kInFlight][kWidth];
+        Packed<T, kWidth> packs[kInFlight];
         FRIT_UNROLL
         for (int n = 0; n < kInFlight; ++n) {
-          if (first + n * kStride < args.depth) LoadFloats(weights + first + n * kStride, w[n]);
+          packs[n] = Fetch<kWidth>(weights + first + n * kStride, first + n * kStride < args.depth);
         }
-        FRIT_UNROLL
-        for (int n = 0; n < kInFlight; ++n) {
-          if (first + n * kStride < args.depth) AddProducts(args, first + n * kStride, w[n], sums);
-        }
+        AddProducts(args, first, packs, sums);
       }
       FRIT_UNROLL
       for (int row = 0; row < kFewRows; ++row) {
@@ -39,14 +37,25 @@ struct MultiplyFewRowsDense : WarpPerItem {
     }
   }
 
-  static FRIT_DEVICE void AddProducts(const Args& args, int64_t at, const float (&w)[kWidth], float (&sums)[kFewRows]) {
+  // Beyond the depth, both factors are zero.
+  static FRIT_DEVICE void AddProducts(const Args& args, int64_t first, const Packed<T, kWidth> (&weights)[kInFlight],
+                                      float (&sums)[kFewRows]) {
     FRIT_UNROLL
     for (int row = 0; row < kFewRows; ++row) {
-      if (row >= args.rows) continue;
-      float x[kWidth];
-      LoadFloats(static_cast<const T*>(args.input) + row * args.depth + at, x);
+      if (row > 0 && row >= args.rows) continue;
+      const T* input = static_cast<const T*>(args.input) + row * args.depth + first;
+      Packed<T, kWidth> packs[kInFlight];
       FRIT_UNROLL
-      for (int i = 0; i < kWidth; ++i) sums[row] += x[i] * w[i];
+      for (int n = 0; n < kInFlight; ++n)
+        packs[n] = Fetch<kWidth>(input + n * kStride, first + n * kStride < args.depth);
+      FRIT_UNROLL
+      for (int n = 0; n < kInFlight; ++n) {
+        float x[kWidth], w[kWidth];
+        Unpack(packs[n], x);
+        Unpack(weights[n], w);
+        FRIT_UNROLL
+        for (int i = 0; i < kWidth; ++i) sums[row] += x[i] * w[i];
+      }
     }
   }
 

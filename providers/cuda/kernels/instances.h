@@ -9,16 +9,19 @@
 #include "providers/cuda/kernels/few_rows.h"
 #include "providers/cuda/kernels/flash_attention.h"
 #include "providers/cuda/kernels/general_attention.h"
+#include "providers/cuda/kernels/int4_product.h"
 #include "providers/cuda/kernels/merge_splits.h"
 #include "providers/cuda/kernels/move.h"
 #include "providers/cuda/kernels/normalize.h"
 #include "providers/cuda/kernels/normalize_groups.h"
+#include "providers/cuda/kernels/normalize_pixels.h"
 #include "providers/cuda/kernels/plain_products.h"
 #include "providers/cuda/kernels/reduce.h"
 #include "providers/cuda/kernels/resample.h"
 #include "providers/cuda/kernels/rotate.h"
 #include "providers/cuda/kernels/softmax.h"
 #include "providers/cuda/kernels/step_attention.h"
+#include "providers/cuda/kernels/transpose.h"
 
 // Every kernel that is compiled. One file of a program includes this and defines EntryOf: the module's, for the GPU,
 // or the test harness's, for the host.
@@ -66,6 +69,11 @@ KernelFor<CopyArgs> CopyKernel(int width) { return ByWidth<Copy>(width); }
 KernelFor<IndexArgs> IndexKernel(int width) { return ByWidth<Index>(width); }
 KernelFor<RangeArgs> RangeKernel() { return CodeOf<Range>(); }
 
+KernelFor<TransposeArgs> TransposeKernel(int width) {
+  if (width <= 2) return width == 1 ? CodeOf<Transpose<uint8_t>>() : CodeOf<Transpose<uint16_t>>();
+  return width == 4 ? CodeOf<Transpose<uint32_t>>() : CodeOf<Transpose<uint64_t>>();
+}
+
 KernelFor<OverflowArgs> CheckOverflowKernel(bool vectors) {
   return vectors ? CodeOf<CheckFinite<kHalvesPerVector>>() : CodeOf<CheckFinite<1>>();
 }
@@ -97,13 +105,37 @@ KernelFor<FewRowsDenseArgs> FewRowsDenseKernel(Element type) {
   return ByFloatType(type, []<class T>(T) { return CodeOf<MultiplyFewRowsDense<T>>(); });
 }
 
-KernelFor<FewRowsArgs> FewRowsKernel(bool vectors) {
-  return vectors ? CodeOf<MultiplyFewRows<kRunLength>>() : CodeOf<MultiplyFewRows<1>>();
+KernelFor<NormalizePixelsArgs> NormalizePixelsKernel(Element type) {
+  return ByFloatType(type, []<class T>(T) { return CodeOf<NormalizePixels<T>>(); });
 }
 
-KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors) {
+template <class T, int kRows>
+using Int4For = MultiplyInt4<T, Int4TileFor(kRows).rows, Int4TileFor(kRows).columns>;
+
+KernelFor<FewRowsArgs> Int4Kernel(Element type, int64_t rows) {
+  return ByHalfType(type, [=]<class T>(T) {
+    if (rows <= 8) return CodeOf<Int4For<T, 8>>();
+    return rows <= 16 ? CodeOf<Int4For<T, 16>>() : CodeOf<Int4For<T, 32>>();
+  });
+}
+
+KernelFor<FewRowsArgs> FewRowsKernel(Element type, bool vectors) {
   return ByFloatType(type, [=]<class T>(T) {
-    return vectors ? CodeOf<Normalize<T, kVectorBytes / sizeof(T)>>() : CodeOf<Normalize<T, 1>>();
+    return vectors ? CodeOf<MultiplyFewRows<T, kRunLength>>() : CodeOf<MultiplyFewRows<T, 1>>();
+  });
+}
+
+// The smallest team that holds a row in its registers.
+KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors, int64_t columns) {
+  return ByFloatType(type, [=]<class T>(T) {
+    constexpr int kWidth = kVectorBytes / sizeof(T);
+    const int64_t threads = (columns + kNormalizedPerThread - 1) / kNormalizedPerThread;
+    if (threads <= kWarpSize) {
+      return vectors ? CodeOf<Normalize<T, kWidth, WarpPerItem>>() : CodeOf<Normalize<T, 1, WarpPerItem>>();
+    }
+    if (!vectors) return CodeOf<Normalize<T, 1, BlockPerItem<512>>>();
+    return threads <= 128 ? CodeOf<Normalize<T, kWidth, BlockPerItem<128>>>()
+                          : CodeOf<Normalize<T, kWidth, BlockPerItem<512>>>();
   });
 }
 

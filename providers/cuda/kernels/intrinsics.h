@@ -67,6 +67,13 @@ FRIT_INTRINSIC float ToFloat(Float16 value);
 // Rounds two values to nearest even, into the low and the high half of a word.
 FRIT_INTRINSIC uint32_t RoundPair(Float16, float low, float high);
 FRIT_INTRINSIC uint32_t RoundPair(BFloat16, float low, float high);
+// a * b + c in each half of a word, rounded once.
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(Float16, uint32_t a, uint32_t b, uint32_t c);
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(BFloat16, uint32_t a, uint32_t b, uint32_t c);
+// prmt: each of the selector's four hexadecimal digits names one of the eight bytes, counted from the first of `low`.
+FRIT_INTRINSIC uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector);
+// (bits & mask) | rest, in one instruction. The compiler makes two of it if both are constants.
+FRIT_INTRINSIC uint32_t MergeBits(uint32_t bits, uint32_t mask, uint32_t rest);
 // Within two units in the last place.
 FRIT_INTRINSIC float FastExp2(float x);
 

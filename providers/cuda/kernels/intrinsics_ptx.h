@@ -103,6 +103,29 @@ FRIT_INTRINSIC uint32_t RoundPair(BFloat16, float low, float high) {
   return pair;
 }
 
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(Float16, uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result;
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(BFloat16, uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+FRIT_INTRINSIC uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector) {
+  return __byte_perm(low, high, selector);
+}
+
+// The last operand is the function's truth table.
+FRIT_INTRINSIC uint32_t MergeBits(uint32_t bits, uint32_t mask, uint32_t rest) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, (0xf0 & 0xcc) | 0xaa;" : "=r"(result) : "r"(bits), "r"(mask), "r"(rest));
+  return result;
+}
+
 FRIT_INTRINSIC float FastExp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));

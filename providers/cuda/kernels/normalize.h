@@ -1,23 +1,24 @@
 #pragma once
 
+#include "providers/cuda/kernels/functions.h"
 #include "providers/cuda/kernels/threads.h"
 
 namespace frit::cuda {
 
-// A warp holds a chunk of its row in registers: 1,024 columns when it moves vectors. A row of one chunk is read
-// once; a longer one is read again for the variance and for the result. The variance is taken about the mean, never
-// as a difference of squares.
-template <class T, int kWidth>
-struct Normalize : WarpPerItem {
+// A team of threads holds a chunk of its row in registers: 32 columns each when they move vectors. A row of one chunk
+// is read once; a longer one is read again for the variance and for the result. The variance is taken about the mean,
+// never as a difference of squares.
+template <class T, int kWidth, class Threads>
+struct Normalize : Threads {
   using Args = NormalizeArgs;
 
-  static constexpr int kPacks = kWidth == 4 ? 8 : 4;
-  static constexpr int kChunk = kWarpSize * kPacks * kWidth;
+  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+  static constexpr int kPacks = kWidth == 1 ? 4 : kNormalizedPerThread / kWidth;
+  static constexpr int kStride = Threads::kMembers * kWidth;
+  static constexpr int kChunk = kPacks * kStride;
 
-  struct Row {
-    const T* addends[Args::kMaxAddends];
-    float values[kPacks][kWidth];
-  };
+  using Addends = const T * [Args::kMaxAddends];
+  using Chunk = float[kPacks][kWidth];
 
   static FRIT_DEVICE const T* FindAddend(const Args& args, const Addend& addend, int64_t at) {
     if (addend.data == nullptr) return nullptr;
@@ -25,77 +26,86 @@ struct Normalize : WarpPerItem {
     return static_cast<const T*>(addend.data) + at * args.columns;
   }
 
-  // Calls `visit(column, pack)` for this lane's part of the row.
-  template <class Visit>
-  static FRIT_DEVICE void ForEachPack(const Args& args, Row& row, bool load, Visit visit) {
-    for (int64_t first = Lane() * kWidth; first < args.columns; first += kChunk) {
-      if (load) LoadChunk(args, row, first);
-      FRIT_UNROLL
-      for (int p = 0; p < kPacks; ++p) {
-        const int64_t column = first + p * kWarpSize * kWidth;
-        if (column < args.columns) visit(column, row.values[p]);
-      }
+  // Folds this thread's part of `row`, from the column `first` on, into the chunk. All its loads are in flight at once.
+  template <class Fold>
+  static FRIT_DEVICE void Apply(const Args& args, const void* row, int64_t first, Chunk& chunk, Fold fold) {
+    Packed<T, kWidth> packs[kPacks];
+    FRIT_UNROLL
+    for (int p = 0; p < kPacks; ++p) {
+      packs[p] = Fetch<kWidth>(static_cast<const T*>(row) + first + p * kStride, p * kStride < args.columns - first);
+    }
+    FRIT_UNROLL
+    for (int p = 0; p < kPacks; ++p) {
+      float values[kWidth];
+      Unpack(packs[p], values);
+      Map(chunk[p], values, fold);
     }
   }
 
-  static FRIT_DEVICE void LoadChunk(const Args& args, Row& row, int64_t first) {
+  static FRIT_DEVICE void Load(const Args& args, const Addends& addends, int64_t first, Chunk& chunk) {
+    Apply(args, addends[0], first, chunk, [](float /*old*/, float value) { return value; });
     FRIT_UNROLL
-    for (int n = 0; n < Args::kMaxAddends; ++n) {
-      if (row.addends[n] == nullptr) continue;
-      FRIT_UNROLL
-      for (int p = 0; p < kPacks; ++p) {
-        const int64_t column = first + p * kWarpSize * kWidth;
-        if (column >= args.columns) continue;
-        if (n == 0) {
-          LoadFloats(row.addends[n] + column, row.values[p]);
-        } else {
-          AddFloats(row.addends[n] + column, row.values[p]);
-        }
-      }
+    for (int n = 1; n < Args::kMaxAddends; ++n) {
+      if (addends[n] != nullptr) Apply(args, addends[n], first, chunk, Plus());
+    }
+  }
+
+  // Calls `visit(column, pack)` for the packs that are inside the row.
+  template <class Visit>
+  static FRIT_DEVICE void ForEachPack(const Args& args, int64_t first, const Chunk& chunk, Visit visit) {
+    FRIT_UNROLL
+    for (int p = 0; p < kPacks; ++p) {
+      if (p * kStride < args.columns - first) visit(first + p * kStride, chunk[p]);
     }
   }
 
   static FRIT_DEVICE void NormalizeRow(const Args& args, int64_t index) {
     int64_t offsets[Args::kMaxAddends];
     Locate(args.rows, index, offsets);
-    Row row = {};
+    Addends addends;
     FRIT_UNROLL
-    for (int n = 0; n < Args::kMaxAddends; ++n) row.addends[n] = FindAddend(args, args.addends[n], offsets[n]);
-    const bool reload = args.columns > kChunk;
+    for (int n = 0; n < Args::kMaxAddends; ++n) addends[n] = FindAddend(args, args.addends[n], offsets[n]);
     const auto columns = static_cast<float>(args.columns);
+    const int64_t start = Threads::Member() * kWidth;
 
-    float sum = 0;
-    ForEachPack(args, row, true, [&](int64_t /*column*/, const float (&pack)[kWidth]) {
-      FRIT_UNROLL
-      for (const float value : pack) sum += value;
-    });
-    const float mean = args.rms ? 0 : SumOfLanes(sum) / columns;
-
-    float squares = 0;
-    ForEachPack(args, row, reload, [&](int64_t /*column*/, const float (&pack)[kWidth]) {
-      FRIT_UNROLL
-      for (const float value : pack) squares += (value - mean) * (value - mean);
-    });
-    const float factor = 1 / sqrtf(SumOfLanes(squares) / columns + args.epsilon);
-
-    ForEachPack(args, row, reload, [&](int64_t column, const float (&pack)[kWidth]) {
-      const int64_t at = index * args.columns + column;
-      float result[kWidth];
-      LoadFloats(static_cast<const T*>(args.scale) + column, result);
-      FRIT_UNROLL
-      for (int i = 0; i < kWidth; ++i) result[i] *= (pack[i] - mean) * factor;
-      if (args.bias != nullptr) AddFloats(static_cast<const T*>(args.bias) + column, result);
-      if constexpr (sizeof(T) == sizeof(float)) {
-        StorePack(args.output, args.output_type, at, result);
-      } else {
-        StoreFloats(static_cast<T*>(args.output) + at, result);
+    const bool reloads = args.columns > kChunk;
+    Chunk chunk = {};
+    const auto mean_of = [&](bool loads, auto term) {
+      float sum = 0;
+      for (int64_t first = start; first < args.columns; first += kChunk) {
+        if (loads) Load(args, addends, first, chunk);
+        ForEachPack(args, first, chunk, [&](int64_t /*column*/, const float (&pack)[kWidth]) {
+          FRIT_UNROLL
+          for (const float value : pack) sum += term(value);
+        });
       }
-      if (args.sum != nullptr) StoreFloats(static_cast<T*>(args.sum) + at, pack);
-    });
+      return Threads::Across(sum, Plus()) / columns;
+    };
+    const float mean = args.rms ? 0 : mean_of(true, [](float value) { return value; });
+    const float variance = mean_of(reloads || args.rms, [=](float value) { return (value - mean) * (value - mean); });
+    const float factor = 1 / sqrtf(variance + args.epsilon);
+
+    for (int64_t first = start; first < args.columns; first += kChunk) {
+      if (reloads) Load(args, addends, first, chunk);
+      if (args.sum != nullptr) {
+        ForEachPack(args, first, chunk, [&](int64_t column, const float (&pack)[kWidth]) {
+          StoreFloats(static_cast<T*>(args.sum) + index * args.columns + column, pack);
+        });
+      }
+      Apply(args, args.scale, first, chunk, [=](float value, float scale) { return (value - mean) * factor * scale; });
+      if (args.bias != nullptr) Apply(args, args.bias, first, chunk, Plus());
+      ForEachPack(args, first, chunk, [&](int64_t column, const float (&pack)[kWidth]) {
+        if constexpr (sizeof(T) == sizeof(float)) {
+          StorePack(args.output, args.output_type, index * args.columns + column, pack);
+        } else {
+          StoreFloats(static_cast<T*>(args.output) + index * args.columns + column, pack);
+        }
+      });
+    }
   }
 
   static FRIT_DEVICE void Run(const Args& args) {
-    for (int64_t row = FirstItem(); row < args.rows.count; row += ItemStep()) NormalizeRow(args, row);
+    for (int64_t row = Threads::FirstItem(); row < args.rows.count; row += Threads::ItemStep()) NormalizeRow(args, row);
   }
 };
 

@@ -5,6 +5,29 @@
 
 namespace frit::cuda {
 
+struct GroupStatistics {
+  float mean, factor;  // The factor is the reciprocal of the standard deviation.
+};
+
+// For a whole warp. `count_of(chunk)` gives the elements that a measure covers.
+template <class Count>
+FRIT_DEVICE GroupStatistics MergeChunks(const NormalizeGroupsArgs& args, const NormalizeGroupsArgs::Measure* measures,
+                                        Count count_of) {
+  const auto size = static_cast<float>(args.group_size);
+  // Summed as distances from the first chunk's mean, which keeps the digits of a large one.
+  float shift = 0;
+  for (int64_t chunk = Lane(); chunk < args.chunks; chunk += kWarpSize) {
+    shift += (measures[chunk].mean - measures[0].mean) * count_of(chunk);
+  }
+  const float mean = measures[0].mean + SumOfLanes(shift) / size;
+  float squares = 0;
+  for (int64_t chunk = Lane(); chunk < args.chunks; chunk += kWarpSize) {
+    const float distance = measures[chunk].mean - mean;
+    squares += measures[chunk].squares + distance * distance * count_of(chunk);
+  }
+  return {mean, 1 / sqrtf(SumOfLanes(squares) / size + args.epsilon)};
+}
+
 // An image has few groups and they are large, so a warp takes one chunk of a group. A first launch measures the
 // chunks; in the second, each warp merges the measures of its group and normalises its chunk.
 template <int kWidth>
@@ -57,28 +80,15 @@ struct NormalizeGroups : WarpPerItem {
   }
 
   static FRIT_DEVICE void Normalize(const Args& args, int64_t item) {
-    const Args::Measure* measures = args.measures + item / args.chunks * args.chunks;
-    const auto size = static_cast<float>(args.group_size);
-    // Summed as distances from the first chunk's mean, which keeps the digits of a large one.
-    float shift = 0;
-    for (int64_t chunk = Lane(); chunk < args.chunks; chunk += kWarpSize) {
-      shift += (measures[chunk].mean - measures[0].mean) * CountOf(args, chunk);
-    }
-    const float mean = measures[0].mean + SumOfLanes(shift) / size;
-    float squares = 0;
-    for (int64_t chunk = Lane(); chunk < args.chunks; chunk += kWarpSize) {
-      const float distance = measures[chunk].mean - mean;
-      squares += measures[chunk].squares + distance * distance * CountOf(args, chunk);
-    }
-    const float factor = 1 / sqrtf(SumOfLanes(squares) / size + args.epsilon);
-
+    const GroupStatistics group = MergeChunks(args, args.measures + item / args.chunks * args.chunks,
+                                              [&](int64_t chunk) { return CountOf(args, chunk); });
     ForEachPack(args, item, [&](int64_t at, int64_t plane, float (&x)[kWidth]) {
       if (args.sum != nullptr) StorePack(args.sum, args.type, at, x);
       float scale[kWidth];
       float bias[kWidth];
       LoadPack(args.scale, args.type, plane % args.channels, scale, !args.channels_last);
       LoadPack(args.bias, args.type, plane % args.channels, bias, !args.channels_last);
-      Map(x, scale, [=](float value, float gain) { return (value - mean) * (factor * gain); });
+      Map(x, scale, [=](float value, float gain) { return (value - group.mean) * (group.factor * gain); });
       Map(x, bias, [](float value, float offset) { return value + offset; });
       ApplyActivation(args.activation, x);
       StorePack(args.output, args.type, at, x);

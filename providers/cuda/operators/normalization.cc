@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <numeric>
+#include <optional>
 
 #include "providers/cuda/operators/families.h"
 #include "src/provider/channels_last.h"
@@ -9,6 +11,7 @@ namespace {
 constexpr int kMaxAddends = NormalizeArgs::kMaxAddends;
 // An index past the end of any node's inputs.
 constexpr size_t kAbsent = SIZE_MAX;
+constexpr size_t kGroupSkip = 3;
 
 // Which of a node's inputs play which part.
 struct Roles {
@@ -58,7 +61,7 @@ StatusOr<Step> PrepareNormalize(const PrepareContext& context, const Roles& role
       args.addends[n].ids = run.input(roles.ids[n]);
       alignment = std::min(alignment, AddressAlignment(args.addends[n].data));
     }
-    return Launch(run, NormalizeKernel(type, alignment == kVectorBytes), args.rows.count, args);
+    return Launch(run, NormalizeKernel(type, alignment == kVectorBytes, args.columns), args.rows.count, args);
   };
 }
 
@@ -88,8 +91,45 @@ StatusOr<Step> PrepareEmbedLayerNormalization(PrepareContext& context) {
   return PrepareNormalize(context, {.scale = 0, .bias = 1, .data = {2, 4, 6}, .ids = {3, 5, 7}});
 }
 
+// Nothing, unless the channels are last and a block can cover whole groups with whole vectors.
+std::optional<NormalizePixelsArgs> PlanPixels(const NormalizeGroupsArgs& groups, const TensorSpec& x) {
+  // A narrower slab wastes sectors. Every block merges all the chunks of its groups, so those are bounded.
+  constexpr int64_t kSlabVectors = 8, kMaxChunks = 128;
+  const int64_t width = kVectorBytes / ElementSize(x.dtype);
+  if (!groups.channels_last || groups.channels % width != 0 || x.count() > INT32_MAX) return std::nullopt;
+  const int64_t group_channels = groups.group_size / groups.plane_size;
+  const int64_t unit = std::lcm(group_channels, width);
+  int64_t slab = unit;
+  while (slab < groups.channels && (slab < kSlabVectors * width || groups.channels % slab != 0)) slab += unit;
+  const int64_t step = kBlockThreads / (slab / width);
+  if (step == 0) return std::nullopt;
+
+  NormalizePixelsArgs args{groups};
+  args.group_channels = static_cast<int>(group_channels);
+  args.slab_channels = static_cast<int>(slab);
+  args.slabs = static_cast<int>(groups.channels / slab);
+  args.step_pixels = static_cast<int>(step);
+  args.chunk_pixels = static_cast<int>(RoundUp(CeilDiv(groups.plane_size, kMaxChunks), kPixelsInFlight * step));
+  args.chunks = CeilDiv(groups.plane_size, args.chunk_pixels);
+  args.items = x.shape[0] * args.chunks * args.slabs;
+  return args;
+}
+
+template <class Args>
+Status MeasureAndNormalize(const RunContext& run, const KernelFor<Args>& kernel, Args args, size_t measures) {
+  args.input = run.input(0);
+  args.scale = run.input(1);
+  args.bias = run.input(2);
+  args.skip = run.input(kGroupSkip);
+  args.output = run.output(0);
+  args.sum = run.output(1);
+  args.measures = run.scratch<NormalizeGroupsArgs::Measure>(measures);
+  CommandsOf(run).Launch(kernel, args.items, args);
+  args.is_measured = true;
+  return Launch(run, kernel, args.items, args);
+}
+
 StatusOr<Step> PrepareGroupNormalization(PrepareContext& context) {
-  constexpr size_t kSkip = 3;
   const TensorSpec& x = context.input(0);
   const int64_t groups = x.shape[0] * context.attributes().GetInt("groups");
   const int64_t chunks = CeilDiv(x.count() / groups, kGroupChunk);
@@ -105,27 +145,19 @@ StatusOr<Step> PrepareGroupNormalization(PrepareContext& context) {
       .group_size = x.count() / groups,
       .plane_size = ElementCount(image.extents),
       .channels = image.channels};
-  if (context.has_input(kSkip)) {
-    planned.skip_count = context.input(kSkip).count();
-    planned.skip_repeats = planned.skip_count == context.input(kSkip).shape[0] * planned.channels;
+  if (context.has_input(kGroupSkip)) {
+    planned.skip_count = context.input(kGroupSkip).count();
+    planned.skip_repeats = planned.skip_count == context.input(kGroupSkip).shape[0] * planned.channels;
   }
-  const size_t measures = context.ReserveScratch(planned.items * sizeof(NormalizeGroupsArgs::Measure));
-  return [planned, measures](const RunContext& run) {
-    NormalizeGroupsArgs args = planned;
-    args.input = run.input(0);
-    args.scale = run.input(1);
-    args.bias = run.input(2);
-    args.skip = run.input(kSkip);
-    args.output = run.output(0);
-    args.sum = run.output(1);
-    args.measures = run.scratch<NormalizeGroupsArgs::Measure>(measures);
-    const int64_t run_length = args.channels_last ? args.group_size / args.plane_size : args.plane_size;
-    const auto kernel =
-        NormalizeGroupsKernel(run_length % kPack == 0 && AddressAlignment(args.input, args.scale, args.bias, args.skip,
-                                                                          args.output, args.sum) == kVectorBytes);
-    CommandsOf(run).Launch(kernel, args.items, args);
-    args.is_measured = true;
-    return Launch(run, kernel, args.items, args);
+  const std::optional<NormalizePixelsArgs> pixels = PlanPixels(planned, x);
+  const size_t measures = context.ReserveScratch(groups * std::max(chunks, pixels ? pixels->chunks : 0) *
+                                                 sizeof(NormalizeGroupsArgs::Measure));
+  const int64_t run_length = planned.channels_last ? planned.group_size / planned.plane_size : planned.plane_size;
+  return [=](const RunContext& run) {
+    const bool is_aligned = AddressAlignment(run.input(0), run.input(1), run.input(2), run.input(kGroupSkip),
+                                             run.output(0), run.output(1)) == kVectorBytes;
+    if (pixels && is_aligned) return MeasureAndNormalize(run, NormalizePixelsKernel(planned.type), *pixels, measures);
+    return MeasureAndNormalize(run, NormalizeGroupsKernel(is_aligned && run_length % kPack == 0), planned, measures);
   };
 }
 

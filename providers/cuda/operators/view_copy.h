@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "providers/cuda/operators/families.h"
 #include "src/ops/tensor/strided_view.h"
 
@@ -19,6 +21,7 @@ class ViewCopy {
   int64_t source_offset_, target_offset_;
   Walk<2> walk_;
   int widest_;
+  std::optional<TransposeArgs> tiled_;
 };
 
 // Copies where a tensor of shape `source` overlaps one of shape `target`, in which it starts at `origin`.

@@ -115,25 +115,56 @@ TEST_P(Cuda, AConstantWeightServesFewAndManyRows) {
                   {{"x", Make(kFloat16, {1, 8}, std::vector<double>(8, 6e4))}, {"b", Random({3}, 1)}});
 }
 
+struct Quantized {
+  int64_t rows, depth, columns, block_size, bits = 4;
+
+  Shape blocks() const { return {columns, CeilDiv(depth, block_size)}; }
+
+  // With the default zero points into y, and with `zero` and the bias `b` into z. The scales are `s`.
+  std::string Nodes() const {
+    const std::string op =
+        StrCat("frit.BlockQuantizedLinear<depth=", depth, ", bits=", bits, ", block_size=", block_size, ">");
+    return StrCat(Weight("w", kUint8, RandomInts({columns, blocks()[1], block_size * bits / 8}, 0, 255, 2)), "y = ", op,
+                  "(x, w, s) z = ", op, "(x, w, s, zero, b)");
+  }
+};
+
 TEST_P(Cuda, BlockQuantizedProductsOfFewAndManyRows) {
-  constexpr int64_t kColumns = 14, kBlockSize = 16;
+  const auto expect_same = [&](const Quantized& product, DataType dtype) {
+    // These scales and zero points round no weight.
+    const std::string body = StrCat(
+        Weight("s", dtype, RandomInts(product.blocks(), -2, 2, 3), 1.0 / (1 << std::min<int64_t>(product.bits, 6))),
+        Weight("zero", dtype, RandomInts(product.blocks(), 0, product.bits == 4 ? 60 : 3, 4),
+               product.bits == 4 ? 0.25 : 1),
+        Weight("b", dtype, Random({product.columns}, 5)), product.Nodes());
+    const Inputs x = {{"x", Random({product.rows, product.depth}, 1, dtype)}};
+    ExpectSameAsCpu(body, x, "y, z", 4);
+    EXPECT_EQ(Count(Check(Load(ModelOf(body, x, "y, z"), Options()))->graph(), "frit.BlockQuantizedLinear"), 2);
+  };
   for (const DataType dtype : kRealTypeList) {
     for (const int bits : {2, 4, 8}) {
-      for (const auto& [rows, depth] : {std::pair{1, 280}, {4, 16}, {5, 40}, {2, 21}}) {
-        const Shape blocks = {kColumns, CeilDiv(depth, kBlockSize)};
-        const std::string op =
-            StrCat("frit.BlockQuantizedLinear<depth=", depth, ", bits=", bits, ", block_size=", kBlockSize, ">");
-        // These scales round no weight.
-        const std::string body =
-            StrCat(Weight("w", kUint8, RandomInts({kColumns, blocks[1], 2 * bits}, 0, 255, 2)),
-                   Weight("s", dtype, RandomInts(blocks, -2, 2, 3), 1.0 / (1 << std::min(bits, 6))),
-                   Weight("zero", dtype, RandomInts(blocks, 0, 3, 4)), Weight("b", dtype, Random({kColumns}, 5)),
-                   "y = ", op, "(x, w, s) z = ", op, "(x, w, s, zero, b)");
-        const Inputs x = {{"x", Random({rows, depth}, 1, dtype)}};
-        ExpectSameAsCpu(body, x, "y, z", 4);
-        EXPECT_EQ(Count(Check(Load(ModelOf(body, x, "y, z"), Options()))->graph(), "frit.BlockQuantizedLinear"), 2);
+      for (const auto& [rows, depth] : {std::pair{1, 280}, {5, 16}, {17, 40}, {2, 21}}) {
+        expect_same({rows, depth, 14, 16, bits}, dtype);
       }
     }
+    // Each tile of the int4 kernel, with rows, depth and columns left over; and more rows than it takes.
+    for (const Quantized& product :
+         {Quantized{1, 2208, 17, 32}, {8, 160, 50, 128}, {9, 1056, 5, 64}, {35, 96, 33, 32}, {65, 32, 3, 32}}) {
+      expect_same(product, dtype);
+    }
+  }
+}
+
+// The input is the identity, so the result is the weights.
+TEST_P(Cuda, Int4WeightsAreRoundedOnce) {
+  constexpr Quantized kProduct = {32, 32, 16, 32};
+  std::vector<double> identity(kProduct.rows * kProduct.depth);
+  for (int64_t i = 0; i < kProduct.rows; ++i) identity[i * kProduct.depth + i] = 1;
+  for (const DataType dtype : {kFloat16, kBFloat16}) {
+    const std::string body = StrCat(Weight("s", dtype, Random(kProduct.blocks(), 3)),
+                                    Weight("zero", dtype, RandomInts(kProduct.blocks(), 0, 15, 4)),
+                                    Weight("b", dtype, RandomInts({kProduct.columns}, 0, 0, 5)), kProduct.Nodes());
+    ExpectSameAsCpu(body, {{"x", Make(dtype, {kProduct.rows, kProduct.depth}, identity)}}, "y, z", 0);
   }
 }
 

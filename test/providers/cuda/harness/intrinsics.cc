@@ -62,6 +62,14 @@ uint32_t RoundPair(DataType dtype, float low, float high) {
   return pair[0] | uint32_t{pair[1]} << 16;
 }
 
+uint32_t MultiplyAddPairs(DataType dtype, uint32_t a, uint32_t b, uint32_t c) {
+  const uint32_t words[] = {a, b, c};
+  float values[3][2];
+  ConvertElements(dtype, words, kFloat32, values, 6);
+  const auto result = [&](int half) { return std::fma(values[0][half], values[1][half], values[2][half]); };
+  return RoundPair(dtype, result(0), result(1));
+}
+
 }  // namespace
 
 int ThreadIndex() { return Block::Current().thread(); }
@@ -134,6 +142,18 @@ float ToFloat(Float16 value) {
 
 uint32_t RoundPair(Float16, float low, float high) { return RoundPair(kFloat16, low, high); }
 uint32_t RoundPair(BFloat16, float low, float high) { return RoundPair(kBFloat16, low, high); }
+
+uint32_t MultiplyAddPairs(Float16, uint32_t a, uint32_t b, uint32_t c) { return MultiplyAddPairs(kFloat16, a, b, c); }
+uint32_t MultiplyAddPairs(BFloat16, uint32_t a, uint32_t b, uint32_t c) { return MultiplyAddPairs(kBFloat16, a, b, c); }
+
+uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  uint32_t picked = 0;
+  for (int i = 0; i < 4; ++i) picked |= (bytes >> (selector >> 4 * i & 7) * 8 & 0xff) << 8 * i;
+  return picked;
+}
+
+uint32_t MergeBits(uint32_t bits, uint32_t mask, uint32_t rest) { return (bits & mask) | rest; }
 
 // The instruction flushes subnormal results to zero.
 float FastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }
