@@ -10,6 +10,8 @@ template <class Number, class Items>
 struct Reduce : Items {
   using Args = ReduceArgs;
 
+  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+
   static FRIT_DEVICE Number Fold(Operation operation, Number a, Number b) {
     if (operation == Operation::kAdd) return a + b;
     return operation == Operation::kMin ? Minimum(a, b) : Maximum(a, b);

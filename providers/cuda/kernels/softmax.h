@@ -9,6 +9,8 @@ template <class T, class Items>
 struct Softmax : Items {
   using Args = SoftmaxArgs;
 
+  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+
   static FRIT_DEVICE void Run(const Args& args) {
     const int64_t end = args.size * args.inner;
     const int64_t step = Items::kMembers * args.inner;

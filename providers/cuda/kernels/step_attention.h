@@ -21,6 +21,8 @@ class StepAttention : public BlockPerItem<kStepKeys, StepAttentionShared<kWidth>
  public:
   using Args = StepAttentionArgs;
 
+  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+
   static FRIT_DEVICE void Run(const Args& args) {
     for (int64_t item = BlockIndex(); item < args.attention.items; item += BlockCount()) {
       StepAttention(args, item).Compute();

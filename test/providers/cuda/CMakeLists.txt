@@ -18,5 +18,10 @@ if(TARGET frit_cuda)
   add_dependencies(frit_cuda_tests frit_cuda)
   target_link_libraries(frit_cuda_tests PRIVATE frit_cuda_gpu)
   set_source_files_properties(chains_test.cc PROPERTIES COMPILE_DEFINITIONS FRIT_HAS_CUDA_MODULE)
+
+  add_test(NAME Cuda.ASpillFailsTheBuild COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER}
+    ${spill_options} -arch=sm_90 -cubin ${CMAKE_CURRENT_SOURCE_DIR}/spills.cu)
+  set_tests_properties(Cuda.ASpillFailsTheBuild PROPERTIES PASS_REGULAR_EXPRESSION "error +: Registers are spilled"
+    DISABLED $<NOT:$<BOOL:${spills_fail}>>)
 endif()
 gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
