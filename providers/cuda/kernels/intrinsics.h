@@ -52,6 +52,8 @@ FRIT_INTRINSIC bool AnyInBlock(bool condition);
 FRIT_INTRINSIC uint32_t ShuffleXor(uint32_t value, int mask);
 // Sets the flag, and returns whether this thread was the first to do so.
 FRIT_INTRINSIC bool Claim(int* flag);
+// Adds atomically in shared memory, and returns what was there.
+FRIT_INTRINSIC uint32_t AddToShared(uint32_t* word, uint32_t value);
 
 FRIT_INTRINSIC Vector LoadVector(const void* address);
 FRIT_INTRINSIC void StoreVector(void* address, Vector value);
@@ -78,6 +80,13 @@ FRIT_INTRINSIC uint32_t RoundPair(Float16, float low, float high);
 FRIT_INTRINSIC uint32_t RoundPair(BFloat16, float low, float high);
 // The bits of the nearest float with 10 bits of mantissa. Ties go away from zero.
 FRIT_INTRINSIC uint32_t RoundToTf32(float value);
+// a * b + c in each half of a word, rounded once.
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(Float16, uint32_t a, uint32_t b, uint32_t c);
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(BFloat16, uint32_t a, uint32_t b, uint32_t c);
+// prmt: each of the selector's four hexadecimal digits names one of the eight bytes, counted from the first of `low`.
+FRIT_INTRINSIC uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector);
+// (bits & mask) | rest, in one instruction. The compiler makes two of it if both are constants.
+FRIT_INTRINSIC uint32_t MergeBits(uint32_t bits, uint32_t mask, uint32_t rest);
 // Within two units in the last place.
 FRIT_INTRINSIC float FastExp2(float x);
 

@@ -37,6 +37,7 @@ FRIT_INTRINSIC void SyncBlock() { __syncthreads(); }
 FRIT_INTRINSIC bool AnyInBlock(bool condition) { return __syncthreads_or(condition) != 0; }
 FRIT_INTRINSIC uint32_t ShuffleXor(uint32_t value, int mask) { return __shfl_xor_sync(kAllLanes, value, mask); }
 FRIT_INTRINSIC bool Claim(int* flag) { return atomicExch(flag, 1) == 0; }
+FRIT_INTRINSIC uint32_t AddToShared(uint32_t* word, uint32_t value) { return atomicAdd(word, value); }
 
 FRIT_INTRINSIC Vector LoadVector(const void* address) {
   const uint4 value = *static_cast<const uint4*>(address);
@@ -123,6 +124,29 @@ FRIT_INTRINSIC uint32_t RoundToTf32(float value) {
   uint32_t bits;
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
   return bits;
+}
+
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(Float16, uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result;
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+FRIT_INTRINSIC uint32_t MultiplyAddPairs(BFloat16, uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+FRIT_INTRINSIC uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector) {
+  return __byte_perm(low, high, selector);
+}
+
+// The last operand is the function's truth table.
+FRIT_INTRINSIC uint32_t MergeBits(uint32_t bits, uint32_t mask, uint32_t rest) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, (0xf0 & 0xcc) | 0xaa;" : "=r"(result) : "r"(bits), "r"(mask), "r"(rest));
+  return result;
 }
 
 FRIT_INTRINSIC float FastExp2(float x) {

@@ -37,6 +37,11 @@ if(TARGET frit_cuda)
   target_link_options(frit_cuda_dnn_tests PRIVATE LINKER:--wrap=cudnnCreate,--wrap=cudnnBackendSetAttribute)
   target_precompile_headers(frit_cuda_dnn_tests REUSE_FROM frit_test_headers)
   gtest_discover_tests(frit_cuda_dnn_tests DISCOVERY_MODE PRE_TEST)
+
+  add_test(NAME Cuda.ASpillFailsTheBuild COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER}
+    ${spill_options} -arch=sm_90 -cubin ${CMAKE_CURRENT_SOURCE_DIR}/spills.cu)
+  set_tests_properties(Cuda.ASpillFailsTheBuild PROPERTIES PASS_REGULAR_EXPRESSION "error +: Registers are spilled"
+    DISABLED $<NOT:$<BOOL:${spills_fail}>>)
 endif()
 gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-*/Stub")
 

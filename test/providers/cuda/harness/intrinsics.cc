@@ -69,6 +69,14 @@ uint32_t RoundPair(DataType dtype, float low, float high) {
   return pair[0] | uint32_t{pair[1]} << 16;
 }
 
+uint32_t MultiplyAddPairs(DataType dtype, uint32_t a, uint32_t b, uint32_t c) {
+  const uint32_t words[] = {a, b, c};
+  float values[3][2];
+  ConvertElements(dtype, words, kFloat32, values, 6);
+  const auto result = [&](int half) { return std::fma(values[0][half], values[1][half], values[2][half]); };
+  return RoundPair(dtype, result(0), result(1));
+}
+
 }  // namespace
 
 int ThreadIndex() { return Block::Current().thread(); }
@@ -82,6 +90,7 @@ void SyncWarp() { Block::Current().MeetWarp({}); }
 void SyncBlock() { Block::Current().MeetBlock(false); }
 bool AnyInBlock(bool condition) { return Block::Current().MeetBlock(condition); }
 bool Claim(int* flag) { return std::exchange(*flag, 1) == 0; }
+uint32_t AddToShared(uint32_t* word, uint32_t value) { return std::exchange(*word, *word + value); }
 
 uint32_t ShuffleXor(uint32_t value, int mask) {
   Block& block = Block::Current();
@@ -159,6 +168,18 @@ uint32_t RoundToTf32(float value) {
   constexpr uint32_t kHalfUnit = 0x1000;
   return (std::bit_cast<uint32_t>(value) + (std::isfinite(value) ? kHalfUnit : 0)) & kTf32Bits;
 }
+
+uint32_t MultiplyAddPairs(Float16, uint32_t a, uint32_t b, uint32_t c) { return MultiplyAddPairs(kFloat16, a, b, c); }
+uint32_t MultiplyAddPairs(BFloat16, uint32_t a, uint32_t b, uint32_t c) { return MultiplyAddPairs(kBFloat16, a, b, c); }
+
+uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  uint32_t picked = 0;
+  for (int i = 0; i < 4; ++i) picked |= (bytes >> (selector >> 4 * i & 7) * 8 & 0xff) << 8 * i;
+  return picked;
+}
+
+uint32_t MergeBits(uint32_t bits, uint32_t mask, uint32_t rest) { return (bits & mask) | rest; }
 
 // The instruction flushes subnormal results to zero.
 float FastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }
