@@ -37,7 +37,10 @@ class CudaProvider final : public Provider {
     AddNormalizations(kernels_);
     AddProducts(kernels_, *device_);
     AddReductions(kernels_);
+    AddRemapping(kernels_);
     AddResampling(kernels_, *device_);
+    AddSampling(kernels_);
+    AddSelection(kernels_);
   }
 
   std::string_view name() const override { return "cuda"; }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "src/ops/tensor/operands.h"
+#include "src/ops/vision/coordinates.h"
 
 namespace frit {
 namespace {
@@ -101,12 +102,6 @@ AxisFilter ResizeFilter(const Attributes& attributes, const Mapping& mapping, in
 bool Given(const Tensor& tensor) { return tensor.defined() && tensor.count() > 0; }
 
 }  // namespace
-
-double CubicWeight(double distance, double a) {
-  if (distance >= 2) return 0;
-  if (distance >= 1) return a * (distance - 1) * (distance - 2) * (distance - 2);
-  return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-}
 
 AxisFilter PoolFilter(const Attributes& attributes, const WindowAxis& axis) {
   AxisFilter filter = {.input = axis.input, .output = axis.output, .step = axis.dilation};

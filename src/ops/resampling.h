@@ -35,7 +35,4 @@ StatusOr<Shape> ResizedAxes(const Attributes& attributes, size_t rank);
 // Under keep_aspect_ratio_policy, the index into `sizes` whose ratio to the input holds for all axes; else -1.
 int LimitingSize(const Attributes& attributes, const Shape& input, const Shape& axes, const Shape& sizes);
 
-// The weight of a sample at `distance` in Keys' cubic convolution.
-double CubicWeight(double distance, double a);
-
 }  // namespace frit

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "providers/cpu/kernels/families.h"
+#include "src/ops/vision/sampling.h"
 
 // The operators of object detectors, which work on boxes.
 namespace frit::cpu {
@@ -23,65 +24,21 @@ struct Extents {
   int64_t batch, channels, height, width, regions, rows, columns;
 };
 
-// The samples that RoiAlign takes along one axis of one bin.
+// Pools one bin of every channel.
 template <class T>
-struct BinSamples {
-  // Two neighbours and the weight of the second.
-  struct Pair {
-    int64_t low, high;
-    T fraction;
-  };
-
-  BinSamples(T region_start, T bin_size, int64_t bin, int64_t ratio, int64_t image_extent)
-      : start(region_start + static_cast<T>(bin) * bin_size), size(bin_size), extent(image_extent) {
-    // A box of absurd size still takes bounded time.
-    const T most = static_cast<T>(std::max<int64_t>(4 * extent, 1024));
-    count = ratio > 0 ? ratio : size > 0 ? static_cast<int64_t>(std::min(std::ceil(size), most)) : 0;
-    while (first < count && !IsInside(first)) ++first;
-    end = first;
-    while (end < count && IsInside(end)) ++end;
-  }
-
-  T Coordinate(int64_t index) const { return start + (static_cast<T>(index) + T{0.5}) * size / static_cast<T>(count); }
-
-  bool IsInside(int64_t index) const {
-    const T x = Coordinate(index);
-    return x >= -1 && x <= static_cast<T>(extent) && extent > 0;
-  }
-
-  Pair Locate(int64_t index) const {
-    const T x = std::clamp<T>(Coordinate(index), 0, static_cast<T>(extent - 1));
-    const int64_t low = std::min(static_cast<int64_t>(x), extent - 1);
-    return {low, std::min(low + 1, extent - 1), x - static_cast<T>(low)};
-  }
-
-  T start, size;
-  int64_t extent, count;
-  int64_t first = 0, end = 0;  // Of the samples inside the image. The others count as zero.
-};
-
-// Pools one bin of every channel. The standard's maximum is over the weighted corners of each sample.
-template <class T>
-void AlignBin(const Extents& e, const T* image, const BinSamples<T>& ys, const BinSamples<T>& xs, bool maximum,
+void AlignBin(const Extents& e, const RoiRule& rule, const T* image, const BinSamples<T>& ys, const BinSamples<T>& xs,
               T* bin) {
   const int64_t bins = e.rows * e.columns;
-  const T share = 1 / std::max(static_cast<T>(ys.count) * static_cast<T>(xs.count), T{1});
-  const auto all_inside = [](const BinSamples<T>& s) { return s.count > 0 && s.end - s.first == s.count; };
-  const T initial = maximum && all_inside(ys) && all_inside(xs) ? -std::numeric_limits<T>::infinity() : 0;
-  for (int64_t channel = 0; channel < e.channels; ++channel) bin[channel * bins] = initial;
+  const BinPool<T> pool(rule, ys, xs);
+  for (int64_t channel = 0; channel < e.channels; ++channel) bin[channel * bins] = pool.initial;
   for (int64_t i = ys.first; i < ys.end; ++i) {
     const auto y = ys.Locate(i);
     for (int64_t j = xs.first; j < xs.end; ++j) {
       const auto x = xs.Locate(j);
       for (int64_t channel = 0; channel < e.channels; ++channel) {
-        const T* top = image + (channel * e.height + y.low) * e.width;
-        const T* bottom = image + (channel * e.height + y.high) * e.width;
-        const std::array<T, 4> corners = {
-            (1 - y.fraction) * (1 - x.fraction) * top[x.low], (1 - y.fraction) * x.fraction * top[x.high],
-            y.fraction * (1 - x.fraction) * bottom[x.low], y.fraction * x.fraction * bottom[x.high]};
+        const T* plane = image + channel * e.height * e.width;
         T& result = bin[channel * bins];
-        result = maximum ? std::max(result, std::ranges::max(corners))
-                         : result + share * (corners[0] + corners[1] + corners[2] + corners[3]);
+        result = pool.Add(result, y, x, [&](int64_t row, int64_t column) { return plane[row * e.width + column]; });
       }
     }
   }
@@ -89,30 +46,19 @@ void AlignBin(const Extents& e, const T* image, const BinSamples<T>& ys, const B
 
 template <class T>
 Step RoiAlignStep(PrepareContext& context) {
-  const Attributes& attributes = context.attributes();
-  const bool maximum = attributes.GetString("mode") == "max";
-  const bool half_pixel = attributes.GetString("coordinate_transformation_mode") == "half_pixel";
-  const int64_t ratio = attributes.GetInt("sampling_ratio");
-  const T scale = attributes.GetFloat("spatial_scale");
-  return [=, e = Extents(context)](const RunContext& run) {
+  return [rule = RoiRuleOf(context.attributes()), e = Extents(context)](const RunContext& run) {
     const Span<const int64_t> items(run.input<int64_t>(2), e.regions);
     for (const int64_t item : items) {
       FRIT_REQUIRE(item >= 0 && item < e.batch, "batch index ", item, " is out of range for a batch of ", e.batch);
     }
     run.pool().ForEach(e.regions, [&](int64_t region, int /*worker*/) {
       const T* box = run.input<T>(1) + region * 4;
-      const auto samples = [&](int axis, int64_t bin, int64_t bins, int64_t extent) {
-        const T shift = half_pixel ? 0.5 : 0;
-        const T start = box[axis] * scale - shift;
-        const T length = box[axis + 2] * scale - shift - start;
-        return BinSamples<T>(start, (half_pixel ? length : std::max(length, T{1})) / static_cast<T>(bins), bin, ratio,
-                             extent);
-      };
       const T* image = run.input<T>(0) + items[region] * e.channels * e.height * e.width;
       T* result = run.output<T>(0) + region * e.channels * e.rows * e.columns;
       for (int64_t bin = 0; bin < e.rows * e.columns; ++bin) {
-        AlignBin(e, image, samples(1, bin / e.columns, e.rows, e.height),
-                 samples(0, bin % e.columns, e.columns, e.width), maximum, result + bin);
+        const BinSamples<T> ys(rule, box[1], box[3], bin / e.columns, e.rows, e.height);
+        const BinSamples<T> xs(rule, box[0], box[2], bin % e.columns, e.columns, e.width);
+        AlignBin(e, rule, image, ys, xs, result + bin);
       }
     });
     return OkStatus();

@@ -5,7 +5,8 @@
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/worker_scratch.h"
-#include "src/ops/resampling.h"
+#include "src/ops/vision/sampling.h"
+#include "src/ops/window.h"
 
 // Operators that read an image at fractional coordinates.
 namespace frit::cpu {
@@ -15,26 +16,21 @@ namespace {
 constexpr int64_t kBlock = 32;
 constexpr size_t kMaxAxes = 5;
 
-struct Sample {
-  int64_t index;
-  double weight;
-};
-
+using Sample = GridRule::Tap<double>;
 using Point = std::array<double, kMaxAxes>;
 
 struct Sampler {
-  enum class Padding : uint8_t { kZeros, kBorder, kReflection };
-
   // The most samples that one point has.
-  int64_t capacity() const { return static_cast<int64_t>(std::pow(taps, extents.size())); }
+  int64_t capacity() const { return static_cast<int64_t>(std::pow(rule.taps, extents.size())); }
 
   // Writes the samples of the point that are inside the image, and returns how many there are.
   int64_t Locate(const Point& point, Sample* samples) const {
     samples[0] = {0, 1};
     int64_t count = 1;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      std::array<Sample, 4> along;
-      const int64_t found = LocateOnAxis(point[axis], extents[axis], along);
+      Sample along[4];
+      rule.Locate(point[axis], extents[axis], along);
+      const int64_t found = std::remove_if(along, along + rule.taps, [](Sample tap) { return tap.index < 0; }) - along;
       for (int64_t t = found - 1; t >= 0; --t) {
         for (int64_t i = 0; i < count; ++i) {
           samples[t * count + i] = {samples[i].index * extents[axis] + along[t].index,
@@ -46,36 +42,8 @@ struct Sampler {
     return count;
   }
 
-  int64_t LocateOnAxis(double x, int64_t extent, std::array<Sample, 4>& along) const {
-    const auto last = static_cast<double>(extent - 1);
-    // Cubic sampling pads each tap but not the point itself, as PyTorch does.
-    if (taps != 4) x = Pad(x, last);
-    const double first = taps == 1 ? std::nearbyint(x) : std::floor(x) - (taps == 4 ? 1 : 0);
-    int64_t found = 0;
-    for (int t = 0; t < taps; ++t) {
-      const double index = Pad(first + t, last);
-      if (!(index >= 0 && index <= last)) continue;
-      const double distance = std::abs(first + t - x);
-      along[found++] = {static_cast<int64_t>(index), taps == 1   ? 1
-                                                     : taps == 2 ? 1 - distance
-                                                                 : CubicWeight(distance, -0.75)};
-    }
-    return found;
-  }
-
-  double Pad(double x, double last) const {
-    if (padding == Padding::kZeros || (x >= 0 && x <= last)) return x;
-    if (padding == Padding::kReflection && last > 0) {
-      const double margin = align_corners ? 0 : 0.5;
-      x = std::abs(std::remainder(x + margin, 2 * (last + 2 * margin))) - margin;
-    }
-    return std::min(std::max(x, 0.0), last);
-  }
-
   Shape extents;
-  int taps = 2;  // Per axis.
-  Padding padding = Padding::kZeros;
-  bool align_corners = false;
+  GridRule rule;
 };
 
 StatusOr<Sampler> LinearSampler(const Shape& image) {
@@ -105,44 +73,38 @@ Step GridSampleStep(PrepareContext& context, const Sampler& sampler) {
     const T* points = grid.Read(run, 1);
     const int64_t blocks = CeilDiv(positions, kBlock);
     const size_t axes = sampler.extents.size();
-    run.pool().ForRanges(
-        batch * blocks, 8 * kBlock * capacity * (channels + 8), [&](int64_t begin, int64_t end, int worker) {
-          Sample* samples = located.Get(run, worker);
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t item = task / blocks;
-            const int64_t first = task % blocks * kBlock;
-            const int64_t size = std::min(kBlock, positions - first);
-            std::array<int64_t, kBlock> counts;
-            for (int64_t i = 0; i < size; ++i) {
-              Point point;
-              for (size_t axis = 0; axis < axes; ++axis) {
-                // The grid lists the last axis first. Ties in nearest mode follow arithmetic in the image's own type.
-                const T unit = points[(item * positions + first + i + 1) * axes - 1 - axis] + 1;
-                const auto extent = static_cast<T>(sampler.extents[axis]);
-                point[axis] = sampler.align_corners ? unit / 2 * (extent - 1) : (unit * extent - 1) / 2;
-              }
-              counts[i] = sampler.Locate(point, samples + i * capacity);
-            }
-            for (int64_t plane = item * channels; plane < (item + 1) * channels; ++plane) {
-              const T* source = images + plane * ElementCount(sampler.extents);
-              T* target = result.Target(run) + plane * positions + first;
-              for (int64_t i = 0; i < size; ++i) target[i] = Interpolate(source, samples + i * capacity, counts[i]);
-            }
+    const int64_t cost = 8 * kBlock * capacity * (channels + 8);
+    run.pool().ForRanges(batch * blocks, cost, [&](int64_t begin, int64_t end, int worker) {
+      Sample* samples = located.Get(run, worker);
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t item = task / blocks;
+        const int64_t first = task % blocks * kBlock;
+        const int64_t size = std::min(kBlock, positions - first);
+        std::array<int64_t, kBlock> counts;
+        for (int64_t i = 0; i < size; ++i) {
+          Point point;
+          for (size_t axis = 0; axis < axes; ++axis) {
+            // The grid lists the last axis first. Ties in nearest mode follow arithmetic in the image's own type.
+            const T unit = points[(item * positions + first + i + 1) * axes - 1 - axis];
+            point[axis] = sampler.rule.ToPixels(unit, sampler.extents[axis]);
           }
-        });
+          counts[i] = sampler.Locate(point, samples + i * capacity);
+        }
+        for (int64_t plane = item * channels; plane < (item + 1) * channels; ++plane) {
+          const T* source = images + plane * ElementCount(sampler.extents);
+          T* target = result.Target(run) + plane * positions + first;
+          for (int64_t i = 0; i < size; ++i) target[i] = Interpolate(source, samples + i * capacity, counts[i]);
+        }
+      }
+    });
     result.Finish(run);
     return OkStatus();
   };
 }
 
 StatusOr<Step> PrepareGridSample(PrepareContext& context) {
-  const std::string& mode = context.attributes().GetString("mode");
-  const std::string& padding = context.attributes().GetString("padding_mode");
   FRIT_ASSIGN(Sampler sampler, LinearSampler(context.input(0).shape));
-  sampler.taps = mode == "nearest" ? 1 : mode == "linear" ? 2 : 4;
-  if (padding != "zeros")
-    sampler.padding = padding == "border" ? Sampler::Padding::kBorder : Sampler::Padding::kReflection;
-  sampler.align_corners = context.attributes().GetBool("align_corners");
+  sampler.rule = GridRuleOf(context.attributes());
   if (context.input(0).dtype == kFloat32) return GridSampleStep<float>(context, sampler);
   return GridSampleStep<double>(context, sampler);
 }
@@ -160,9 +122,7 @@ StatusOr<Step> PrepareAffineGrid(PrepareContext& context) {
         std::array<double, 3> unit;  // The last axis first.
         int64_t rest = point;
         for (int64_t axis = 0; axis < axes; rest /= shape[axes - axis++]) {
-          const auto extent = static_cast<double>(shape[axes - axis]);
-          const auto index = static_cast<double>(rest % shape[axes - axis]);
-          unit[axis] = (align_corners ? 2 * index / std::max(extent - 1, 1.0) : (2 * index + 1) / extent) - 1;
+          unit[axis] = UnitCoordinate<double>(rest % shape[axes - axis], shape[axes - axis], align_corners);
         }
         for (int64_t row = 0; row < axes; ++row) {
           const double* coefficients = matrices + (rest * axes + row) * (axes + 1);

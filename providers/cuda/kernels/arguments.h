@@ -86,15 +86,17 @@ struct RangeArgs {
 enum class Operation : uint8_t {
   kNone,
   // On floats and integers.
-  kAdd, kSub, kMul, kDiv, kNeg, kAbs, kMin, kMax, kClip, kWhere,
+  kAdd, kSub, kMul, kDiv, kNeg, kAbs, kMin, kMax, kClip, kWhere, kSign, kMod, kFMod,
   kEqual, kLess, kLessOrEqual, kGreater, kGreaterOrEqual, kAnd, kOr, kXor, kNot,
   // On integers.
-  kMod,
+  kBitwiseAnd, kBitwiseOr, kBitwiseXor, kBitwiseNot,
   // On floats.
   kConstant,  // Gives alpha.
   kRoundToFloat16, kRoundToBFloat16,
   kPow, kPRelu, kIsNaN, kErf, kExp, kLog, kSqrt, kReciprocal, kSin, kCos, kFloor, kCeil, kRound,
-  kSoftplus, kMish, kElu,
+  kTan, kAtan, kAcos, kSoftplus, kSoftsign, kMish, kElu,
+  kSelu,  // Its gamma is in beta.
+  kIsEither,  // Whether the operand is alpha or beta.
   // On floats, and after a product too.
   kRelu, kGelu, kGeluTanh, kSilu, kTanh, kSigmoid, kLeakyRelu, kHardSigmoid, kHardSwish,
   kClamp,  // To [alpha, beta].
@@ -142,7 +144,7 @@ struct ReduceArgs {
   const void* input = nullptr;
   void* output = nullptr;
   Element type = Element::kFloat32;
-  Operation operation = Operation::kAdd;  // Or kMin, or kMax.
+  Operation operation = Operation::kAdd;  // Or kMul, kMin or kMax.
   bool mean = false;
   bool finds_index = false, last_index = false;  // The result is the position of the first or last extreme.
   float initial = 0;

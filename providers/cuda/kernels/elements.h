@@ -197,15 +197,18 @@ FRIT_DEVICE void StorePack(void* data, Element type, int64_t at, const float (&v
   StoreFloats(static_cast<BFloat16*>(data) + at, values);
 }
 
+FRIT_DEVICE void RaiseBadIndex(Fault* fault, int64_t index, int64_t size) {
+  if (!Claim(&fault->raised)) return;
+  fault->index = index;
+  fault->size = size;
+}
+
 // Reads an index into an axis of `size`, which is not empty. A negative one counts from the end.
 FRIT_DEVICE int64_t LoadIndex(const void* indices, Element type, int64_t at, int64_t size, Fault* fault) {
   const int64_t index =
       type == Element::kInt64 ? static_cast<const int64_t*>(indices)[at] : static_cast<const int32_t*>(indices)[at];
   if (index >= -size && index < size) return index < 0 ? index + size : index;
-  if (Claim(&fault->raised)) {
-    fault->index = index;
-    fault->size = size;
-  }
+  RaiseBadIndex(fault, index, size);
   return 0;
 }
 

@@ -20,6 +20,26 @@ FRIT_DEVICE Number Maximum(Number a, Number b) {
   return b != b ? b : Larger(a, b);
 }
 
+// Only unsigned integers are defined to wrap around.
+FRIT_DEVICE float Wrapping(float x) { return x; }
+FRIT_DEVICE uint64_t Wrapping(int64_t x) { return x; }
+
+// One step of a reduction by kAdd, kMul, kMin or kMax.
+template <class Number>
+FRIT_DEVICE Number Reduced(Operation operation, Number a, Number b) {
+  if (operation == Operation::kAdd) return Wrapping(a) + Wrapping(b);
+  if (operation == Operation::kMul) return Wrapping(a) * Wrapping(b);
+  return operation == Operation::kMin ? Minimum(a, b) : Maximum(a, b);
+}
+
+// Turns the remainder of a truncated division into one with the divisor's sign, as in Python.
+template <class Number>
+FRIT_DEVICE Number FloorRemainder(Number rest, Number divisor) {
+  return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+}
+
+FRIT_DEVICE int64_t Remainder(int64_t x, int64_t y) { return y == 0 || y == -1 ? 0 : x % y; }
+
 template <class Number, int kWidth, class Formula>
 FRIT_DEVICE void Map(Number (&a)[kWidth], Formula formula) {
   FRIT_UNROLL
@@ -91,6 +111,12 @@ FRIT_DEVICE void ApplyUnary(Function function, float (&a)[kWidth]) {
       return Map(a, [](float x) { return sinf(x); });
     case Operation::kCos:
       return Map(a, [](float x) { return cosf(x); });
+    case Operation::kTan:
+      return Map(a, [](float x) { return tanf(x); });
+    case Operation::kAtan:
+      return Map(a, [](float x) { return atanf(x); });
+    case Operation::kAcos:
+      return Map(a, [](float x) { return acosf(x); });
     case Operation::kFloor:
       return Map(a, [](float x) { return floorf(x); });
     case Operation::kCeil:
@@ -99,10 +125,16 @@ FRIT_DEVICE void ApplyUnary(Function function, float (&a)[kWidth]) {
       return Map(a, [](float x) { return rintf(x); });
     case Operation::kSoftplus:
       return Map(a, [](float x) { return Softplus(x); });
+    case Operation::kSoftsign:
+      return Map(a, [](float x) { return x / (1 + fabsf(x)); });
     case Operation::kMish:
       return Map(a, [](float x) { return x * tanhf(Softplus(x)); });
     case Operation::kElu:
       return Map(a, [=](float x) { return x < 0 ? alpha * expm1f(x) : x; });
+    case Operation::kSelu:
+      return Map(a, [=](float x) { return function.beta * (x < 0 ? alpha * expm1f(x) : x); });
+    case Operation::kIsEither:
+      return Map(a, [=](float x) { return x == alpha || x == function.beta; });
     default:
       return ApplyActivation(function, a);
   }
@@ -119,6 +151,10 @@ FRIT_DEVICE void ApplyArithmetic(Function function, float (&a)[kWidth], const fl
       return Map(a, b, [](float x, float y) { return x * y; });
     case Operation::kDiv:
       return Map(a, b, [](float x, float y) { return x / y; });
+    case Operation::kMod:
+      return Map(a, b, [](float x, float y) { return copysignf(FloorRemainder(fmodf(x, y), y), y); });
+    case Operation::kFMod:
+      return Map(a, b, [](float x, float y) { return fmodf(x, y); });
     case Operation::kPow:
       return Map(a, b, [](float x, float y) { return y == 2 ? x * x : powf(x, y); });
     case Operation::kPRelu:
@@ -141,10 +177,17 @@ FRIT_DEVICE void ApplyArithmetic(Function function, int64_t (&a)[kWidth], const 
     case Operation::kDiv:
       return Map(a, b, [](int64_t x, int64_t y) -> uint64_t { return y == 0 || y == -1 ? uint64_t(x) * y : x / y; });
     case Operation::kMod:
-      return Map(a, b, [](int64_t x, int64_t y) {
-        const int64_t rest = y == 0 || y == -1 ? 0 : x % y;
-        return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
-      });
+      return Map(a, b, [](int64_t x, int64_t y) { return FloorRemainder(Remainder(x, y), y); });
+    case Operation::kFMod:
+      return Map(a, b, [](int64_t x, int64_t y) { return Remainder(x, y); });
+    case Operation::kBitwiseAnd:
+      return Map(a, b, [](int64_t x, int64_t y) { return x & y; });
+    case Operation::kBitwiseOr:
+      return Map(a, b, [](int64_t x, int64_t y) { return x | y; });
+    case Operation::kBitwiseXor:
+      return Map(a, b, [](int64_t x, int64_t y) { return x ^ y; });
+    case Operation::kBitwiseNot:
+      return Map(a, [](int64_t x) { return ~x; });
     case Operation::kNeg:
       return Map(a, [](uint64_t x) { return 0 - x; });
     case Operation::kAbs:
@@ -165,6 +208,8 @@ FRIT_DEVICE void Apply(Function function, Number (&a)[kWidth], const Number (&b)
     case Operation::kClip:
       Map(a, b, [](Number x, Number low) { return Larger(x, low); });
       return Map(a, c, [](Number x, Number high) { return Smaller(x, high); });
+    case Operation::kSign:
+      return Map(a, [](Number x) -> Number { return x > 0 ? 1 : x < 0 ? -1 : x; });
     case Operation::kEqual:
       return Map(a, b, [](Number x, Number y) { return x == y; });
     case Operation::kLess:

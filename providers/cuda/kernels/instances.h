@@ -8,6 +8,7 @@
 #include "providers/cuda/kernels/combine.h"
 #include "providers/cuda/kernels/few_rows.h"
 #include "providers/cuda/kernels/flash_attention.h"
+#include "providers/cuda/kernels/fold_updates.h"
 #include "providers/cuda/kernels/general_attention.h"
 #include "providers/cuda/kernels/merge_splits.h"
 #include "providers/cuda/kernels/move.h"
@@ -15,9 +16,12 @@
 #include "providers/cuda/kernels/normalize_groups.h"
 #include "providers/cuda/kernels/plain_products.h"
 #include "providers/cuda/kernels/reduce.h"
+#include "providers/cuda/kernels/remap.h"
 #include "providers/cuda/kernels/resample.h"
 #include "providers/cuda/kernels/rotate.h"
+#include "providers/cuda/kernels/sampling.h"
 #include "providers/cuda/kernels/softmax.h"
+#include "providers/cuda/kernels/sort.h"
 #include "providers/cuda/kernels/step_attention.h"
 
 // Every kernel that is compiled. One file of a program includes this and defines EntryOf: the module's, for the GPU,
@@ -65,6 +69,29 @@ auto ByTeam(Team team) {
 KernelFor<CopyArgs> CopyKernel(int width) { return ByWidth<Copy>(width); }
 KernelFor<IndexArgs> IndexKernel(int width) { return ByWidth<Index>(width); }
 KernelFor<RangeArgs> RangeKernel() { return CodeOf<Range>(); }
+
+KernelFor<RepeatArgs> RepeatKernel() { return CodeOf<Repeat>(); }
+KernelFor<TriangleArgs> TriangleKernel() { return CodeOf<Triangle>(); }
+KernelFor<WriteCacheArgs> WriteCacheKernel() { return CodeOf<WriteCache>(); }
+KernelFor<ReverseArgs> ReverseKernel() { return CodeOf<Reverse>(); }
+
+template <template <class> class Kernel>
+auto BySortKey(Element type) {
+  return SortEntryBytes(type) == sizeof(SortEntry<uint32_t>) ? CodeOf<Kernel<uint32_t>>() : CodeOf<Kernel<uint64_t>>();
+}
+
+KernelFor<SortArgs> SortTilesKernel(Element type) { return BySortKey<SortTiles>(type); }
+KernelFor<SortArgs> MergeRunsKernel(Element type) { return BySortKey<MergeRuns>(type); }
+KernelFor<NameRowsArgs> NameRowsKernel() { return CodeOf<NameRows>(); }
+KernelFor<FoldUpdatesArgs> FoldUpdatesKernel() { return CodeOf<FoldUpdates>(); }
+
+KernelFor<GridSampleArgs> GridSampleKernel(int axes, bool cubic) {
+  if (axes == 3) return CodeOf<GridSample<3, 2>>();
+  return cubic ? CodeOf<GridSample<2, 4>>() : CodeOf<GridSample<2, 2>>();
+}
+
+KernelFor<RoiAlignArgs> RoiAlignKernel() { return CodeOf<RoiAlign>(); }
+KernelFor<AffineGridArgs> AffineGridKernel() { return CodeOf<AffineGrid>(); }
 
 KernelFor<OverflowArgs> CheckOverflowKernel(bool vectors) {
   return vectors ? CodeOf<CheckFinite<kHalvesPerVector>>() : CodeOf<CheckFinite<1>>();

@@ -27,6 +27,16 @@ struct Copy : ThreadPerItem {
   }
 };
 
+// What the index at a position of the walk names.
+FRIT_DEVICE int64_t NamedOffset(const IndexArgs& args, const int64_t (&offsets)[2]) {
+  int64_t named = offsets[1];
+  for (int part = 0; part < args.depth; ++part) {
+    const int64_t index = LoadIndex(args.indices, args.index_type, offsets[0] + part, args.sizes[part], args.fault);
+    named += index * args.strides[part];
+  }
+  return named;
+}
+
 template <class Unit>
 struct Index : ThreadPerItem {
   using Args = IndexArgs;
@@ -39,11 +49,7 @@ struct Index : ThreadPerItem {
         static_cast<Unit*>(args.target)[i] = {};
         continue;
       }
-      int64_t named = offsets[1];
-      for (int part = 0; part < args.depth; ++part) {
-        const int64_t index = LoadIndex(args.indices, args.index_type, offsets[0] + part, args.sizes[part], args.fault);
-        named += index * args.strides[part];
-      }
+      const int64_t named = NamedOffset(args, offsets);
       MoveUnit<Unit>(args.source, args.scatters ? i : named, args.target, args.scatters ? named : i);
     }
   }

@@ -10,11 +10,6 @@ template <class Number, class Items>
 struct Reduce : Items {
   using Args = ReduceArgs;
 
-  static FRIT_DEVICE Number Fold(Operation operation, Number a, Number b) {
-    if (operation == Operation::kAdd) return a + b;
-    return operation == Operation::kMin ? Minimum(a, b) : Maximum(a, b);
-  }
-
   // Calls `visit(position, element)` for this thread's share.
   template <class Visit>
   static FRIT_DEVICE void ForEachElement(const Args& args, int64_t start, Visit visit) {
@@ -35,7 +30,7 @@ struct Reduce : Items {
   }
 
   static FRIT_DEVICE void Run(const Args& args) {
-    const auto fold = [&](Number a, Number b) { return Fold(args.operation, a, b); };
+    const auto fold = [&](Number a, Number b) { return Reduced(args.operation, a, b); };
     for (int64_t item = Items::FirstItem(); item < args.kept.count; item += Items::ItemStep()) {
       int64_t start[1];
       Locate(args.kept, item, start);

@@ -39,7 +39,7 @@ std::optional<Chain> ChainOf(const Node& node) {
   };
   for (const Node* part : body.nodes()) {
     const std::optional<Function> function = FunctionOf(part->op(), part->attributes);
-    if (!function || part->is("Mod") || !IsChainType(part->output())) return std::nullopt;
+    if (!function || !IsChainType(part->output())) return std::nullopt;
     Chain::Step step{part->is("Cast") ? CastTo(part->output()->dtype(), node.graph()) : *function};
     for (size_t n = 0; n < step.operands.size(); ++n) {
       if (const Value* operand = part->input(n)) {

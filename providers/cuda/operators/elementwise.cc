@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "providers/cuda/operators/map.h"
 #include "providers/cuda/supported.h"
@@ -10,14 +11,16 @@ using enum Operation;
 
 // clang-format off
 constexpr std::pair<std::string_view, Operation> kOperations[] = {
-    {"Abs", kAbs}, {"Add", kAdd}, {"And", kAnd}, {"Ceil", kCeil}, {"Clip", kClip}, {"Cos", kCos}, {"Div", kDiv},
-    {"Elu", kElu}, {"Equal", kEqual}, {"Erf", kErf}, {"Exp", kExp}, {"Floor", kFloor}, {"Gelu", kGelu},
-    {"Greater", kGreater}, {"GreaterOrEqual", kGreaterOrEqual}, {"HardSigmoid", kHardSigmoid},
-    {"HardSwish", kHardSwish}, {"IsNaN", kIsNaN}, {"LeakyRelu", kLeakyRelu}, {"Less", kLess},
-    {"LessOrEqual", kLessOrEqual}, {"Log", kLog}, {"Max", kMax}, {"Min", kMin}, {"Mish", kMish}, {"Mod", kMod},
-    {"Mul", kMul}, {"Neg", kNeg}, {"Not", kNot}, {"Or", kOr}, {"PRelu", kPRelu}, {"Pow", kPow},
-    {"Reciprocal", kReciprocal}, {"Relu", kRelu}, {"Round", kRound}, {"Sigmoid", kSigmoid}, {"Sin", kSin},
-    {"Softplus", kSoftplus}, {"Sqrt", kSqrt}, {"Sub", kSub}, {"Tanh", kTanh}, {"Where", kWhere}, {"Xor", kXor},
+    {"Abs", kAbs}, {"Acos", kAcos}, {"Add", kAdd}, {"And", kAnd}, {"Atan", kAtan}, {"BitwiseAnd", kBitwiseAnd},
+    {"BitwiseNot", kBitwiseNot}, {"BitwiseOr", kBitwiseOr}, {"BitwiseXor", kBitwiseXor}, {"Ceil", kCeil},
+    {"Clip", kClip}, {"Cos", kCos}, {"Div", kDiv}, {"Elu", kElu}, {"Equal", kEqual}, {"Erf", kErf}, {"Exp", kExp},
+    {"Floor", kFloor}, {"Gelu", kGelu}, {"Greater", kGreater}, {"GreaterOrEqual", kGreaterOrEqual},
+    {"HardSigmoid", kHardSigmoid}, {"HardSwish", kHardSwish}, {"IsInf", kIsEither}, {"IsNaN", kIsNaN},
+    {"LeakyRelu", kLeakyRelu}, {"Less", kLess}, {"LessOrEqual", kLessOrEqual}, {"Log", kLog}, {"Max", kMax},
+    {"Min", kMin}, {"Mish", kMish}, {"Mod", kMod}, {"Mul", kMul}, {"Neg", kNeg}, {"Not", kNot}, {"Or", kOr},
+    {"PRelu", kPRelu}, {"Pow", kPow}, {"Reciprocal", kReciprocal}, {"Relu", kRelu}, {"Round", kRound}, {"Selu", kSelu},
+    {"Sigmoid", kSigmoid}, {"Sign", kSign}, {"Sin", kSin}, {"Softplus", kSoftplus}, {"Softsign", kSoftsign},
+    {"Sqrt", kSqrt}, {"Sub", kSub}, {"Tan", kTan}, {"Tanh", kTanh}, {"Where", kWhere}, {"Xor", kXor},
     {"Cast", kNone}, {"frit.Silu", kSilu}};
 // clang-format on
 
@@ -44,7 +47,6 @@ StatusOr<Step> PrepareCombine(PrepareContext& context) {
 
 bool CanCombine(const Node& node) {
   const auto is_element = [](const Value* value) { return value == nullptr || kElementTypes.contains(value->dtype()); };
-  if (node.is("Mod") && node.attributes.GetBool("fmod")) return false;
   return (node.inputs().size() <= 2 || node.is("Where") || node.is("Clip")) && is_element(node.output()) &&
          std::ranges::all_of(node.inputs(), is_element);
 }
@@ -58,6 +60,12 @@ std::optional<Function> FunctionOf(std::string_view op, const Attributes& attrib
   if (attributes.Has("alpha")) function.alpha = attributes.GetFloat("alpha");
   if (attributes.Has("beta")) function.beta = attributes.GetFloat("beta");
   if (function.operation == kGelu && attributes.GetString("approximate") == "tanh") function.operation = kGeluTanh;
+  if (function.operation == kMod && attributes.GetBool("fmod")) function.operation = kFMod;
+  if (function.operation == kSelu) function.beta = attributes.GetFloat("gamma");
+  if (function.operation == kIsEither) {
+    function.alpha = attributes.GetBool("detect_negative") ? -HUGE_VALF : NAN;
+    function.beta = attributes.GetBool("detect_positive") ? HUGE_VALF : NAN;
+  }
   return function;
 }
 

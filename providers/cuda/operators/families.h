@@ -21,7 +21,10 @@ void AddMovement(KernelTable& table);
 void AddNormalizations(KernelTable& table);
 void AddProducts(KernelTable& table, const Device& device);
 void AddReductions(KernelTable& table);
+void AddRemapping(KernelTable& table);
 void AddResampling(KernelTable& table, const Device& device);
+void AddSampling(KernelTable& table);
+void AddSelection(KernelTable& table);
 
 // Lets a float32 normalisation write the half type that its only reader casts to.
 Status RoundInNormalizations(Graph& graph, const Provider* provider, RewriteLog& log);

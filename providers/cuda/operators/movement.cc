@@ -74,19 +74,6 @@ StatusOr<Step> PrepareSplit(PrepareContext& context) {
   return CopyParts(std::move(parts));
 }
 
-StatusOr<Step> PreparePad(PrepareContext& context) {
-  const TensorSpec& x = context.input(0);
-  const TensorSpec& result = context.output(0);
-  const Margins margins = PadMargins(x.rank(), context.ints(1), context.ints(3));
-  return [bytes = result.count() * ElementSize(x.dtype),
-          fill = ViewCopy(x.dtype, ExpandView({}, result.shape), StridedView::Dense(result.shape)),
-          inside = CopyOverlap(x.dtype, x.shape, result.shape, margins.before)](const RunContext& run) {
-    run.input(2) != nullptr ? fill.Run(run, run.input(2), run.output(0)) : Zero(run, run.output(0), bytes);
-    inside.Run(run, run.input(0), run.output(0));
-    return OkStatus();
-  };
-}
-
 // `start` and `step` hold one number each.
 Step Count(const TensorSpec& result, const Tensor& start, const Tensor& step) {
   RangeArgs planned{.type = ElementOf(result.dtype), .count = result.count()};
@@ -120,9 +107,6 @@ void AddMovement(KernelTable& table) {
   table.Add("Concat", kAllTypes, PrepareConcat);
   table.Add("ConstantOfShape", kAllTypes, PrepareConstantOfShape);
   table.Add("Expand", kAllTypes, PrepareExpand);
-  table.Add("Pad", kAllTypes, PreparePad).accepts = [](const Node& node) {
-    return node.attributes.GetString("mode") == "constant";
-  };
   table.Add("Range", kAllTypes, PrepareRange);
   table.Add("Slice", kAllTypes, PrepareSlice);
   table.Add("Split", kAllTypes, PrepareSplit);

@@ -10,6 +10,11 @@ namespace {
 // What a reduction over nothing gives.
 void SetInitial(ReduceArgs& args) {
   if (args.operation == Operation::kAdd) return;
+  if (args.operation == Operation::kMul) {
+    args.initial = 1;
+    args.integer_initial = 1;
+    return;
+  }
   const bool highest = args.operation == Operation::kMin;
   args.initial = highest ? HUGE_VALF : -HUGE_VALF;
   const int64_t limit = args.type == Element::kInt64 ? INT64_MAX : args.type == Element::kInt32 ? INT32_MAX : 1;
@@ -76,6 +81,7 @@ void AddReductions(KernelTable& table) {
   for (const auto& [op, operation] : {std::pair{"ReduceMax", Operation::kMax},
                                       {"ReduceMean", Operation::kAdd},
                                       {"ReduceMin", Operation::kMin},
+                                      {"ReduceProd", Operation::kMul},
                                       {"ReduceSum", Operation::kAdd}}) {
     table.Add(op, kAllTypes, [operation](PrepareContext& context) { return PrepareReduce(context, operation); });
   }

@@ -1,3 +1,6 @@
+#include "src/ops/vision/sampling.h"
+
+#include <algorithm>
 #include <limits>
 
 #include "absl/strings/ascii.h"
@@ -6,6 +9,23 @@
 #include "src/ops/families.h"
 #include "src/ops/shape_context.h"
 #include "src/ops/window.h"
+
+frit::GridRule frit::GridRuleOf(const Attributes& attributes) {
+  using enum GridRule::Padding;
+  const std::string& mode = attributes.GetString("mode");
+  const std::string& padding = attributes.GetString("padding_mode");
+  GridRule rule{.align_corners = attributes.GetBool("align_corners")};
+  if (mode != "linear") rule.taps = mode == "nearest" ? 1 : 4;
+  if (padding != "zeros") rule.padding = padding == "border" ? kBorder : kReflection;
+  return rule;
+}
+
+frit::RoiRule frit::RoiRuleOf(const Attributes& attributes) {
+  return {.scale = attributes.GetFloat("spatial_scale"),
+          .ratio = static_cast<int>(std::max<int64_t>(attributes.GetInt("sampling_ratio"), 0)),
+          .half_pixel = attributes.GetString("coordinate_transformation_mode") == "half_pixel",
+          .maximum = attributes.GetString("mode") == "max"};
+}
 
 // Operators that read an image at computed coordinates, and the box filter that follows them in a detector.
 namespace frit::ops {

@@ -18,9 +18,9 @@ using cuda::Commands;
 
 constexpr int kRunsUntilReplay = Commands::kRunsBeforeRecording + 1;
 constexpr const char* kLayer = "g (float[N, 8] x, float[8, 8] w) => (y) { p = MatMul(x, w) y = Softmax(p) }";
-// Atan runs on the CPU, and the size of NonZero's result depends on the data.
+// Asinh runs on the CPU, and the size of NonZero's result depends on the data.
 constexpr const char* kPieces = R"(g (float[N, 8] x, float[8, 8] w) => (y) {
-    p = MatMul(x, w) a = Atan(p) s = Softmax(a)
+    p = MatMul(x, w) a = Asinh(p) s = Softmax(a)
     r = Relu(w) z = NonZero(r) c = Cast<to=1>(z) m = ReduceMean(c) y = Mul(s, m) })";
 
 // Fresh tensors each time, so that no address of the caller's recurs by design.
@@ -57,7 +57,7 @@ TEST_F(Replay, EachShapeThatRecursLaunchesNothingMore) {
 
 TEST_F(Replay, ACpuNodeCutsARunIntoPieces) {
   constexpr const char* kModel =
-      "g (float[N, 8] x, float[8, 8] w) => (y) { p = MatMul(x, w) a = Atan(p) y = Softmax(a) }";
+      "g (float[N, 8] x, float[8, 8] w) => (y) { p = MatMul(x, w) a = Asinh(p) y = Softmax(a) }";
   const auto session = LoadOnDevice(kModel);
   for (int run = 0; run <= kRunsUntilReplay; ++run) ExpectRunMatchesCpu(*session, kModel, 3, run);
   EXPECT_EQ(counts_.recordings, 2);

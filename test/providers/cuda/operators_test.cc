@@ -47,6 +47,19 @@ TEST_P(Cuda, ClipTakesEitherBoundAndModTheDivisorsSign) {
   ExpectSameAsCpu("y = Mod(a, b)", {{"a", Ints({4, 1}, {-7, 7, 6, INT64_MIN})}, {"b", Ints({3}, {3, -3, -1})}});
 }
 
+TEST_P(Cuda, RemaindersSignsAndBits) {
+  for (const DataType dtype : kNumberTypeList) {
+    ExpectSameAsCpu("y = Mod(a, b) z = Mod<fmod=1>(a, b) s = Sign(a)",
+                    {{"a", Any({9, 4}, 1, dtype)}, {"b", Make(dtype, {4}, {3, -2, 0, -1})}}, "y, z, s");
+  }
+  for (const DataType dtype : {kUint8, kInt32, kInt64}) {
+    ExpectSameAsCpu("y = BitwiseAnd(a, b) z = BitwiseOr(a, b) w = BitwiseXor(a, b) n = BitwiseNot(a)",
+                    {{"a", Any({9, 4}, 1, dtype)}, {"b", Any({4}, 2, dtype)}}, "y, z, w, n");
+  }
+  ExpectSameAsCpu("y = IsInf(x) z = IsInf<detect_negative=0>(x) w = IsInf<detect_positive=0>(x) s = Sign(x)",
+                  {{"x", Floats({4}, {-INFINITY, NAN, 3e38, INFINITY})}}, "y, z, w, s");
+}
+
 TEST_P(Cuda, LogicSelectsAndCasts) {
   const Tensor flags = Any({4, 1}, 1, kBool);
   ExpectSameAsCpu("y = And(a, b) z = Or(a, b) w = Xor(a, b) n = Not(a)", {{"a", flags}, {"b", Any({9}, 2, kBool)}},
@@ -76,10 +89,15 @@ TEST_P(Cuda, FunctionsOfOneOperand) {
                            "Reciprocal",
                            "Sin",
                            "Cos",
+                           "Tan",
+                           "Atan",
+                           "Acos",
                            "Floor",
                            "Ceil",
                            "Round",
                            "Softplus",
+                           "Softsign",
+                           "Selu",
                            "Mish",
                            "Elu<alpha=0.5>",
                            "LeakyRelu",
@@ -158,6 +176,14 @@ TEST_P(Cuda, ReducesAnyAxes) {
   }
   ExpectSameAsCpu("y = ReduceMax(x) z = ReduceMin(x)", {{"x", Any({50}, 1, kBool)}}, "y, z");
   ExpectSameAsCpu("y = ReduceSum(x)", {{"x", Make(kFloat16, {3}, {6e4, 6e4, -6e4})}});
+}
+
+TEST_P(Cuda, MultipliesAlongAnAxis) {
+  for (const DataType dtype : kNumberTypeList) {
+    for (const Shape& shape : {Shape{5, 3}, {2, 0}}) {
+      ExpectSameAsCpu("a = Constant<value_ints=[1]>() y = ReduceProd(x, a)", {{"x", Any(shape, 1, dtype)}});
+    }
+  }
 }
 
 TEST_P(Cuda, FindsTheFirstOrLastExtreme) {
