@@ -57,7 +57,11 @@ Status AffineGridShapes(ShapeContext& context) {
   FRIT_TRY(context.RequireRank(0, 3));
   FRIT_TRY(context.RequireRank(1, 1));
   const Dims* size = context.elements(1);
-  if (size == nullptr) return OkStatus();
+  if (size == nullptr) {
+    const Dim& length = context.shape(1)[0];
+    if (length == 4 || length == 5) context.SetRank(0, length.value());
+    return OkStatus();
+  }
   FRIT_REQUIRE(size->size() == 4 || size->size() == 5, "size is ", ToString(*size), ", but must have 4 or 5 values");
   const auto axes = static_cast<int64_t>(size->size() - 2);
   FRIT_TRY(context.RequireShape(0, {size->front(), axes, axes + 1}));
