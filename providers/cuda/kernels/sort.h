@@ -92,10 +92,11 @@ struct SortTiles : BlockPerItem<kSortTile / 2, SortEntry<Key>[kSortTile]> {
   template <class Visit>
   static FRIT_DEVICE void ForOwnEntries(const Args& args, int64_t tile, Visit visit) {
     const auto span = static_cast<int>(args.to.span);
-    const int64_t runs = (args.lines.extent + span - 1) / span;
+    // A line of several runs has a tile for each.
+    const int64_t runs = (args.lines.extent + kSortTile - 1) / kSortTile;
+    const int64_t first_line = tile / runs * (kSortTile / span), run = tile % runs;
     for (int slot = ThreadIndex(); slot < kSortTile; slot += Block::kThreads) {
-      const int64_t run = tile * (kSortTile / span) + slot / span;
-      visit(Block::spare()[slot], run / runs, run % runs, slot % span);
+      visit(Block::spare()[slot], first_line + slot / span, run, slot % span);
     }
   }
 
