@@ -75,6 +75,8 @@ struct RoiAlign : ThreadPerItem {
   using Args = RoiAlignArgs;
   using Samples = BinSamples<float>;
 
+  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+
   template <class T>
   static FRIT_DEVICE void Pool(const Args& args, const SampledItem& own, int64_t image, const Samples& ys,
                                const Samples& xs) {
