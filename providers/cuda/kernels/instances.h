@@ -9,6 +9,7 @@
 #include "providers/cuda/kernels/few_rows.h"
 #include "providers/cuda/kernels/flash_attention.h"
 #include "providers/cuda/kernels/flash_shapes.h"
+#include "providers/cuda/kernels/fold_updates.h"
 #include "providers/cuda/kernels/general_attention.h"
 #include "providers/cuda/kernels/int4_product.h"
 #include "providers/cuda/kernels/merge_splits.h"
@@ -18,9 +19,12 @@
 #include "providers/cuda/kernels/normalize_pixels.h"
 #include "providers/cuda/kernels/plain_products.h"
 #include "providers/cuda/kernels/reduce.h"
+#include "providers/cuda/kernels/remap.h"
 #include "providers/cuda/kernels/resample.h"
 #include "providers/cuda/kernels/rotate.h"
+#include "providers/cuda/kernels/sampling.h"
 #include "providers/cuda/kernels/softmax.h"
+#include "providers/cuda/kernels/sort.h"
 #include "providers/cuda/kernels/step_attention.h"
 #include "providers/cuda/kernels/transpose.h"
 
@@ -74,6 +78,29 @@ KernelFor<TransposeArgs> TransposeKernel(int width) {
   if (width <= 2) return width == 1 ? CodeOf<Transpose<uint8_t>>() : CodeOf<Transpose<uint16_t>>();
   return width == 4 ? CodeOf<Transpose<uint32_t>>() : CodeOf<Transpose<uint64_t>>();
 }
+
+KernelFor<RepeatArgs> RepeatKernel() { return CodeOf<Repeat>(); }
+KernelFor<TriangleArgs> TriangleKernel() { return CodeOf<Triangle>(); }
+KernelFor<WriteCacheArgs> WriteCacheKernel() { return CodeOf<WriteCache>(); }
+KernelFor<ReverseArgs> ReverseKernel() { return CodeOf<Reverse>(); }
+
+template <template <class> class Kernel>
+auto BySortKey(Element type) {
+  return SortEntryBytes(type) == sizeof(SortEntry<uint32_t>) ? CodeOf<Kernel<uint32_t>>() : CodeOf<Kernel<uint64_t>>();
+}
+
+KernelFor<SortArgs> SortTilesKernel(Element type) { return BySortKey<SortTiles>(type); }
+KernelFor<SortArgs> MergeRunsKernel(Element type) { return BySortKey<MergeRuns>(type); }
+KernelFor<NameRowsArgs> NameRowsKernel() { return CodeOf<NameRows>(); }
+KernelFor<FoldUpdatesArgs> FoldUpdatesKernel() { return CodeOf<FoldUpdates>(); }
+
+KernelFor<GridSampleArgs> GridSampleKernel(int axes, bool cubic) {
+  if (axes == 3) return CodeOf<GridSample<3, 2>>();
+  return cubic ? CodeOf<GridSample<2, 4>>() : CodeOf<GridSample<2, 2>>();
+}
+
+KernelFor<RoiAlignArgs> RoiAlignKernel() { return CodeOf<RoiAlign>(); }
+KernelFor<AffineGridArgs> AffineGridKernel() { return CodeOf<AffineGrid>(); }
 
 KernelFor<OverflowArgs> CheckOverflowKernel(bool vectors) {
   return vectors ? CodeOf<CheckFinite<kHalvesPerVector>>() : CodeOf<CheckFinite<1>>();

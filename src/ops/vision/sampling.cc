@@ -1,3 +1,6 @@
+#include "src/ops/vision/sampling.h"
+
+#include <algorithm>
 #include <limits>
 
 #include "absl/strings/ascii.h"
@@ -6,6 +9,23 @@
 #include "src/ops/families.h"
 #include "src/ops/shape_context.h"
 #include "src/ops/window.h"
+
+frit::GridRule frit::GridRuleOf(const Attributes& attributes) {
+  using enum GridRule::Padding;
+  const std::string& mode = attributes.GetString("mode");
+  const std::string& padding = attributes.GetString("padding_mode");
+  GridRule rule{.align_corners = attributes.GetBool("align_corners")};
+  if (mode != "linear") rule.taps = mode == "nearest" ? 1 : 4;
+  if (padding != "zeros") rule.padding = padding == "border" ? kBorder : kReflection;
+  return rule;
+}
+
+frit::RoiRule frit::RoiRuleOf(const Attributes& attributes) {
+  return {.scale = attributes.GetFloat("spatial_scale"),
+          .ratio = static_cast<int>(std::max<int64_t>(attributes.GetInt("sampling_ratio"), 0)),
+          .half_pixel = attributes.GetString("coordinate_transformation_mode") == "half_pixel",
+          .maximum = attributes.GetString("mode") == "max"};
+}
 
 // Operators that read an image at computed coordinates, and the box filter that follows them in a detector.
 namespace frit::ops {
@@ -37,7 +57,11 @@ Status AffineGridShapes(ShapeContext& context) {
   FRIT_TRY(context.RequireRank(0, 3));
   FRIT_TRY(context.RequireRank(1, 1));
   const Dims* size = context.elements(1);
-  if (size == nullptr) return OkStatus();
+  if (size == nullptr) {
+    const Dim& length = context.shape(1)[0];
+    if (length == 4 || length == 5) context.SetRank(0, length.value());
+    return OkStatus();
+  }
   FRIT_REQUIRE(size->size() == 4 || size->size() == 5, "size is ", ToString(*size), ", but must have 4 or 5 values");
   const auto axes = static_cast<int64_t>(size->size() - 2);
   FRIT_TRY(context.RequireShape(0, {size->front(), axes, axes + 1}));
