@@ -19,6 +19,7 @@ bool HaveWalkableRanks(const Values& values) {
 
 bool HasChannelsLastForm(const Node& node) {
   if (node.is("Conv") || node.is("ConvTranspose")) return node.input(1)->constant() != nullptr;
+  if (node.is("ConvInteger") || node.is("QLinearConv") || node.is("frit.QuantizedConv")) return true;
   return node.is("frit.GroupNormalization") || node.input(0)->rank() <= ResampleArgs::kAxes + 1;
 }
 
@@ -31,11 +32,15 @@ class CudaProvider final : public Provider {
     AddCheckOverflow(kernels_);
     AddConvolutions(kernels_, *device_);
     AddDecoding(kernels_);
+    AddDynamicLstm(kernels_, *device_);
     AddElementwise(kernels_);
     AddIndexing(kernels_);
+    AddIntegerProducts(kernels_, *device_);
     AddMovement(kernels_);
     AddNormalizations(kernels_);
     AddProducts(kernels_, *device_);
+    AddQuantized(kernels_);
+    AddRecurrent(kernels_, *device_);
     AddReductions(kernels_);
     AddResampling(kernels_, *device_);
   }

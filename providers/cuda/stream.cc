@@ -65,6 +65,7 @@ Status DeviceStream::Synchronize() {
   const Fault fault = std::exchange(*fault_, {});
   FRIT_TRY(status);
   if (fault.overflowed != nullptr) return Overflow(fault.overflowed);
+  FRIT_REQUIRE(!fault.is_length, "a sequence length is ", fault.index, ", but must be between 0 and ", fault.size);
   FRIT_REQUIRE(!fault.raised, "index ", fault.index, " is out of range for an axis of size ", fault.size);
   return OkStatus();
 }

@@ -1,27 +1,12 @@
 #include "providers/cpu/signal/sweep.h"
 
 #include <algorithm>
-#include <array>
 
+#include "providers/cpu/signal/gate_function.h"
 #include "providers/cpu/signal/lstm_cell.h"
 #include "providers/cpu/simd/normalize.h"
 
 namespace frit::cpu::recurrent {
-
-StatusOr<Layer> Layer::Read(Cell cell, const Attributes& attributes) {
-  Layer layer = {.cell = cell,
-                 .directions = attributes.GetString("direction") == "bidirectional" ? 2 : 1,
-                 .reversed = attributes.GetString("direction") == "reverse",
-                 .batch_first = attributes.GetBool("layout"),
-                 .resets_first = cell == Cell::kGru && !attributes.GetBool("linear_before_reset"),
-                 .couples_gates = cell == Cell::kLstm && attributes.GetBool("input_forget")};
-  if (attributes.Has("clip")) layer.clip = attributes.GetFloat("clip");
-  constexpr std::array<std::string_view, 3> kDefaults = {"Sigmoid", "Tanh", "Tanh"};
-  const auto defaults = cell == Cell::kRnn ? Span<const std::string_view>(kDefaults).last(1)
-                                           : Span<const std::string_view>(kDefaults).first(layer.gates() - 1);
-  FRIT_ASSIGN(layer.functions, ReadGateFunctions(attributes, defaults, layer.directions));
-  return layer;
-}
 
 // One direction of one run.
 template <class T>
@@ -70,10 +55,9 @@ class Sweeps<T>::Direction {
   static constexpr int64_t kGateCost = 60;
 
   bool IsPlainLstm() const {
-    using enum Activation::Kind;
+    using enum GateFunction::Kind;
     return layer_.cell == Cell::kLstm && !layer_.clip && !layer_.couples_gates && run_.input(kPeepholes) == nullptr &&
-           functions_[0].vector_form == kSigmoid && functions_[1].vector_form == kTanh &&
-           functions_[2].vector_form == kTanh;
+           functions_[0].kind == kSigmoid && functions_[1].kind == kTanh && functions_[2].kind == kTanh;
   }
 
   int64_t Length(int64_t item) const {
@@ -140,7 +124,7 @@ class Sweeps<T>::Direction {
       std::transform(gates, gates + count, projected, gates, std::plus());
     }
     for (int64_t i = 0; i < count && layer_.clip; ++i) gates[i] = std::clamp<T>(gates[i], -*layer_.clip, *layer_.clip);
-    functions_[function].Apply(gates, count);
+    ApplyGate(functions_[function], gates, count);
   }
 
   void Update(T* gates, const T* projected, T* h, T* c) const {
@@ -173,7 +157,7 @@ class Sweeps<T>::Direction {
     for (int64_t i = 0; i < hidden_; ++i) {
       h[i] = c[i] = (layer_.couples_gates ? 1 - input[i] : forget[i]) * c[i] + input[i] * candidate[i];
     }
-    functions_[2].Apply(h, hidden_);
+    ApplyGate(functions_[2], h, hidden_);
     std::transform(h, h + hidden_, open(1), h, std::multiplies());
   }
 

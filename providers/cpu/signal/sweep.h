@@ -1,35 +1,13 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "providers/cpu/signal/gate_function.h"
+#include "src/ops/signal/recurrent_layer.h"
 #include "src/provider/kernel.h"
 
 // The walk over time that RNN, GRU and LSTM share, whatever form their weights have. One GEMM projects the inputs of
 // all steps; each step then multiplies only the state.
 namespace frit::cpu::recurrent {
 
-enum Operand : uint8_t { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kPeepholes };
-
-// The gates are in the standard's order: z, r, h for GRU, and i, o, f, c for LSTM.
-enum class Cell : uint8_t { kRnn = 1, kGru = 3, kLstm = 4 };
-
-// The weights that are multiplied at one time. GRU's last gate may have to wait for the other two.
-enum Matrix : uint8_t { kInputWeights, kStateWeights, kLateStateWeights };
-
-// What a node's attributes say.
-struct Layer {
-  static StatusOr<Layer> Read(Cell cell, const Attributes& attributes);
-
-  int64_t gates() const { return static_cast<int64_t>(cell); }
-
-  Cell cell = Cell::kRnn;
-  int64_t directions = 1;
-  bool reversed = false, batch_first = false, resets_first = false, couples_gates = false;
-  std::optional<float> clip;
-  std::vector<GateFunction> functions;
-};
+using namespace ops::recurrent;
 
 // result = left . matrix + bias. The rows of `result` have all the gates; it and `bias`, which may be null, point at
 // the matrix's first column.

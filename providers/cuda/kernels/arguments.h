@@ -21,7 +21,7 @@ inline constexpr int kBlockThreads = 256;
 inline constexpr int kPack = 4;
 
 // The types that kernels compute on. Others are only moved, by width.
-enum class Element : uint8_t { kFloat32, kFloat16, kBFloat16, kInt32, kInt64, kUint8, kBool };
+enum class Element : uint8_t { kFloat32, kFloat16, kBFloat16, kInt32, kInt64, kUint8, kInt8, kBool };
 
 FRIT_EVERYWHERE constexpr bool IsFloat(Element type) { return type <= Element::kBFloat16; }
 
@@ -29,6 +29,7 @@ FRIT_EVERYWHERE constexpr bool IsFloat(Element type) { return type <= Element::k
 // on, with row zero in place of such an index.
 struct Fault {
   int raised = 0;
+  bool is_length = false;  // The index is the length of a sequence, and the size the most that it may be.
   int64_t index = 0;
   int64_t size = 0;
   const char* overflowed = nullptr;
@@ -92,7 +93,7 @@ enum class Operation : uint8_t {
   kMod,
   // On floats.
   kConstant,  // Gives alpha.
-  kRoundToFloat16, kRoundToBFloat16,
+  kRoundToFloat16, kRoundToBFloat16, kWrapToUint8, kWrapToInt8,
   kPow, kPRelu, kIsNaN, kErf, kExp, kLog, kSqrt, kReciprocal, kSin, kCos, kFloor, kCeil, kRound,
   kSoftplus, kMish, kElu,
   // On floats, and after a product too.

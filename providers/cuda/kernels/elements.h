@@ -132,6 +132,8 @@ FRIT_DEVICE Number LoadAs(const void* data, Element type, int64_t at) {
       return static_cast<Number>(static_cast<const int64_t*>(data)[at]);
     case Element::kUint8:
       return static_cast<const uint8_t*>(data)[at];
+    case Element::kInt8:
+      return static_cast<const int8_t*>(data)[at];
     default:
       return static_cast<const uint8_t*>(data)[at] != 0 ? 1 : 0;
   }
@@ -166,6 +168,7 @@ FRIT_DEVICE void StoreAs(void* data, Element type, int64_t at, Number value) {
       static_cast<int64_t*>(data)[at] = ToInteger(value, 0x7fffffffffffffff);
       break;
     case Element::kUint8:
+    case Element::kInt8:
       static_cast<uint8_t*>(data)[at] = static_cast<uint8_t>(ToInteger(value, 0x7fffffff));
       break;
     default:

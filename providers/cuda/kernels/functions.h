@@ -71,6 +71,10 @@ FRIT_DEVICE void ApplyUnary(Function function, float (&a)[kWidth]) {
       return Map(a, [](float x) { return ToFloat(FromFloat<Float16>(x)); });
     case Operation::kRoundToBFloat16:
       return Map(a, [](float x) { return ToFloat(FromFloat<BFloat16>(x)); });
+    case Operation::kWrapToUint8:
+      return Map(a, [](float x) { return static_cast<uint8_t>(ToInteger(x, 0x7fffffff)); });
+    case Operation::kWrapToInt8:
+      return Map(a, [](float x) { return static_cast<int8_t>(ToInteger(x, 0x7fffffff)); });
     case Operation::kConstant:
       return Map(a, [=](float /*x*/) { return alpha; });
     case Operation::kNeg:

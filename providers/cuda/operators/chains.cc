@@ -12,16 +12,26 @@ namespace {
 // Truth values are exact in float32, but integers are not.
 bool IsChainType(const Value* value) { return value != nullptr && (kRealTypes | kBool).contains(value->dtype()); }
 
+// Casts take quantised tensors into and out of a chain. Bytes are exact in float32, and int32 is read as float32.
+bool CastsLevels(const Node& step) {
+  if (!step.is("Cast")) return false;
+  const DataType from = step.input(0)->dtype(), to = step.output()->dtype();
+  return from == kInt32 ? to == kFloat32
+                        : (kRealTypes | kByteTypes).contains(from) && (kRealTypes | kByteTypes).contains(to);
+}
+
 // Where Frit chose float16, only the result is rounded: no check would see an overflow inside a chain.
 Function CastTo(DataType dtype, const Graph& graph) {
   if (dtype == kBool) return {Operation::kOr};
+  if (kByteTypes.contains(dtype)) return {dtype == kInt8 ? Operation::kWrapToInt8 : Operation::kWrapToUint8};
   if (dtype == kFloat32 || (dtype == kFloat16 && graph.rounded_to_float16)) return {};
   return {dtype == kFloat16 ? Operation::kRoundToFloat16 : Operation::kRoundToBFloat16};
 }
 
 // Empty if the node's body has a step that no kernel computes.
 std::optional<Chain> ChainOf(const Node& node) {
-  if (node.inputs().size() > kMaxChainInputs || !std::ranges::all_of(node.inputs(), IsChainType)) return std::nullopt;
+  const auto is_element = [](const Value* input) { return kElementTypes.contains(input->dtype()); };
+  if (node.inputs().size() > kMaxChainInputs || !std::ranges::all_of(node.inputs(), is_element)) return std::nullopt;
   const Graph& body = node.attributes.GetGraph("body");
   Chain chain{.output = ElementOf(node.output()->dtype())};
   std::map<const Value*, int> numbers;
@@ -39,12 +49,13 @@ std::optional<Chain> ChainOf(const Node& node) {
   };
   for (const Node* part : body.nodes()) {
     const std::optional<Function> function = FunctionOf(part->op(), part->attributes);
-    if (!function || part->is("Mod") || !IsChainType(part->output())) return std::nullopt;
+    const bool casts_levels = CastsLevels(*part);
+    if (!function || part->is("Mod") || !(casts_levels || IsChainType(part->output()))) return std::nullopt;
     Chain::Step step{part->is("Cast") ? CastTo(part->output()->dtype(), node.graph()) : *function};
     for (size_t n = 0; n < step.operands.size(); ++n) {
       if (const Value* operand = part->input(n)) {
         // A literal exponent may be an integer.
-        if (!IsChainType(operand) && (n == 0 || !ScalarOf(operand))) return std::nullopt;
+        if (!casts_levels && !IsChainType(operand) && (n == 0 || !ScalarOf(operand))) return std::nullopt;
         step.operands[n] = number_of(operand);
       } else {
         const Function open_bound = {Operation::kConstant, n == 1 ? -HUGE_VALF : HUGE_VALF};

@@ -15,11 +15,15 @@ void AddChains(KernelTable& table, const Device& device);
 void AddCheckOverflow(KernelTable& table);
 void AddConvolutions(KernelTable& table, const Device& device);
 void AddDecoding(KernelTable& table);
+void AddDynamicLstm(KernelTable& table, const Device& device);
 void AddElementwise(KernelTable& table);
 void AddIndexing(KernelTable& table);
+void AddIntegerProducts(KernelTable& table, const Device& device);
 void AddMovement(KernelTable& table);
 void AddNormalizations(KernelTable& table);
 void AddProducts(KernelTable& table, const Device& device);
+void AddQuantized(KernelTable& table);
+void AddRecurrent(KernelTable& table, const Device& device);
 void AddReductions(KernelTable& table);
 void AddResampling(KernelTable& table, const Device& device);
 
@@ -49,6 +53,8 @@ constexpr Element ElementOf(DataType dtype) {
       return Element::kInt64;
     case kUint8:
       return Element::kUint8;
+    case kInt8:
+      return Element::kInt8;
     case kBool:
       return Element::kBool;
     default:

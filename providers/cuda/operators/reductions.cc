@@ -12,7 +12,7 @@ void SetInitial(ReduceArgs& args) {
   if (args.operation == Operation::kAdd) return;
   const bool highest = args.operation == Operation::kMin;
   args.initial = highest ? HUGE_VALF : -HUGE_VALF;
-  const int64_t limit = args.type == Element::kInt64 ? INT64_MAX : args.type == Element::kInt32 ? INT32_MAX : 1;
+  const int64_t limit = args.type == Element::kInt64 ? INT64_MAX : args.type == Element::kBool ? 1 : INT32_MAX;
   args.integer_initial = highest ? limit : args.type == Element::kBool ? 0 : -limit - 1;
 }
 

@@ -54,8 +54,10 @@ StatusOr<Step> PreparePool(const PrepareContext& context, const Device& device) 
   }
   if (x.channels_last) filters.push_back({.input = x.channels, .output = x.channels});
   const bool takes_maximum = context.node().def().short_name() == "MaxPool";
+  const DataType dtype = context.input(0).dtype;
+  const float lowest = dtype == kInt8 ? -128 : dtype == kUint8 ? 0 : -HUGE_VALF;
   return Resample(context, device, std::move(filters),
-                  {.takes_maximum = takes_maximum, .fill = takes_maximum ? -HUGE_VALF : 0});
+                  {.takes_maximum = takes_maximum, .fill = takes_maximum ? lowest : 0});
 }
 
 StatusOr<Step> PrepareResize(const PrepareContext& context, const Device& device) {
@@ -71,6 +73,10 @@ StatusOr<Step> PrepareResize(const PrepareContext& context, const Device& device
 bool ResamplesLastAxes(const Node& node) {
   const Dims& x = node.input(0)->shape();
   if (!node.is("Resize")) return node.output(1) == nullptr && x.size() <= kAxes + 2;
+  // The CPU interpolates levels in float64, so float32 would round some of them the other way.
+  const bool copies = node.attributes.GetString("mode") == "nearest" &&
+                      node.attributes.GetString("coordinate_transformation_mode") != "tf_crop_and_resize";
+  if (kIntegerTypes.contains(node.input(0)->dtype()) && !copies) return false;
   return x.size() <= kAxes || std::equal(x.begin(), x.end() - kAxes, node.output()->shape().begin());
 }
 

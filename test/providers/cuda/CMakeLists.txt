@@ -5,6 +5,7 @@ target_link_libraries(frit_cuda_tests PRIVATE frit_cuda_host frit_test_support G
 target_precompile_headers(frit_cuda_tests REUSE_FROM frit_test_headers)
 # Every emulated instruction passes through these, as does every product.
 set_source_files_properties(harness/block.cc harness/fibre.cc harness/intrinsics.cc harness/libraries.cc
+  harness/integer_intrinsics.cc
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 set(cases ${PROJECT_SOURCE_DIR}/test/cases/cases.tar.xz)

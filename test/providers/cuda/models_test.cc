@@ -14,9 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Classical models, int8 and Longformer's data-dependent sizes need the CPU.
+// Classical models and Longformer's data-dependent sizes need the CPU.
 bool RunsWhollyOnTheDevice(std::string_view name) {
-  return std::ranges::none_of(std::array{"sklearn", "lightgbm", "xgboost", "int8", "longformer"},
+  return std::ranges::none_of(std::array{"sklearn", "lightgbm", "xgboost", "longformer"},
                               [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }
 

@@ -1,4 +1,6 @@
 #include "providers/cuda/kernels/instances.h"
+#include "providers/cuda/kernels/quantized_instances.h"
+#include "providers/cuda/kernels/recurrent_instances.h"
 #include "test/providers/cuda/harness/emulator.h"
 
 namespace frit::cuda {
