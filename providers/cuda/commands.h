@@ -57,10 +57,14 @@ class Commands {
   template <class T>
   void Append(T value) {
     static_assert(sizeof(T) % alignof(Command) == 0 && alignof(T) <= alignof(Command));
+    // Outside a union, GCC 12 clears the wrong bytes for padding that follows a long array of structs.
+    union {
+      T value;
+    } whole = {value};
 #if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&value);  // Lists are compared as bytes.
+    __builtin_clear_padding(&whole);  // Lists are compared as bytes.
 #endif
-    pending_.bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+    pending_.bytes.append(reinterpret_cast<const char*>(&whole), sizeof(whole));
   }
 
   Remembered& Remember();

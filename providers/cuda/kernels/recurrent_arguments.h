@@ -9,10 +9,8 @@ namespace frit::cuda {
 struct RecurrentArgs {
   // As src/ops/signal/recurrent_layer.h defines them.
   enum class Cell : uint8_t { kRnn = 1, kGru = 3, kLstm = 4 };
-  // A whole word, so that `functions` has no padding: GCC 12's __builtin_clear_padding, which Commands applies, would
-  // clear the first kind along with it.
   // clang-format off
-  enum class Gate : uint32_t {  // NOLINT(performance-enum-size)
+  enum class Gate : uint8_t {
     kRelu, kTanh, kSigmoid, kAffine, kLeakyRelu, kThresholdedRelu, kScaledTanh, kHardSigmoid, kElu, kSoftsign, kSoftplus
   };
   // clang-format on

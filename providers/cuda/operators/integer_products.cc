@@ -120,6 +120,10 @@ Status SetAxes(Args& args, const Window& window) {
 
 class ConvKernel final : public IntegerKernel {
  public:
+  static bool Accepts(const Node& node) {
+    return node.input(ConvInputs(node).weights)->constant() != nullptr && node.input(0)->rank() <= Args::kAxes + 2;
+  }
+
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, const Device& device) {
     auto kernel = std::make_unique<ConvKernel>(node);
     FRIT_TRY(kernel->Pack(device, node, kernel->inputs_.weights, 1));
@@ -157,7 +161,7 @@ class ConvKernel final : public IntegerKernel {
     const int64_t channels = weights.shape[1], filters = y.channels / groups;
     const int64_t taps = ElementCount(Spatial(weights.shape));
     const int64_t pixels = ElementCount(x.extents), positions = ElementCount(y.extents);
-    const bool last = x.channels_last, packed = HasPacked(inputs_.weights);
+    const bool last = x.channels_last;
     const auto is_per_filter = [&](size_t input) { return ElementCount(ShapeOrScalar(context, input)) > 1; };
 
     Args args{.left = {.levels = {.type = ElementOf(context.input(conv::kImage).dtype)},
@@ -166,8 +170,7 @@ class ConvKernel final : public IntegerKernel {
                        .channel_stride = last ? 1 : pixels},
               .right = {.levels = {.type = ElementOf(weights.dtype)},
                         .line_stride = taps * channels,
-                        .tap_stride = packed ? channels : 1,
-                        .channel_stride = packed ? 1 : taps,
+                        .tap_stride = channels,
                         .zero_stride = is_per_filter(inputs_.weights_zero) ? 1 : 0},
               .result = BoundedResult(context.output(0).dtype, context.attributes()),
               .has_integer_bias = context.node().def().short_name() == "QLinearConv",
@@ -235,7 +238,7 @@ void AddIntegerProducts(KernelTable& table, const Device& device) {
   for (const char* op : {"ConvInteger", "QLinearConv", "frit.QuantizedConv", "last.ConvInteger", "last.QLinearConv",
                          "last.QuantizedConv"}) {
     table.AddFactory(op, kAllTypes, [&device](const Node& node) { return ConvKernel::Create(node, device); }).accepts =
-        [](const Node& node) { return node.input(0)->rank() <= Args::kAxes + 2; };
+        ConvKernel::Accepts;
   }
 }
 

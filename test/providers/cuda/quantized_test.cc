@@ -86,13 +86,12 @@ TEST_P(Cuda, ConvIntegerTakesAnyWindowInEitherLayout) {
         {"group = 2", {1, 6, 4, 4}, {4, 3, 2, 2}}}) {
     const std::string node = StrCat("y = ConvInteger<", attributes, ">(x, w, xz, wz)");
     const auto [left, right] = kTypePairs[turn++ % 4];
-    Inputs fed = {{"x", Bytes(x, left, 1)}, {"xz", Level(left, -51)}};
-    Inputs weights = {{"w", Bytes(w, right, 2)}, {"wz", Bytes({w[0]}, right, 3)}};
+    const Inputs fed = {{"x", Bytes(x, left, 1)}, {"xz", Level(left, -51)}};
+    const Inputs weights = {{"w", Bytes(w, right, 2)}, {"wz", Bytes({w[0]}, right, 3)}};
     ExpectEqual(Options(), node, fed, weights, "last.ConvInteger");
     SessionOptions channels_first = Options();
     channels_first.rewrites.disabled.insert("channels_last");
-    fed.merge(weights);
-    ExpectEqual(channels_first, node, fed, {}, "ConvInteger");
+    ExpectEqual(channels_first, node, fed, weights, "ConvInteger");
   }
 }
 
