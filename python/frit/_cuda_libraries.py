@@ -11,7 +11,7 @@ _CUDA = ("libcublasLt.so.[0-9][0-9]", "libnvrtc.so.[0-9][0-9]")
 _CUDNN = ("libcudnn.so.9",)
 
 
-def _pip_folders() -> list[Path]:
+def pip_folders() -> list[Path]:
     package = importlib.util.find_spec("nvidia")
     roots = package.submodule_search_locations if package else None
     return [folder for root in roots or [] for folder in sorted(Path(root).glob("*/lib"))]
@@ -23,7 +23,7 @@ def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, direc
     The CUDA provider does the latter by itself if the system lacks one of them.
     """
     for pattern in _CUDA * cuda + _CUDNN * cudnn:
-        for folder in [Path(directory)] if directory else _pip_folders():
+        for folder in [Path(directory)] if directory else pip_folders():
             for library in folder.glob(pattern):
                 try:
                     ctypes.CDLL(str(library.absolute()))

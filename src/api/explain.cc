@@ -52,8 +52,9 @@ Json Explain(const frit_session& handle) {
   for (const RewriteLog::Entry& entry : session.log().refused()) {
     near_misses.push_back({{"rule", entry.rule}, {"node", entry.node}, {"reason", entry.reason}});
   }
-  Json counters = Json::object();
+  Json device = Json::object(), counters = Json::object();
   for (const auto& provider : session.options().providers) {
+    for (const auto& [name, fact] : provider->facts()) device[name] = fact;
     for (const auto& [name, count] : provider->counts()) counters[std::string(name)] = count;
   }
   const MemoryUse memory = session.memory_use();
@@ -65,6 +66,7 @@ Json Explain(const frit_session& handle) {
           {"near_misses", near_misses},
           {"placement", census.placement},
           {"copies", census.copies},
+          {"device", device},
           {"counters", counters},
           {"weight_bytes", memory.weight_bytes},
           {"arena_bytes", memory.arena_bytes}};

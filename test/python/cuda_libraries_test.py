@@ -44,6 +44,11 @@ class CudaLibraries(unittest.TestCase):
         self.assertEqual(self.preloaded("cudnn=False"), LIBRARIES[:2])
         self.assertEqual(self.preloaded(f"directory='{self.site}/nvidia/cudnn/lib'"), LIBRARIES[2:])
 
+    def test_the_command_is_told_where_they_are(self):
+        show = "os.execv = lambda *_: print(os.environ['LD_LIBRARY_PATH'])"
+        printed = self.mapped_after(f"import os, frit.__main__; {show}; frit.__main__.main()")
+        self.assertIn(f"{self.site}/nvidia/cu13/lib:{self.site}/nvidia/cudnn/lib", printed)
+
     @unittest.skipIf(has_driver(), "this machine has a driver")
     def test_nothing_is_loaded_without_a_driver(self):
         mapped = self.mapped_after("assert frit.get_available_providers() == ['CPUExecutionProvider']")

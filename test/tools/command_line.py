@@ -43,7 +43,7 @@ class Usage(Case):
                 self.assertTrue(self.frit(command, 2).stderr)
 
     def test_every_command_has_help_with_an_example(self):
-        for command in ("run", "test", "bench", "explain", "compare", "optimize", "generate"):
+        for command in ("run", "test", "bench", "explain", "compare", "check", "optimize", "generate"):
             self.assertIn(f"frit {command} ", self.frit(f"{command} --help").stdout.split("Example")[1])
 
     def test_failed_work_exits_with_1_and_names_the_file(self):
@@ -164,7 +164,7 @@ class Inspection(Case):
 
     def test_each_pass_can_be_switched_off(self):
         expected = self.output(x=WEIGHT)
-        passes = re.search(r"Switch off a pass:(.*?)--json", self.frit("run --help").stdout, re.DOTALL)[1]
+        passes = re.search(r"Switch off a pass:(.*?)-i,", self.frit("run --help").stdout, re.DOTALL)[1]
         for name in passes.split(","):
             assert_allclose(self.output(f"model.onnx --disable-pass {name}", x=WEIGHT), expected, atol=1e-4)
 
@@ -187,6 +187,20 @@ class Inspection(Case):
         first = self.report("compare model.onnx --precision fp16", 1, x=WEIGHT * 1e4)["first_divergence"]
         self.assertEqual(first["value"], "h")
         self.assertGreater(first["overflows"], 0)
+
+
+class Check(Case):
+    def test_the_fused_cpu_kernels_agree_with_the_plain_ones(self):
+        report = self.report("check")
+        self.assertEqual((report["device"]["provider"], report["failed"]), ("cpu", 0))
+        errors = {(each["family"], each["precision"]): each["error"] for each in report["results"]}
+        self.assertEqual(report["passed"], len(errors))
+        self.assertLess(errors["causal attention", "fp32"], errors["causal attention", "fp16"])
+        self.assertLess(errors["causal attention", "fp16"], errors["causal attention", "bf16"])
+
+    def test_families_are_chosen_by_name(self):
+        self.assertRegex(self.frit("check Softmax").stdout, r"\n  Softmax( +\S+){4}\n4 passed, 0 failed\n$")
+        self.assertIn("Zig", self.frit("check Zig", 2).stderr)
 
 
 class Optimize(Case):

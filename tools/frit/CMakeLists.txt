@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(frit_cli ${sources})
 set_target_properties(frit_cli PROPERTIES OUTPUT_NAME frit)
 target_include_directories(frit_cli PRIVATE ${PROJECT_SOURCE_DIR})

@@ -15,7 +15,8 @@ namespace frit::cli {
 struct Arguments {
   std::string model;
   std::vector<std::string> folders;
-  std::vector<std::string> inputs;  // NAME=FILE
+  std::vector<std::string> families;  // Parts of their names.
+  std::vector<std::string> inputs;    // NAME=FILE
   std::string output;
 
   std::string provider = "cpu";
@@ -46,6 +47,8 @@ class UsageError : public std::runtime_error {
 };
 
 Options MakeOptions(const Arguments& arguments);
+// The file's own nodes, one by one, on the CPU.
+Options PlainOptions(const Arguments& arguments);
 Session LoadSession(const std::string& model, const Options& options);
 
 // Each returns whether the work succeeded, or throws.
@@ -54,6 +57,7 @@ bool Test(const Arguments& arguments);
 bool Bench(const Arguments& arguments);
 bool Explain(const Arguments& arguments);
 bool Compare(const Arguments& arguments);
+bool Check(const Arguments& arguments);
 bool Generate(const Arguments& arguments);
 bool Optimize(const Arguments& arguments);
 

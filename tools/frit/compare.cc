@@ -6,12 +6,6 @@
 namespace frit::cli {
 namespace {
 
-// The file's own nodes, one by one, on the CPU.
-Options PlainOptions(const Arguments& arguments) {
-  return MakeOptions(
-      {.threads = arguments.threads, .dims = arguments.dims, .no_fuse = true, .disabled_passes = PassNames()});
-}
-
 // Well above what rounding adds up to over a deep model.
 double DefaultTolerance(const Arguments& arguments) {
   if (arguments.precision == FRIT_BFLOAT16) return 1e-1;

@@ -64,6 +64,12 @@ std::optional<BoundInputs> TryRun(const Session& session, const Arguments& argum
 
 }  // namespace
 
+void PrintDevice(const Json& device) {
+  Table table;
+  for (const auto& [name, fact] : device.items()) table.push_back({name, fact});
+  PrintSection("Device", table);
+}
+
 void PrintCounters(const Json& counters) {
   Table table;
   for (const auto& [name, count] : counters.items()) table.push_back({name, count.dump()});
@@ -94,6 +100,7 @@ bool Explain(const Arguments& arguments) {
   places.push_back(std::to_string(report["copies"].size()) + " copies");
   PrintSection("Placement", {{Join(places, ", ")}});
   PrintSection("Copies", Copies(report["copies"]));
+  PrintDevice(report["device"]);
   PrintCounters(report["counters"]);
   std::string arena = ran ? Bytes(report["arena_bytes"]) : "unknown";
   if (ran && !ran->generated.empty()) {

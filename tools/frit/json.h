@@ -12,7 +12,8 @@ inline void PrintJson(const Json& json) {
   std::cout << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
-// The member of that name in a session's explanation. Prints nothing if it is empty.
+// The members of these names in a session's explanation. Each prints nothing if it is empty.
+void PrintDevice(const Json& device);
 void PrintCounters(const Json& counters);
 
 }  // namespace frit::cli

@@ -40,7 +40,7 @@ class Parser {
     CLI::App& run = AddRunning("run", Run, "Run a model once", "model.onnx -i input_ids=ids.npy -o results");
     run.add_option("-o,--output", arguments_.output, "Save the outputs as DIR/output_N.npy")->type_name("DIR");
 
-    CLI::App& test = Add("test", Test, "Check models against their expected outputs", "cases/*");
+    CLI::App& test = AddLoading("test", Test, "Check models against their expected outputs", "cases/*");
     test.add_option("DIR", arguments_.folders, "ONNX backend-test folders")->required();
 
     CLI::App& bench = AddRunning("bench", Bench, "Measure time and memory", "model.onnx --dim sequence=128");
@@ -57,7 +57,11 @@ class Parser {
     compare.add_option("--tolerance", arguments_.tolerance, "Largest relative error (default: by precision)")
         ->check(CLI::NonNegativeNumber.description(""));
 
-    CLI::App& optimize = Add("optimize", Optimize, "Save the fused model as standard ONNX", "model.onnx -o fused.onnx");
+    CLI::App& check = Add("check", Check, "Hold a provider's kernels to the plain fp32 CPU run", "--provider cuda");
+    check.add_option("FAMILY", arguments_.families, "Only the families of kernels with this in their names");
+
+    CLI::App& optimize =
+        AddLoading("optimize", Optimize, "Save the fused model as standard ONNX", "model.onnx -o fused.onnx");
     optimize.add_option("MODEL", arguments_.model, "An ONNX file")->required();
     optimize.add_option("-o,--output", arguments_.output, "Where to save; past 2 GB the weights go into FILE.data")
         ->type_name("FILE")
@@ -88,6 +92,16 @@ class Parser {
     app.callback([this, command] { chosen_ = command; });
     app.add_option("--provider", arguments_.provider, "Where to run: cpu (the default), cuda or cuda:N")
         ->type_name("DEVICE");
+    app.add_option("--threads", arguments_.threads, "CPU threads (default: all available)")
+        ->check(CLI::Range(0, 1024).description(""));
+    app.add_flag("--json", arguments_.json, "Print the result as JSON");
+    return app;
+  }
+
+  // A command that loads the user's models.
+  CLI::App& AddLoading(const std::string& name, Command command, const std::string& summary,
+                       const std::string& example) {
+    CLI::App& app = Add(name, command, summary, example);
     app.add_flag("--strict", arguments_.strict, "Fail rather than let a node fall back to the CPU");
     const auto set_precision = [this](const std::string& precision) {
       arguments_.precision = precision == "fp16" ? FRIT_FLOAT16 : precision == "bf16" ? FRIT_BFLOAT16 : FRIT_FLOAT32;
@@ -98,8 +112,6 @@ class Parser {
     app.add_option("--keep-fp32", arguments_.kept_in_float32, "Exempt an operator or a node from --precision")
         ->type_name("NAME")
         ->allow_extra_args(false);
-    app.add_option("--threads", arguments_.threads, "CPU threads (default: all available)")
-        ->check(CLI::Range(0, 1024).description(""));
     const auto set_dims = [this](const std::vector<std::string>& settings) { arguments_.dims = ParseDims(settings); };
     app.add_option_function<std::vector<std::string>>("--dim", set_dims, "Fix a named input dimension")
         ->type_name("NAME=N")
@@ -114,14 +126,13 @@ class Parser {
         ->check(CLI::IsMember(PassNames()).description(""))
         ->type_name("NAME")
         ->allow_extra_args(false);
-    app.add_flag("--json", arguments_.json, "Print the result as JSON");
     return app;
   }
 
   // A command that runs one model.
   CLI::App& AddRunning(const std::string& name, Command command, const std::string& summary,
                        const std::string& example) {
-    CLI::App& app = Add(name, command, summary, example);
+    CLI::App& app = AddLoading(name, command, summary, example);
     app.add_option("MODEL", arguments_.model, "An ONNX file")->required();
     app.add_option("-i,--input", arguments_.inputs, "An input, as .npy or .pb; the others are generated")
         ->type_name("NAME=FILE")
@@ -133,8 +144,8 @@ class Parser {
   }
 
   void AddGenerate() {
-    CLI::App& app =
-        Add("generate", Generate, "Continue prompts with a language model", "gpt2 --tokens 5,17,3 --max-new-tokens 12");
+    CLI::App& app = AddLoading("generate", Generate, "Continue prompts with a language model",
+                               "gpt2 --tokens 5,17,3 --max-new-tokens 12");
     app.add_option("MODEL", arguments_.model, "A decoder's ONNX file, or a model's folder")->required();
     app.add_option("--tokens", arguments_.prompts, "A prompt's token ids; repeat it for a batch")
         ->type_name("1,2,3")
@@ -201,6 +212,11 @@ Options MakeOptions(const Arguments& arguments) {
   for (const std::string& name : arguments.kept_in_float32) options.KeepFloat32(name);
   for (const std::string& pass : arguments.disabled_passes) options.DisablePass(pass);
   return options;
+}
+
+Options PlainOptions(const Arguments& arguments) {
+  return MakeOptions(
+      {.threads = arguments.threads, .dims = arguments.dims, .no_fuse = true, .disabled_passes = PassNames()});
 }
 
 Session LoadSession(const std::string& model, const Options& options) {

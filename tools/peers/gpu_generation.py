@@ -1,41 +1,41 @@
-"""The GPU benchmarks of decoders. Each yields, for every row that it prints, whether the outputs were right."""
+"""The GPU benchmarks of decoders. Each yields, for every row that it prints, whether that passed."""
 
 import inspect
-import time
-from collections.abc import Callable, Iterator
-from statistics import median
+from collections.abc import Iterator
 from typing import Any
 
-import frit
 import numpy as np
 import random_models
 import torch
 import transformers
 from benchmark import time_turn
-from gpu_setting import WARM_UP_RUNS, Setting, report
+from common import Array
+from gpu_frit import Generate, open_session, tokens_per_second, watch_counters, with_generator
+from gpu_networks import synchronize
+from gpu_setting import Setting, report
 from models import MODELS
 from random_models import Network, tokens
 from samples import SENTENCES
 
-PROMPT = tokens([128])["input_ids"]
-NEW_TOKENS = 128
+PROMPT_TOKENS = NEW_TOKENS = 128
 # In standard deviations of the logits. Rounding may settle a near tie either way, after which two loops differ.
 MOST_SHORTFALL = 0.05
 
-# Gives the prompt and so many more tokens.
-Generate = Callable[[int], list[int]]
+
+def prompt_of(setting: Setting) -> Array:
+    return tokens([setting.size(PROMPT_TOKENS)])["input_ids"]
 
 
 def with_frit(setting: Setting, network: Network) -> Generate:
     with network.exported() as path:
-        generator = frit.Generator(path, setting.options(), [setting.device])
-    return lambda count: generator.run({"input_ids": PROMPT}, max_new_tokens=count, eos_token_id=None).sequences[0]
+        return with_generator(setting, path, prompt_of(setting))
 
 
 def with_static_cache(setting: Setting, network: Network) -> Generate:
     """One compiled graph for each token, without the overhead of transformers' own loop."""
     model = setting.place(network.module.model)
-    cache = transformers.StaticCache(config=model.config, max_cache_len=PROMPT.size + NEW_TOKENS)
+    given, total = setting.size(PROMPT_TOKENS), setting.size(PROMPT_TOKENS + NEW_TOKENS)
+    cache = transformers.StaticCache(config=model.config, max_cache_len=total)
     # Newer caches count their own positions.
     takes_positions = "cache_position" in inspect.signature(model.forward).parameters
 
@@ -43,15 +43,15 @@ def with_static_cache(setting: Setting, network: Network) -> Generate:
         where = {"position_ids": positions[None]} | ({"cache_position": positions} if takes_positions else {})
         return model(ids, past_key_values=cache, use_cache=True, **where).logits[:, -1:].argmax(-1)
 
-    compiled, prompt = setting.compile(step), torch.from_numpy(PROMPT).to(setting.device)
-    places = torch.arange(PROMPT.size + NEW_TOKENS, device=setting.device)
+    compiled, prompt = setting.compile(step), torch.from_numpy(prompt_of(setting)).to(setting.device)
+    places = torch.arange(total, device=setting.device)
 
     def generate(count: int) -> list[int]:
         with torch.no_grad():
             cache.reset()
-            token = step(prompt, places[: PROMPT.size])
-            sequence = [*PROMPT[0].tolist(), token.item()]
-            for place in range(PROMPT.size, PROMPT.size + count - 1):
+            token = step(prompt, places[:given])
+            sequence = [*prompt[0].tolist(), token.item()]
+            for place in range(given, given + count - 1):
                 # The next replay overwrites its own output.
                 token = compiled(token.clone(), places[place : place + 1].clone())
                 sequence.append(token.item())
@@ -60,43 +60,34 @@ def with_static_cache(setting: Setting, network: Network) -> Generate:
     return generate
 
 
-def tokens_per_second(setting: Setting, generate: Generate) -> float:
-    """Of the steps after the prompt's."""
-
-    def seconds(count: int) -> float:
-        start = time.perf_counter()
-        generate(count)
-        return time.perf_counter() - start
-
-    for count in (NEW_TOKENS, 1) * WARM_UP_RUNS:
-        generate(count)
-    return (NEW_TOKENS - 1) / median(seconds(NEW_TOKENS) - seconds(1) for _ in range(setting.rounds))
-
-
 def shortfall(setting: Setting, network: Network, sequence: list[int]) -> float:
     """How far, at worst, a chosen token is below the likeliest one in float32."""
-    if len(sequence) != PROMPT.size + NEW_TOKENS:
+    if len(sequence) != setting.size(PROMPT_TOKENS + NEW_TOKENS):
         return np.inf
+    setting.configure_torch(exact=True)
+    given = setting.size(PROMPT_TOKENS)
     ids = torch.tensor([sequence], device=setting.device)
     with torch.no_grad():
-        logits = setting.place(network.module.model, exact=True)(ids).logits[0, PROMPT.size - 1 : -1]
-    chosen = logits.gather(1, ids[0, PROMPT.size :, None])[:, 0]
+        logits = setting.place(network.module.model, exact=True)(ids).logits[0, given - 1 : -1]
+    chosen = logits.gather(1, ids[0, given:, None])[:, 0]
     return float(((logits.amax(1) - chosen) / logits.std(1)).max())
 
 
 def gpt2(setting: Setting) -> Iterator[bool]:
     network, target = random_models.gpt2(setting.tiny), 1.2
+    new, counts = setting.size(NEW_TOKENS), watch_counters(setting)
     loops = with_frit(setting, network), with_static_cache(setting, network)
-    ours, theirs = (tokens_per_second(setting, loop) for loop in loops)
-    own_error, other_error = (shortfall(setting, network, loop(NEW_TOKENS)) for loop in loops)
+    ours, theirs = (tokens_per_second(setting, loop, new) for loop in loops)
+    own_error, other_error = (shortfall(setting, network, loop(new)) for loop in loops)
     yield report(
-        f"GPT-2, {NEW_TOKENS} tokens after {PROMPT.size}",
+        f"GPT-2, {new} tokens after {setting.size(PROMPT_TOKENS)}",
         "speed-up over torch.compile",
         f"{ours / theirs:.2f}×",
         f"{target}×",
         ours >= target * theirs,
         own_error <= MOST_SHORTFALL and other_error <= MOST_SHORTFALL,
         f"Frit {ours:.0f} tokens/s, torch.compile {theirs:.0f}; shortfall {own_error:.3f}, its {other_error:.3f}",
+        counts(),
     )
 
 
@@ -110,7 +101,7 @@ def bandwidth(setting: Setting) -> tuple[float, str]:
 
     def copy(_: object) -> list[Any]:
         target.copy_(source)
-        setting.synchronize()
+        synchronize(setting)
         return []
 
     return 2 * source.nbytes / time_turn(copy, {}, setting.seconds), "a large copy"
@@ -118,22 +109,24 @@ def bandwidth(setting: Setting) -> tuple[float, str]:
 
 def llama(setting: Setting) -> Iterator[bool]:
     network, target = random_models.llama(setting.tiny), 0.6
+    new, counts = setting.size(NEW_TOKENS), watch_counters(setting)
     generate = with_frit(setting, network)
-    rate, error = tokens_per_second(setting, generate), shortfall(setting, network, generate(NEW_TOKENS))
+    rate, error = tokens_per_second(setting, generate, new), shortfall(setting, network, generate(new))
     # The embedding is the output layer too, so a step reads every weight once.
     weights = sum(parameter.numel() for parameter in network.module.parameters())
     cached = sum(array[0, :, 0].size for name, array in network.sample.items() if name.startswith("past"))
-    step_bytes = np.dtype(np.float16).itemsize * (weights + cached * (PROMPT.size + NEW_TOKENS / 2))
+    step_bytes = np.dtype(np.float16).itemsize * (weights + cached * (setting.size(PROMPT_TOKENS) + new / 2))
     most, source = bandwidth(setting)
     share = rate * step_bytes / most
     yield report(
-        f"Llama of {weights / 1e9:.2f}B, {NEW_TOKENS} tokens after {PROMPT.size}",
+        f"Llama of {weights / 1e9:.2f}B, {new} tokens after {setting.size(PROMPT_TOKENS)}",
         "share of the memory bandwidth",
         f"{share:.0%}",
         f"{target:.0%}",
         share >= target,
         error <= MOST_SHORTFALL,
         f"{rate:.0f} tokens/s of {step_bytes / 1e9:.2f} GB; {most / 1e9:.0f} GB/s by {source}; shortfall {error:.3f}",
+        counts(),
     )
 
 
@@ -149,8 +142,10 @@ def left_padding(setting: Setting) -> Iterator[bool]:
         exact, half = (
             setting.place(model, exact)(**tensors).logits.argmax(-1).cpu().numpy() for exact in (True, False)
         )
-    session = frit.InferenceSession(published.path(), setting.options(), [setting.device])
+    session = open_session(setting, published.path())
     own = session.run(None, feeds)[0].argmax(-1)
     ours, theirs = (float(np.mean((each == exact)[feeds["attention_mask"] == 1])) for each in (own, half))
     case, met = "GPT-2 with its own weights, padded on the left", ours >= theirs
-    yield report(case, "tokens that agree with fp32", f"{ours:.1%}", f"{theirs:.1%}", met, met, "the target is eager's")
+    yield report(
+        case, "tokens that agree with fp32", f"{ours:.1%}", f"{theirs:.1%}", met, met, "the target is eager's", {}
+    )

@@ -9,6 +9,7 @@
 #include "src/generate/files.h"
 #include "src/ops/builder.h"
 #include "test/providers/cuda/harness/backends.h"
+#include "test/providers/cuda/harness/cases.h"
 #include "test/providers/cuda/harness/emulated_device.h"
 
 namespace frit::test {
@@ -16,7 +17,7 @@ namespace {
 
 using namespace generate;
 
-std::string Zoo(std::string_view name) { return StrCat(FRIT_CASES "/zoo/", name, "/model.onnx"); }
+std::string Zoo(std::string_view name) { return Cases("zoo") / name / "model.onnx"; }
 
 class Loop {
  public:
@@ -83,7 +84,7 @@ void ExpectSteady(const Decoder& decoder) {
 TEST_P(Cuda, TheZoosDecodersGenerateAsOnTheCpu) {
   if (GetParam() == Backend::kAwkward) GTEST_SKIP() << "the tests of single decoders cover alignment";
   int count = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(FRIT_CASES "/zoo")) {
+  for (const auto& entry : std::filesystem::directory_iterator(Cases("zoo"))) {
     const std::string name = entry.path().filename();
     const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
     Files files = {.decoder = Zoo(name)};

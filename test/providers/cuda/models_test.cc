@@ -8,6 +8,7 @@
 #include "src/onnx/datum_file.h"
 #include "src/onnx/import.h"
 #include "test/providers/cuda/harness/backends.h"
+#include "test/providers/cuda/harness/cases.h"
 
 namespace frit::test {
 namespace {
@@ -52,7 +53,7 @@ void ExpectNearTheCpu(const fs::path& folder, const Session& session, double tol
 TEST_P(Cuda, TheZooRunsWhollyOnTheDevice) {
   if (GetParam() == Backend::kAwkward) GTEST_SKIP() << "the operators' own tests cover alignment";
   int count = 0;
-  for (const fs::directory_entry& entry : fs::directory_iterator(FRIT_CASES "/zoo")) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(Cases("zoo"))) {
     const fs::path& folder = entry.path();
     const std::string name = folder.filename();
     if (!RunsWhollyOnTheDevice(name)) continue;
@@ -69,7 +70,7 @@ TEST_P(Cuda, TheZooPassesItsOverflowChecksInFloat16) {
   if (GetParam() == Backend::kAwkward) GTEST_SKIP() << "the operators' own tests cover alignment";
   SessionOptions options = Options();
   options.passes.precision = kFloat16;
-  for (const fs::directory_entry& entry : fs::directory_iterator(FRIT_CASES "/zoo")) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(Cases("zoo"))) {
     if (!RunsWhollyOnTheDevice(entry.path().filename().string())) continue;
     const auto session = Check(LoadCase(entry.path(), options));
     EXPECT_EQ(Evaluate(*session, InputsOf(entry.path(), *session)).status(), OkStatus()) << entry.path();
@@ -83,8 +84,8 @@ bool UsesTheDevice(const Graph& graph) {
 TEST_P(Cuda, OnnxsNodeTestsAndTheTrapsAgreeWithTheCpu) {
   if (GetParam() == Backend::kAwkward) GTEST_SKIP() << "the operators' own tests cover alignment";
   int count = 0;
-  for (const char* suite : {FRIT_NODE_TESTS, FRIT_CASES "/traps"}) {
-    for (const fs::directory_entry& entry : fs::directory_iterator(suite)) {
+  for (const char* suite : {"node", "traps"}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(Cases(suite))) {
       SCOPED_TRACE(entry.path().filename());
       const auto reference = LoadCase(entry.path(), {.threads = 1});
       if (!reference.ok()) continue;  // The conformance test answers for these.
@@ -104,7 +105,7 @@ TEST_P(Cuda, OnnxsNodeTestsAndTheTrapsAgreeWithTheCpu) {
 }
 
 TEST_P(Cuda, TheFusedEncoderRunsInEachPrecision) {
-  const fs::path folder = FRIT_CASES "/zoo/bert_sdpa_dyn18";
+  const fs::path folder = Cases("zoo") / "bert_sdpa_dyn18";
   for (const auto& [precision, tolerance] : {std::pair{kFloat32, 1e-5}, {kFloat16, 4e-3}, {kBFloat16, 3e-2}}) {
     SCOPED_TRACE(Name(precision));
     SessionOptions options = Options();
