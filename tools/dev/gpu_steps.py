@@ -92,6 +92,7 @@ def parts(tiny: bool) -> dict[str, list[Step]]:
 
     # A call that a library refuses runs on a slow kernel, so the log is to say why.
     talkative = {"CUBLASLT_LOG_LEVEL": "1", "CUDNN_LOGLEVEL_DBG": "1", "CUDNN_LOGDEST_DBG": "stderr"}
+    torch_tests = ["-m", "unittest", "discover", "-s", "test/python", "-p", "torch_test.py"]
     smoke = [FRIT, "check", "--provider=cuda"]
     kernels = "*.Pools/*:*.NothingFallsBack*" if tiny else "-*Zoo*:*NodeTests*"
     return {
@@ -99,13 +100,7 @@ def parts(tiny: bool) -> dict[str, list[Step]]:
             Step("smoke", 60, lambda: {"smoke": smoke}, r"(?m)^(?:FAIL|frit:) .*|^Device(?:\n  .*)*", talkative),
             Step("kernels", 90, partial(tests, kernels), variables=talkative),
             Step("zoo", 150, partial(zoo, tiny)),
-            single(
-                "torch",
-                30,
-                PYTHON,
-                *"-m unittest discover -s test/python -p torch_test.py".split(),
-                shown=r"(?m)^(?:FAIL|ERROR): .*",
-            ),
+            single("torch", 30, PYTHON, *torch_tests, shown=r"(?m)^(?:FAIL|ERROR): .*"),
             sanitized("memcheck", 70),
             sanitized("racecheck", 50),
         ],

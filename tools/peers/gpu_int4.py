@@ -55,6 +55,7 @@ def int4(setting: Setting) -> Iterator[bool]:
         f"{TARGET}×",
         ratio >= TARGET,
         error <= ERROR_RATIO * LEAST_ERROR,
-        f"fp16 {1000 * times[0]:.3f} ms at {2e-9 * count / times[0]:.0f} GB/s, int4 {1000 * times[1]:.3f} ms; error {error:.1e}",
+        f"fp16 {1000 * times[0]:.3f} ms at {2e-9 * count / times[0]:.0f} GB/s, "
+        f"int4 {1000 * times[1]:.3f} ms; error {error:.1e}",
         counts(),
     )

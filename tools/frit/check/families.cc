@@ -45,10 +45,17 @@ void Int4(Sketch& m, int64_t rows) {
 }
 
 // Two heads of queries share one of keys.
-void Attend(Sketch& m, int64_t queries, int64_t keys, int64_t head, const Name& bias = "", int64_t causal = 0) {
-  m.Op("Attention",
-       {m.Input({1, 2, queries, head}, 2), m.Input({1, 1, keys, head}, 2), m.Input({1, 1, keys, head}), bias},
+void Attend(Sketch& m, int64_t queries, int64_t keys, int64_t head, int64_t causal) {
+  m.Op("Attention", {m.Input({1, 2, queries, head}, 2), m.Input({1, 1, keys, head}, 2), m.Input({1, 1, keys, head})},
        {{"is_causal", causal}});
+}
+
+// Spelled out, so that the reference does without an attention kernel.
+void AttendWithBias(Sketch& m) {
+  const Name keys = m.Op("Transpose", {m.Input({1, 2, 77, 40}, 2)}, {{"perm", Ints{0, 1, 3, 2}}});
+  const Name scores = m.Op("Mul", {m.Op("MatMul", {m.Input({1, 2, 24, 40}, 2), keys}), m.Scalar(0.125)});
+  const Name weights = m.Op("Softmax", {m.Op("Add", {scores, m.Input({1, 2, 24, 77})})});
+  m.Op("MatMul", {weights, m.Input({1, 2, 77, 40})});
 }
 
 void Encoder(Sketch& m) {
@@ -113,9 +120,9 @@ const Family kFamilies[] = {
      }, Storage::kFloat32},
     {"int8 convolution", QuantizedConv, Storage::kFloat32},
 
-    {"causal attention", [](Sketch& m) { Attend(m, 72, 72, 64, "", 1); }},
-    {"attention with a bias", [](Sketch& m) { Attend(m, 24, 77, 40, m.Input({1, 2, 24, 77})); }},
-    {"attention of one query", [](Sketch& m) { Attend(m, 1, 520, 128); }},
+    {"causal attention", [](Sketch& m) { Attend(m, 72, 72, 64, 1); }},
+    {"attention with a bias", AttendWithBias},
+    {"attention of one query", [](Sketch& m) { Attend(m, 1, 520, 128, 0); }},
     {"rotary embedding", [](Sketch& m) {
        m.Op("RotaryEmbedding", {m.Input({1, 2, 24, 64}), m.Weight({1, 24, 32}), m.Weight({1, 24, 32})});
      }},
@@ -129,7 +136,8 @@ const Family kFamilies[] = {
        m.Op("Mul", {x, m.Op("Sigmoid", {x})});
      }},
     {"ConvTranspose", [](Sketch& m) {
-       m.Op("ConvTranspose", {Image(m), m.Weight({32, 16, 4, 4}, 0.1)}, {{"strides", Ints{2, 2}}, {"pads", Ints(4, 1)}});
+       m.Op("ConvTranspose", {Image(m), m.Weight({32, 16, 4, 4}, 0.1)},
+            {{"strides", Ints{2, 2}}, {"pads", Ints(4, 1)}});
      }},
     {"pooling", [](Sketch& m) {
        const Name x = Image(m, 8);
