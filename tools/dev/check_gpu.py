@@ -94,12 +94,12 @@ def save(logs: dict[str, str], path: Path) -> None:
             archive.addfile(member, io.BytesIO(text.encode()))
 
 
-def check(steps: list[Step], archive: Path) -> bool:
+def check(steps: list[Step], archive: Path, patience: int) -> bool:
     variables, logs, failed = environment(), {"summary": ""}, False
     deadline = time.monotonic()
     for step in steps:
         start = time.monotonic()
-        deadline += step.seconds  # A step may use the time that those before it left.
+        deadline += patience * step.seconds  # A step may use the time that those before it left.
         outcomes = run(step, variables, deadline)
         failed |= any(outcome.verdict == FAIL for outcome in outcomes)
         summary = summarize(step, outcomes, time.monotonic() - start)
@@ -150,7 +150,8 @@ def main() -> int:
         parser.error(f"no such part or step: {', '.join(unknown)}")
     arguments.logs.mkdir(parents=True, exist_ok=True)
     archive = arguments.logs / f"check_gpu-{'-'.join(arguments.names) or 'all'}.tar.gz"
-    return 0 if check([step for name in names for step in known[name]], archive) else 1
+    patience = 10 if arguments.tiny else 1  # An emulator on a busy machine is slow.
+    return 0 if check([step for name in names for step in known[name]], archive, patience) else 1
 
 
 if __name__ == "__main__":

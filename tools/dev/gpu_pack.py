@@ -1,5 +1,6 @@
 """Packs what tools/dev/check_gpu needs, for a machine that has a GPU, NVIDIA's libraries and Python 3.12 or newer."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -46,10 +47,11 @@ def copy_binaries(build: Path, target: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run([tool(build, "CMAKE_STRIP"), "--strip-debug", source, "-o", copy], check=True)
         if source.is_relative_to(build):
-            script += f"file(RPATH_SET FILE [[{copy}]] NEW_RPATH [[$ORIGIN/{'../' * name.count('/')}lib]])\n"
+            rpath = Path("$ORIGIN", os.path.relpath("lib", Path(name).parent))
+            script += f"file(RPATH_SET FILE [[{copy}]] NEW_RPATH [[{rpath}]])\n"
     with tempfile.NamedTemporaryFile("w", suffix=".cmake") as file:
         print(script, file=file, flush=True)
-        subprocess.run([tool(build, "CMAKE_COMMAND"), "-P", file.name], check=True)
+        subprocess.run([tool(build, "CMAKE_COMMAND"), "-P", file.name], check=True, stdout=subprocess.DEVNULL)
 
 
 def pack(build: Path, path: Path) -> None:

@@ -39,6 +39,7 @@ def environment() -> dict[str, str]:
     return os.environ | {
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders)),
         "PYTHONPATH": str(ROOT / "build/python"),
+        "PYTHONFAULTHANDLER": "1",
         "PYTHONUNBUFFERED": "1",
         "FRIT_REQUIRE_GPU": "1",
         "HF_HUB_OFFLINE": "1",

@@ -74,6 +74,7 @@ class Rehearsal(unittest.TestCase):
         self.assertEqual(self.on_the_host(shlex.join(["find", str(ROOT), str(ENVIRONMENT), "-mindepth", "1"])), "")
 
     def test_the_archive_is_small_and_whole(self):
+        shutil.copy(self.folder / "gate.so", self.module)
         self.assertLess(self.archive.stat().st_size, 55 << 20)
         self.assertEqual([path for path in self.pack.rglob("*") if path.is_symlink()], [])
         listed = self.on_the_host("ldd frit-gpu/build/bin/* frit-gpu/build/lib/* frit-gpu/build/python/frit/*.so")

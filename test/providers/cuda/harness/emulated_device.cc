@@ -16,6 +16,9 @@ constexpr int64_t kMaxBlocks = 3;
 
 using Work = std::deque<std::function<Status()>>;
 
+// The Python package names cudaStreamLegacy. Here that one never has work left.
+bool IsDefaultStream(const void* stream) { return reinterpret_cast<uintptr_t>(stream) == 1; }
+
 // Work happens as late as it may, which shows memory that is reused too early.
 class EmulatedQueue final : public cuda::Queue {
  public:
@@ -40,12 +43,15 @@ class EmulatedQueue final : public cuda::Queue {
   }
 
   Status Follow(void* other) override {
+    if (IsDefaultStream(other)) return OkStatus();
     auto* first = static_cast<EmulatedQueue*>(static_cast<cuda::Queue*>(other));
     Add([first, mark = first->done_ + first->work_.size()] { return first->RunUntil(mark); });
     return OkStatus();
   }
 
-  Status Precede(void* other) override { return static_cast<cuda::Queue*>(other)->Follow(static_cast<Queue*>(this)); }
+  Status Precede(void* other) override {
+    return IsDefaultStream(other) ? Wait() : static_cast<cuda::Queue*>(other)->Follow(static_cast<Queue*>(this));
+  }
 
   Status Wait() override {
     if (!work_.empty()) ++device_.counts.waits;
