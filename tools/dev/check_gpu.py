@@ -18,11 +18,13 @@ from functools import partial
 from pathlib import Path
 
 from gpu_pack import pack
-from gpu_steps import ROOT, Command, Step, environment, parts
+from gpu_steps import ROOT, SANITIZER, Command, Step, environment, parts
 
 PASS, FAIL, SKIP = "PASS", "FAIL", "SKIP"
 # How a command says that it left its check out: with this status, or in GoogleTest's or unittest's words.
 SKIPPED_STATUS, SKIPPED_TEXT = 77, re.compile(r"(?m)^\[  PASSED  \] 0 tests|^OK \(skipped")
+# compute-sanitizer cannot work in some virtual machines.
+UNSUPPORTED = "Device not supported"
 # Of each command's output, so that a flood of errors leaves the archive small.
 MOST_LOG_BYTES = 256 << 10
 
@@ -57,6 +59,8 @@ def execute(variables: dict[str, str], deadline: float, label: str, command: Com
         text = (output + log.read()).decode(errors="replace")
     if status == SKIPPED_STATUS or (status == 0 and SKIPPED_TEXT.search(text)):
         return Outcome(SKIP, label, text.strip().rpartition("\n")[2], text)
+    if command[0] == SANITIZER and UNSUPPORTED in text:
+        return Outcome(SKIP, label, UNSUPPORTED, text)
     if status == 0:
         return Outcome(PASS, label, output=text)
     return Outcome(FAIL, label, "out of time" if status is None else f"exit status {status}", text)

@@ -72,10 +72,10 @@ def sanitized(tool: str, seconds: int) -> Step:
 
 def zoo(tiny: bool) -> dict[str, Command]:
     """Against the outputs that the cases hold; then the tests of placement, fp16, generation and ONNX's own cases."""
-    groups: dict[str, list[str]] = {}
-    for case in sorted((ROOT / "build/cases").glob("[tz]*/*/model.onnx")):
-        suite, name = case.parts[-3:-1]
-        groups.setdefault(name.partition("_")[0] if suite == "zoo" else suite, []).append(str(case.parent))
+    cases = ROOT / "build/cases"
+    groups = {"traps": [str(model.parent) for model in sorted(cases.glob("traps/*/model.onnx"))]}
+    for model in sorted(cases.glob("zoo/*/model.onnx")):
+        groups.setdefault(model.parent.name.partition("_")[0], []).append(str(model.parent))
     chosen = ["distilbert", "traps"] if tiny else list(groups)
     own: dict[str, Command] = {name: [FRIT, "test", "--provider=cuda", *groups.get(name, [])] for name in chosen}
     return tests("*FusedEncoder*" if tiny else "*Zoo*:*NodeTests*") | own
