@@ -144,14 +144,12 @@ def classifier(setting: Setting) -> Iterator[bool]:
 
 
 def vit(setting: Setting) -> Iterator[bool]:
-    network = random_models.vit(setting.tiny)
-    pictures = samples.pictures(setting.size(32), network.sample["pixel_values"].shape[-1])
-    return compare(setting, "ViT-B/16", network, [(pictures, 1.1)])
+    cases = [(samples.pictures(setting.size(32), None), 1.1)]
+    return compare(setting, "ViT-B/16", random_models.vit(setting.tiny), cases)
 
 
 def resnet(setting: Setting) -> Iterator[bool]:
-    side = setting.size(224)
-    cases = [(samples.pictures(1, side), 1.25), (samples.pictures(setting.size(32), side), 1.1)]
+    cases = [(samples.pictures(1, None), 1.25), (samples.pictures(setting.size(32), None), 1.1)]
     return compare(setting, "ResNet-50", random_models.resnet(setting.tiny), cases)
 
 
