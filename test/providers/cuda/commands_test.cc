@@ -57,7 +57,7 @@ TEST_F(Replay, EachShapeThatRecursLaunchesNothingMore) {
 
 TEST_F(Replay, ACpuNodeCutsARunIntoPieces) {
   constexpr const char* kModel =
-      "g (float[N, 8] x, float[8, 8] w) => (y) { p = MatMul(x, w) a = Asinh(p) y = Softmax(a) }";
+      "g (float[N, 8] x, float[8, 8] w) => (y) { p = MatMul(x, w) a = Asinh(p) y = MatMul(a, w) }";
   const auto session = LoadOnDevice(kModel);
   for (int run = 0; run <= kRunsUntilReplay; ++run) ExpectRunMatchesCpu(*session, kModel, 3, run);
   EXPECT_EQ(counts_.recordings, 2);
