@@ -39,7 +39,7 @@ Status DeviceStream::Upload(const void* host, void* device, size_t bytes) {
 Status DeviceStream::Download(const void* device, void* host, size_t bytes) {
   if (bytes == 0) return Synchronize();
   if (bytes > kStagingBytes) {
-    const Status streamed = StreamDown(static_cast<const std::byte*>(device), static_cast<std::byte*>(host), bytes);
+    Status streamed = StreamDown(static_cast<const std::byte*>(device), static_cast<std::byte*>(host), bytes);
     FRIT_TRY(Synchronize());
     return streamed;
   }
