@@ -50,17 +50,27 @@ frit_layer(runtime src/runtime)
 frit_layer(generate src/generate)
 frit_layer(contrib_ops contrib_ops)
 frit_layer(cpu providers/cpu USES frit_simd Eigen3::Eigen)
-frit_layer(api src/api USES dlpack::dlpack nlohmann_json::nlohmann_json)
+frit_layer(api src/api USES absl::time dlpack::dlpack nlohmann_json::nlohmann_json)
 target_compile_definitions(frit_api PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 # Reports are JSON templates on a cold path.
 set_source_files_properties(src/api/compare.cc src/api/explain.cc src/api/generation_settings.cc src/api/profile.cc
-  src/api/python_json.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+  src/api/python_json.cc src/api/session_profile.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(providers/regex)
 frit_module(example providers/example/provider.cc)
 if(FRIT_CUDA)
   include(cmake/cuda.cmake)
   add_subdirectory(providers/cuda)
+endif()
+
+# The release of ONNX Runtime that the drop-in library and package follow. Its header may be older.
+set(FRIT_ORT_VERSION 1.32.0)
+find_path(FRIT_ORT_INCLUDE_DIR onnxruntime_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+if(FRIT_ORT_INCLUDE_DIR)
+  add_subdirectory(ort_api)
+  add_subdirectory(dropin)
+else()
+  message(STATUS "No onnxruntime_c_api.h: the drop-in for ONNX Runtime is not built")
 endif()
 
 add_subdirectory(tools/frit)

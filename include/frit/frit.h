@@ -77,7 +77,8 @@ typedef enum frit_field {
   FRIT_PRODUCER_VERSION = 1,
   FRIT_GRAPH_NAME = 2,
   FRIT_DOMAIN = 3,
-  FRIT_DESCRIPTION = 4
+  FRIT_DESCRIPTION = 4,
+  FRIT_GRAPH_DESCRIPTION = 5
 } frit_field;
 
 /* NOLINTEND(performance-enum-size) */
@@ -196,13 +197,25 @@ frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enab
 frit_status* frit_options_set_threads(frit_options* options, int threads);
 /* The storage type for a float32 model: FRIT_FLOAT32 (the default), FRIT_FLOAT16 or FRIT_BFLOAT16. */
 frit_status* frit_options_set_precision(frit_options* options, frit_dtype precision);
-/* Lets a GPU round the float32 factors of GEMMs, convolutions and attention to TF32, which has 10 bits of mantissa. Sums
- * and stored values stay float32. The CPU ignores it. */
+/* Lets a GPU round the float32 factors of GEMMs, convolutions and attention to TF32, which has 10 bits of mantissa.
+ * Sums and stored values stay float32. The CPU ignores it. */
 frit_status* frit_options_set_tf32(frit_options* options, int enabled);
 /* Keeps an operator, such as "Softmax", or the node of this name in float32, whatever the precision. */
 frit_status* frit_options_keep_float32(frit_options* options, const char* name);
 /* Fixes a named input dimension. */
 frit_status* frit_options_set_dim(frit_options* options, const char* name, int64_t extent);
+/* Fixes the input dimensions that have this name, or else this denotation, such as "DATA_BATCH", if there are any. */
+frit_status* frit_options_override_dims(frit_options* options, const char* key, int is_denotation, int64_t extent);
+/* Replaces an initializer of the main graph with a tensor on the host, of its type and shape. The file's data for it is
+ * not read. Unless `required`, a model that has none of that name loads as it is. The elements are not copied: they
+ * must stay as they are while the options, or a session loaded with them, exist. */
+frit_status* frit_options_set_initializer(frit_options* options, const char* name, const frit_value* value,
+                                          int required);
+/* Takes the external data at `location` from the bytes of a tensor on the host, on the same terms. */
+frit_status* frit_options_set_external_file(frit_options* options, const char* location, const frit_value* bytes);
+/* Times every node of every run, until frit_session_end_profiling or frit_session_free writes them in ONNX Runtime's
+ * format, to a file named `prefix`, the time, and ".json". NULL, the default, times nothing. */
+frit_status* frit_options_set_profiling(frit_options* options, const char* prefix);
 /* Fusion is on by default. */
 frit_status* frit_options_set_fusion(frit_options* options, int enabled);
 frit_status* frit_options_disable_pass(frit_options* options, const char* name);
@@ -250,6 +263,9 @@ void frit_run_options_free(frit_run_options* options);
 frit_status* frit_run_options_set_stop(frit_run_options* options, int (*should_stop)(void* user), void* user);
 /* Stops the run in the same way once it has taken this long. */
 frit_status* frit_run_options_set_timeout(frit_run_options* options, double seconds);
+/* Once this is called, the run computes only the outputs that are requested or have a device or a buffer, and gives
+ * none for the others. It still needs every input. */
+frit_status* frit_run_options_request_output(frit_run_options* options, const char* output);
 /* Leaves the output on a device. By default each is on the host. */
 frit_status* frit_run_options_set_output_device(frit_run_options* options, const char* output, const char* device);
 /* Writes the output into a tensor of its type and shape that is not read-only, on any device. */
@@ -279,6 +295,11 @@ frit_status* frit_session_run_with(const frit_session* session, const frit_run_o
 /* Waits for the asynchronous runs that have returned, and reports an error that a device found in them. */
 frit_status* frit_session_synchronize(const frit_session* session);
 
+/* Writes the profile and gives its path, or empty text if the session is not profiling. Later runs are not timed. */
+frit_status* frit_session_end_profiling(const frit_session* session, char** path);
+/* When the profile's clock started, in nanoseconds since 1970; zero without a profile. */
+uint64_t frit_session_profiling_start(const frit_session* session);
+
 /* The bytes that count against the memory limits at present. */
 size_t frit_session_host_bytes(const frit_session* session);
 size_t frit_session_device_bytes(const frit_session* session);
@@ -301,6 +322,13 @@ frit_dtype frit_port_dtype(const frit_port* port);
 int frit_port_is_optional(const frit_port* port);
 /* Whether the input may be left out. */
 int frit_port_has_default(const frit_port* port);
+/* What the file declares for the contents of an optional, else the items of a sequence or the values of a map. NULL if
+ * it declares none. */
+const frit_port* frit_port_contents(const frit_port* port);
+/* The type of a map's keys. */
+frit_dtype frit_port_key_dtype(const frit_port* port);
+/* The meaning that the file gives to the type, such as "IMAGE"; usually empty. */
+const char* frit_port_denotation(const frit_port* port);
 /* -1 if unknown. */
 int frit_port_rank(const frit_port* port);
 /* -1 unless fixed. */
@@ -321,6 +349,9 @@ const char* frit_session_property(const frit_session* session, const char* key);
  * local function. Past 2 GB the weights go into a second file, `output` followed by ".data". The result is for any
  * provider, and appears whole or not at all. Fails rather than replace a file that the model was read from. */
 frit_status* frit_optimize(const char* path, const frit_options* options, const char* output);
+/* The same for a model in memory, which is given as to frit_session_load_bytes. */
+frit_status* frit_optimize_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
+                                 const char* output);
 
 /* ---- Text generation ---- */
 

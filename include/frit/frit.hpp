@@ -94,6 +94,16 @@ class Options {
   Options& SetTf32(bool enabled) { return Set(frit_options_set_tf32, enabled ? 1 : 0); }
   Options& KeepFloat32(const std::string& name) { return Set(frit_options_keep_float32, name.c_str()); }
   Options& SetDim(const std::string& name, int64_t extent) { return Set(frit_options_set_dim, name.c_str(), extent); }
+  Options& OverrideDims(const std::string& key, bool is_denotation, int64_t extent) {
+    return Set(frit_options_override_dims, key.c_str(), is_denotation ? 1 : 0, extent);
+  }
+  Options& SetInitializer(const std::string& name, const Value& value, bool required = true) {
+    return Set(frit_options_set_initializer, name.c_str(), value.handle(), required ? 1 : 0);
+  }
+  Options& SetExternalFile(const std::string& location, const Value& bytes) {
+    return Set(frit_options_set_external_file, location.c_str(), bytes.handle());
+  }
+  Options& SetProfiling(const std::string& prefix) { return Set(frit_options_set_profiling, prefix.c_str()); }
   Options& SetFusion(bool enabled) { return Set(frit_options_set_fusion, enabled ? 1 : 0); }
   Options& DisablePass(const std::string& name) { return Set(frit_options_disable_pass, name.c_str()); }
   Options& AddOperator(const std::string& domain, const std::string& name, const std::vector<frit_result>& results,
@@ -129,6 +139,7 @@ class RunOptions {
   RunOptions& SetTimeout(std::chrono::duration<double> limit) {
     return Set(frit_run_options_set_timeout, limit.count());
   }
+  RunOptions& RequestOutput(const std::string& output) { return Set(frit_run_options_request_output, output.c_str()); }
   RunOptions& SetOutputDevice(const std::string& output, const std::string& device) {
     return Set(frit_run_options_set_output_device, output.c_str(), device.c_str());
   }
@@ -160,6 +171,11 @@ inline void Optimize(const std::string& path, const std::string& output, const O
   detail::Check(frit_optimize(path.c_str(), options.handle(), output.c_str()));
 }
 
+inline void OptimizeBytes(std::string_view bytes, const std::string& output, const Options& options = Options(),
+                          const char* folder = nullptr) {
+  detail::Check(frit_optimize_bytes(bytes.data(), bytes.size(), folder, options.handle(), output.c_str()));
+}
+
 // A model, ready to run from any number of threads. Copies share it.
 class Session {
  public:
@@ -176,6 +192,9 @@ class Session {
     return RunWith(options.handle(), inputs);
   }
   void Synchronize() const { detail::Check(frit_session_synchronize(handle())); }
+
+  std::string EndProfiling() const { return Text(frit_session_end_profiling); }
+  uint64_t profiling_start() const { return frit_session_profiling_start(handle()); }
 
   size_t host_bytes() const { return frit_session_host_bytes(handle()); }
   size_t device_bytes() const { return frit_session_device_bytes(handle()); }

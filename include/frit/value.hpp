@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -60,6 +61,12 @@ class Port {
   frit_dtype dtype() const { return frit_port_dtype(handle_); }
   bool is_optional() const { return frit_port_is_optional(handle_) != 0; }
   bool has_default() const { return frit_port_has_default(handle_) != 0; }
+  std::optional<Port> contents() const {
+    const frit_port* inner = frit_port_contents(handle_);
+    return inner ? std::optional(Port(inner)) : std::nullopt;
+  }
+  frit_dtype key_dtype() const { return frit_port_key_dtype(handle_); }
+  std::string denotation() const { return frit_port_denotation(handle_); }
   int rank() const { return frit_port_rank(handle_); }
   int64_t extent(size_t axis) const { return frit_port_extent(handle_, axis); }
   std::string dim_name(size_t axis) const { return frit_port_dim_name(handle_, axis); }

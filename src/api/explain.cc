@@ -36,8 +36,8 @@ struct Census {
 Json DescribePorts(const std::vector<frit_port>& ports) {
   Json list = Json::array();
   for (const frit_port& port : ports) {
-    list.push_back({{"name", port.port->name}, {"type", port.type}});
-    if (port.port->default_value.defined()) list.back()["has_default"] = true;
+    list.push_back({{"name", port.port.name}, {"type", port.type}});
+    if (port.port.default_value.defined()) list.back()["has_default"] = true;
   }
   return list;
 }

@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "frit/frit.h"
 #include "providers/cpu/provider.h"
+#include "src/api/session_profile.h"
 #include "src/onnx/import.h"
 #include "src/runtime/session.h"
 
@@ -41,12 +42,15 @@ struct frit_options {
   frit_options();
 
   frit::ImportOptions ForImport() const;
+  // `folder` may be null.
+  frit::StatusOr<frit::ModelSource> SourceOf(const void* bytes, size_t size, const char* folder) const;
   // With the CPU as the last provider, and a new account.
   frit::SessionOptions ForSession() const;
 
   std::shared_ptr<const frit::OpRegistry> ops;
   frit::KernelTable custom_kernels;
-  std::map<std::string, int64_t> dims;
+  frit::ImportOptions import;  // Without the operators.
+  std::optional<std::string> profile_prefix;
   frit::MemoryAccount::Limits memory_limits = {};
   frit::ModelSource::Lifetime model_bytes = frit::ModelSource::Lifetime::kCall;
   bool tf32 = false;
@@ -58,13 +62,18 @@ struct frit_run_options {
   void* user = nullptr;
   std::optional<double> timeout;
   std::map<std::string, frit::Destination> destinations;
+  std::vector<std::string> requested;
   frit::RunOptions run;  // Without those.
 };
 
 struct frit_port {
-  const frit::Port* port;
+  frit_port(frit::Port described, const frit::Declaration& declared);
+
+  frit::Port port;
   std::string type;
   std::vector<std::string> dim_names;
+  const frit::Declaration* declaration;
+  std::vector<frit_port> contents;
 };
 
 struct frit_session {
@@ -72,6 +81,7 @@ struct frit_session {
   std::unique_ptr<frit::Session> session;
   std::vector<frit_port> inputs;
   std::vector<frit_port> outputs;
+  std::unique_ptr<frit::api::SessionProfile> profile;  // After the session, whose nodes it names.
 };
 
 namespace frit::api {

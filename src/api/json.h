@@ -9,8 +9,8 @@ namespace frit::api {
 using Json = nlohmann::ordered_json;
 
 // Names come from the model, and may not be UTF-8.
-inline Status ReturnJson(const Json& json, char** result) {
-  return ReturnText(json.dump(-1, ' ', false, Json::error_handler_t::replace), result);
-}
+inline std::string ToText(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+inline Status ReturnJson(const Json& json, char** result) { return ReturnText(ToText(json), result); }
 
 }  // namespace frit::api

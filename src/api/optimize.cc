@@ -30,7 +30,8 @@ std::vector<const OpDef*> Operators(const Graph& graph) {
 }
 
 bool HasScalarInput(const Graph& graph) {
-  return std::ranges::any_of(graph.inputs(), [](const Value* input) { return input->has_shape() && input->rank() == 0; });
+  return std::ranges::any_of(graph.inputs(),
+                             [](const Value* input) { return input->has_shape() && input->rank() == 0; });
 }
 
 // A saved model cannot be compiled again when dimensions of one name differ, or a scalar has axes: it either serves
@@ -51,16 +52,28 @@ StatusOr<Model> ChooseOptimized(const ModelSource& source, const SessionOptions&
   return model;
 }
 
+Status Save(const ModelSource& source, const frit_options& options, const char* output) {
+  const SessionOptions session = options.ForSession();
+  const MemoryAccount::Scope scope(session.account.get());
+  FRIT_ASSIGN(Model model, ChooseOptimized(source, session));
+  WriteRoundingNote(model);
+  return ExportFile(model, output);
+}
+
 }  // namespace
 
 frit_status* frit_optimize(const char* path, const frit_options* options, const char* output) {
   return Guard([&] {
     FRIT_TRY(RequirePointers({path, output}));
-    const frit_options& chosen = OrDefaults(options);
-    const SessionOptions session = chosen.ForSession();
-    const MemoryAccount::Scope scope(session.account.get());
-    FRIT_ASSIGN(Model model, ChooseOptimized(ModelSource::OfFile(path, chosen.ForImport()), session));
-    WriteRoundingNote(model);
-    return ExportFile(model, output);
+    return Save(ModelSource::OfFile(path, OrDefaults(options).ForImport()), OrDefaults(options), output);
+  });
+}
+
+frit_status* frit_optimize_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
+                                 const char* output) {
+  return Guard([&] {
+    FRIT_TRY(RequirePointers({output}));
+    FRIT_ASSIGN(const ModelSource source, OrDefaults(options).SourceOf(bytes, size, folder));
+    return Save(source, OrDefaults(options), output);
   });
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/str_join.h"
 #include "contrib_ops/contrib_ops.h"
@@ -32,7 +33,16 @@ const std::vector<std::string>& PassNameTexts() {
 // The built-in registry is static, so the pointer owns nothing.
 frit_options::frit_options() : ops(std::shared_ptr<void>(), &contrib::AllOps()) {}
 
-ImportOptions frit_options::ForImport() const { return {.ops = ops.get(), .dims = dims}; }
+ImportOptions frit_options::ForImport() const {
+  ImportOptions result = import;
+  result.ops = ops.get();
+  return result;
+}
+
+StatusOr<ModelSource> frit_options::SourceOf(const void* bytes, size_t size, const char* folder) const {
+  if (size > 0) FRIT_TRY(RequirePointers({bytes}));
+  return ModelSource::OfBytes({static_cast<const char*>(bytes), size}, model_bytes, folder ? folder : "", ForImport());
+}
 
 SessionOptions frit_options::ForSession() const {
   SessionOptions result = session;
@@ -149,7 +159,46 @@ frit_status* frit_options_set_dim(frit_options* options, const char* name, int64
   return Change(options, [&] {
     FRIT_TRY(RequirePointers({name}));
     FRIT_REQUIRE(extent >= 0, "the dimension '", name, "' cannot be ", extent);
-    options->dims[name] = extent;
+    options->import.dims[name] = extent;
+    return OkStatus();
+  });
+}
+
+frit_status* frit_options_override_dims(frit_options* options, const char* key, int is_denotation, int64_t extent) {
+  return Change(options, [&] {
+    FRIT_TRY(RequirePointers({key}));
+    FRIT_REQUIRE(*key != '\0', "the name or denotation of the dimension is empty");
+    FRIT_REQUIRE(extent >= 0, "the dimension '", key, "' cannot be ", extent);
+    (is_denotation != 0 ? options->import.denoted_overrides : options->import.named_overrides)[key] = extent;
+    return OkStatus();
+  });
+}
+
+frit_status* frit_options_set_initializer(frit_options* options, const char* name, const frit_value* value,
+                                          int required) {
+  return Change(options, [&] {
+    FRIT_TRY(RequirePointers({name}));
+    FRIT_TRY(RequireKind(value, Kind::kTensor));
+    FRIT_TRY(RequireHost(value));
+    options->import.initializers[name] = {value->datum.tensor(), required != 0};
+    return OkStatus();
+  });
+}
+
+frit_status* frit_options_set_external_file(frit_options* options, const char* location, const frit_value* bytes) {
+  return Change(options, [&] {
+    FRIT_TRY(RequirePointers({location}));
+    FRIT_TRY(RequireKind(bytes, Kind::kTensor));
+    FRIT_TRY(RequireHost(bytes));
+    FRIT_REQUIRE(bytes->datum.tensor().dtype() != kString, "external data is bytes, not strings");
+    options->import.external_files[std::filesystem::path(location).lexically_normal()] = bytes->datum.tensor();
+    return OkStatus();
+  });
+}
+
+frit_status* frit_options_set_profiling(frit_options* options, const char* prefix) {
+  return Change(options, [&] {
+    options->profile_prefix = prefix != nullptr ? std::optional<std::string>(prefix) : std::nullopt;
     return OkStatus();
   });
 }

@@ -11,16 +11,12 @@ using namespace frit::api;
 
 namespace {
 
-StatusOr<std::vector<Destination>> ByOutput(const Session& session, const std::map<std::string, Destination>& named) {
+StatusOr<size_t> FindOutput(const Session& session, const std::string& name) {
   const std::vector<Port>& ports = session.outputs();
-  std::vector<Destination> destinations(named.empty() ? 0 : ports.size());
-  for (const auto& [name, destination] : named) {
-    const size_t index = std::ranges::find(ports, name, &Port::name) - ports.begin();
-    FRIT_REQUIRE(index < ports.size(), "the model has no output '", name, "'; it gives ",
-                 absl::StrJoin(session.graph().output_names(), ", "));
-    destinations[index] = destination;
-  }
-  return destinations;
+  const size_t index = std::ranges::find(ports, name, &Port::name) - ports.begin();
+  FRIT_REQUIRE(index < ports.size(), "the model has no output '", name, "'; it gives ",
+               absl::StrJoin(session.graph().output_names(), ", "));
+  return index;
 }
 
 bool HasBuffer(const frit_run_options& options, const std::string& output) {
@@ -28,7 +24,7 @@ bool HasBuffer(const frit_run_options& options, const std::string& output) {
   return found != options.destinations.end() && found->second.buffer.defined();
 }
 
-StatusOr<std::vector<Datum>> Run(const Session& session, Span<const Feed> feeds, const frit_run_options& options) {
+StatusOr<std::vector<Datum>> Run(const frit_session& handle, Span<const Feed> feeds, const frit_run_options& options) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = options.timeout ? Clock::now() : Clock::time_point();
   const auto should_stop = [&] {
@@ -36,10 +32,23 @@ StatusOr<std::vector<Datum>> Run(const Session& session, Span<const Feed> feeds,
            (options.timeout && std::chrono::duration<double>(Clock::now() - start).count() >= *options.timeout);
   };
   const StopScope scope(should_stop);
-  FRIT_ASSIGN(const std::vector<Destination> destinations, ByOutput(session, options.destinations));
+
+  const Session& session = *handle.session;
   RunOptions run = options.run;
+  std::vector<Destination> destinations(options.destinations.empty() ? 0 : session.outputs().size());
   run.destinations = destinations;
-  return session.Run(feeds, run);
+  run.wanted.resize(options.requested.empty() ? 0 : session.outputs().size());
+  for (const std::string& name : options.requested) {
+    FRIT_ASSIGN(const size_t index, FindOutput(session, name));
+    run.wanted[index] = true;
+  }
+  for (const auto& [name, destination] : options.destinations) {
+    FRIT_ASSIGN(const size_t index, FindOutput(session, name));
+    destinations[index] = destination;
+    if (!run.wanted.empty()) run.wanted[index] = true;
+  }
+  if (std::ranges::count(run.wanted, false) == 0) run.wanted.clear();
+  return handle.profile != nullptr ? handle.profile->Run(session, feeds, std::move(run)) : session.Run(feeds, run);
 }
 
 // Calls `next` with a stream of Frit's that follows one of the application's.
@@ -90,6 +99,14 @@ frit_status* frit_run_options_set_timeout(frit_run_options* options, double seco
   });
 }
 
+frit_status* frit_run_options_request_output(frit_run_options* options, const char* output) {
+  return Change(options, [&] {
+    FRIT_TRY(RequirePointers({output}));
+    options->requested.emplace_back(output);
+    return OkStatus();
+  });
+}
+
 frit_status* frit_run_options_set_output_device(frit_run_options* options, const char* output, const char* device) {
   return Change(options, [&] {
     FRIT_TRY(RequirePointers({output, device}));
@@ -134,8 +151,10 @@ frit_status* frit_session_run_with(const frit_session* session, const frit_run_o
                  " outputs, but there is room for ", output_count);
     if (output_count > 0) FRIT_TRY(RequirePointers({outputs}));
     FRIT_ASSIGN(const std::vector<Feed> feeds, MakeFeeds(names, inputs, count));
+    static const frit_run_options defaults;
+    const bool is_plain = options == nullptr && session->profile == nullptr;
     FRIT_ASSIGN(std::vector<Datum> results,
-                options != nullptr ? Run(*session->session, feeds, *options) : session->session->Run(feeds));
+                is_plain ? session->session->Run(feeds) : Run(*session, feeds, options ? *options : defaults));
     absl::InlinedVector<std::unique_ptr<frit_value>, 4> handles(output_count);
     for (size_t i = 0; i < output_count; ++i) {
       const bool is_callers = options != nullptr && HasBuffer(*options, session->session->outputs()[i].name);

@@ -7,29 +7,38 @@ using namespace frit::api;
 
 namespace {
 
-std::vector<frit_port> Describe(const std::vector<Port>& ports) {
+std::vector<frit_port> Describe(const std::vector<Port>& ports, const Model::Metadata& metadata) {
   std::vector<frit_port> result;
-  for (const Port& port : ports) {
-    frit_port& handle = result.emplace_back(&port, port.fact.ToString());
-    for (const Dim& dim : port.fact.shape.value_or(Dims())) {
-      const std::string text = dim.ToString();
-      handle.dim_names.push_back(dim.is_constant() || text.find('?') != std::string::npos ? "" : text);
-    }
-  }
+  result.reserve(ports.size());
+  for (const Port& port : ports) result.emplace_back(port, metadata.declarations.at(port.name));
   return result;
 }
 
 Status Open(ModelSource source, const frit_options& options, frit_session** session) {
   auto handle = std::make_unique<frit_session>();
   handle->ops = options.ops;
+  std::unique_ptr<SessionProfile> profile;
+  if (options.profile_prefix) profile = std::make_unique<SessionProfile>(*options.profile_prefix);
   FRIT_ASSIGN(handle->session, Session::Load(std::move(source), options.ForSession()));
-  handle->inputs = Describe(handle->session->inputs());
-  handle->outputs = Describe(handle->session->outputs());
+  handle->inputs = Describe(handle->session->inputs(), handle->session->metadata());
+  handle->outputs = Describe(handle->session->outputs(), handle->session->metadata());
+  if (profile != nullptr) profile->Loaded();
+  handle->profile = std::move(profile);
   *session = handle.release();
   return OkStatus();
 }
 
 }  // namespace
+
+frit_port::frit_port(Port described, const Declaration& declared)
+    : port(std::move(described)), type(port.fact.ToString()), declaration(&declared) {
+  for (const Dim& dim : port.fact.shape.value_or(Dims())) {
+    const std::string text = dim.ToString();
+    dim_names.push_back(dim.is_constant() || text.find('?') != std::string::npos ? "" : text);
+  }
+  if (declared.fact.kind != port.fact.kind || declared.fact.optional != port.fact.optional) return;
+  for (const Declaration& inner : declared.contents) contents.emplace_back(Port{port.name, inner.fact}, inner);
+}
 
 frit_status* frit_session_load(const char* path, const frit_options* options, frit_session** session) {
   return Guard([&] {
@@ -42,15 +51,29 @@ frit_status* frit_session_load(const char* path, const frit_options* options, fr
 frit_status* frit_session_load_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
                                      frit_session** session) {
   return Guard([&] {
-    FRIT_TRY(RequirePointers({size > 0 ? bytes : "", session}));
-    const frit_options& chosen = OrDefaults(options);
-    const std::string_view file(static_cast<const char*>(bytes), size);
-    return Open(ModelSource::OfBytes(file, chosen.model_bytes, folder ? folder : "", chosen.ForImport()), chosen,
-                session);
+    FRIT_TRY(RequirePointers({session}));
+    FRIT_ASSIGN(ModelSource source, OrDefaults(options).SourceOf(bytes, size, folder));
+    return Open(std::move(source), OrDefaults(options), session);
   });
 }
 
-void frit_session_free(frit_session* session) { delete session; }
+void frit_session_free(frit_session* session) {
+  if (session != nullptr && session->profile != nullptr)
+    frit_status_free(Guard([&] { return session->profile->End().status(); }));
+  delete session;
+}
+
+frit_status* frit_session_end_profiling(const frit_session* session, char** path) {
+  return Guard([&] {
+    FRIT_TRY(RequirePointers({session, path}));
+    FRIT_ASSIGN(const std::string written, session->profile != nullptr ? session->profile->End() : std::string());
+    return ReturnText(written, path);
+  });
+}
+
+uint64_t frit_session_profiling_start(const frit_session* session) {
+  return session->profile != nullptr ? session->profile->start_nanoseconds() : 0;
+}
 
 size_t frit_session_host_bytes(const frit_session* session) { return session->session->account().used(Memory::kHost); }
 
@@ -79,25 +102,33 @@ const frit_port* frit_session_output(const frit_session* session, size_t index) 
   return index < session->outputs.size() ? &session->outputs[index] : nullptr;
 }
 
-const char* frit_port_name(const frit_port* port) { return port->port->name.c_str(); }
+const char* frit_port_name(const frit_port* port) { return port->port.name.c_str(); }
 
 const char* frit_port_type(const frit_port* port) { return port->type.c_str(); }
 
-frit_kind frit_port_kind(const frit_port* port) { return static_cast<frit_kind>(port->port->fact.kind); }
+frit_kind frit_port_kind(const frit_port* port) { return static_cast<frit_kind>(port->port.fact.kind); }
 
-frit_dtype frit_port_dtype(const frit_port* port) { return static_cast<frit_dtype>(port->port->fact.dtype); }
+frit_dtype frit_port_dtype(const frit_port* port) { return static_cast<frit_dtype>(port->port.fact.dtype); }
 
-int frit_port_is_optional(const frit_port* port) { return port->port->fact.optional; }
+int frit_port_is_optional(const frit_port* port) { return port->port.fact.optional; }
 
-int frit_port_has_default(const frit_port* port) { return port->port->default_value.defined(); }
+int frit_port_has_default(const frit_port* port) { return port->port.default_value.defined(); }
+
+const frit_port* frit_port_contents(const frit_port* port) {
+  return port->contents.empty() ? nullptr : port->contents.data();
+}
+
+frit_dtype frit_port_key_dtype(const frit_port* port) { return static_cast<frit_dtype>(port->declaration->key_dtype); }
+
+const char* frit_port_denotation(const frit_port* port) { return port->declaration->denotation.c_str(); }
 
 int frit_port_rank(const frit_port* port) {
-  return port->port->fact.shape ? static_cast<int>(port->dim_names.size()) : -1;
+  return port->port.fact.shape ? static_cast<int>(port->dim_names.size()) : -1;
 }
 
 int64_t frit_port_extent(const frit_port* port, size_t axis) {
   if (axis >= port->dim_names.size()) return -1;
-  const Dim& dim = (*port->port->fact.shape)[axis];
+  const Dim& dim = (*port->port.fact.shape)[axis];
   return dim.is_constant() ? dim.value() : -1;
 }
 
@@ -118,6 +149,8 @@ const char* frit_session_field(const frit_session* session, frit_field field) {
       return metadata.domain.c_str();
     case FRIT_DESCRIPTION:
       return metadata.description.c_str();
+    case FRIT_GRAPH_DESCRIPTION:
+      return metadata.graph_description.c_str();
   }
   return "";
 }

@@ -48,7 +48,7 @@ frit_status* frit_value_load(const char* path, const frit_port* port, frit_value
   return Guard([&] {
     FRIT_TRY(RequirePointers({path, value}));
     FRIT_ASSIGN(const std::string bytes, ReadFile(path));
-    const StatusOr<NamedDatum> parsed = Parse(path, bytes, port ? port->port->fact : Fact());
+    const StatusOr<NamedDatum> parsed = Parse(path, bytes, port ? port->port.fact : Fact());
     FRIT_TRY(Annotate(parsed.status(), path));
     auto handle = std::make_unique<frit_value>(parsed->datum, frit_value::kWritable);
     if (name) FRIT_TRY(ReturnText(parsed->name, name));

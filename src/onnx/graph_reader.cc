@@ -198,7 +198,8 @@ Status GraphReader::CheckOperators() const {
   return CountNodes(Repeated(onnx_GraphProto_node, onnx_ModelProto_graph(model_)), 0, sizes).status();
 }
 
-StatusOr<GraphReader::Initializers> GraphReader::ReadInitializers(const onnx_GraphProto* proto) {
+StatusOr<GraphReader::Initializers> GraphReader::ReadInitializers(
+    const onnx_GraphProto* proto, const std::map<std::string, Replacement, std::less<>>& replacements) {
   Initializers initializers;
   // Of two with one name, the last wins, as in ONNX Runtime.
   HashMap<std::string_view, size_t> positions;
@@ -208,12 +209,18 @@ StatusOr<GraphReader::Initializers> GraphReader::ReadInitializers(const onnx_Gra
     initializers[position->second].second = std::move(tensor);
   };
   for (const auto* dense : Repeated(onnx_GraphProto_initializer, proto)) {
-    FRIT_ASSIGN(Tensor tensor, tensors_.Read(dense));
+    const auto replacement = replacements.find(View(onnx_TensorProto_name(dense)));
+    FRIT_ASSIGN(Tensor tensor, replacement == replacements.end() ? tensors_.Read(dense)
+                                                                 : CheckReplacement(dense, replacement->second.tensor));
     add(dense, std::move(tensor));
   }
   for (const auto* sparse : Repeated(onnx_GraphProto_sparse_initializer, proto)) {
     FRIT_ASSIGN(Tensor tensor, tensors_.Read(sparse));
     add(onnx_SparseTensorProto_values(sparse), std::move(tensor));
+  }
+  for (const auto& [name, replacement] : replacements) {
+    FRIT_REQUIRE(!replacement.required || positions.contains(name), "the model has no initializer '", name,
+                 "' to replace");
   }
   return initializers;
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "src/base/hash_map.h"
+#include "src/onnx/import.h"
 #include "src/onnx/node_order.h"
 #include "src/onnx/tensor_reader.h"
 #include "src/ops/builder.h"
@@ -22,7 +23,8 @@ class GraphReader {
   Status CheckOperators() const;
 
   using Initializers = std::vector<std::pair<std::string_view, Tensor>>;
-  StatusOr<Initializers> ReadInitializers(const onnx_GraphProto* proto);
+  StatusOr<Initializers> ReadInitializers(const onnx_GraphProto* proto,
+                                          const std::map<std::string, Replacement, std::less<>>& replacements = {});
 
   // Adds the model's nodes and outputs to `graph`, which has its inputs.
   Status ReadMainGraph(const Initializers& constants, Graph& graph);

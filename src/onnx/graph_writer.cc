@@ -55,6 +55,8 @@ Status GraphWriter::WriteMainGraph() {
   Graph& graph = *model_.graph;
   onnx_GraphProto* proto = Must(onnx_ModelProto_mutable_graph(proto_, arena()));
   onnx_GraphProto_set_name(proto, Text(model_.metadata.graph_name.empty() ? "main" : model_.metadata.graph_name));
+  if (!model_.metadata.graph_description.empty())
+    onnx_GraphProto_set_doc_string(proto, Text(model_.metadata.graph_description));
   Namespace space;
   Scope scope{.space = space, .graph = proto};
   for (const Value* input : graph.inputs()) {

@@ -20,6 +20,8 @@ Status NotAModel(std::string_view bytes) {
   // Its first eight bytes are a length, and so may look like any of the others.
   if (bytes.size() > 10 && bytes.substr(8, 2) == "{\"" && bytes[7] == '\0')
     return Invalid("this is a safetensors file; export the model to ONNX first");
+  if (bytes.size() > 8 && bytes.substr(4, 4) == "ORTM")
+    return Invalid("this is ONNX Runtime's own .ort format; give the .onnx file that it was converted from");
   if (bytes.starts_with("version https://git-lfs"))
     return Invalid("this is a Git LFS pointer; run `git lfs pull` to fetch the model");
   if (absl::StripLeadingAsciiWhitespace(bytes).starts_with('<'))
@@ -38,6 +40,7 @@ Model::Metadata ReadMetadata(const onnx_ModelProto* proto) {
       .graph_name = std::string(View(onnx_GraphProto_name(onnx_ModelProto_graph(proto)))),
       .domain = std::string(View(onnx_ModelProto_domain(proto))),
       .description = std::string(View(onnx_ModelProto_doc_string(proto))),
+      .graph_description = std::string(View(onnx_GraphProto_doc_string(onnx_ModelProto_graph(proto)))),
       .version = onnx_ModelProto_model_version(proto),
   };
   for (const auto* entry : Repeated(onnx_ModelProto_metadata_props, proto)) {
@@ -68,6 +71,13 @@ Model::Source ReadSource(const onnx_ModelProto* proto, const Arena& arena) {
 Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options, GraphReader::Initializers& constants,
                      Model& model) {
   TypeReader types(options.loosening.distinct_dims);
+  for (const auto& [name, extent] : options.named_overrides) types.Fix(name, extent);
+  for (const auto& [denotation, extent] : options.denoted_overrides) types.FixDenoted(denotation, extent);
+  const auto declare = [&](const onnx_ValueInfoProto* port) {
+    Declaration& declaration = model.metadata.declarations[std::string(View(onnx_ValueInfoProto_name(port)))];
+    declaration = types.Declare(onnx_ValueInfoProto_type(port));
+    return declaration.fact;
+  };
   for (const auto& [name, extent] : options.dims) {
     FRIT_REQUIRE(extent >= 0, "dimension '", name, "' cannot be ", extent);
     types.Fix(name, extent);
@@ -81,7 +91,7 @@ Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options,
       if (onnx_ModelProto_ir_version(proto) < 4) continue;
       FRIT_ASSIGN(model.defaults[name], initializer->second.Owned());
     }
-    Fact fact = types.Read(onnx_ValueInfoProto_type(input));
+    Fact fact = declare(input);
     if (const auto rank = options.loosening.ranks.find(name); rank != options.loosening.ranks.end()) {
       std::ranges::generate(fact.shape.emplace(rank->second), Dim::Unknown);
     }
@@ -98,9 +108,7 @@ Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options,
     FRIT_REQUIRE(types.names().contains(name), "no input has a dimension named '", name,
                  "'; the model has: ", types.names().empty() ? "none" : absl::StrJoin(types.names(), ", "));
   }
-  for (const auto* output : Repeated(onnx_GraphProto_output, graph)) {
-    model.declared_outputs.push_back(types.Read(onnx_ValueInfoProto_type(output)));
-  }
+  for (const auto* output : Repeated(onnx_GraphProto_output, graph)) model.declared_outputs.push_back(declare(output));
   return OkStatus();
 }
 
@@ -127,11 +135,13 @@ StatusOr<Model> Import(std::string_view bytes, TensorReader tensors, const Impor
   FRIT_REQUIRE(onnx_ModelProto_ir_version(proto) < 3 || !Repeated(onnx_ModelProto_opset_import, proto).empty(),
                "the model names no opset; is it cut short?");
 
+  tensors.set_external_files(options.external_files);
   GraphReader reader(proto, *options.ops, tensors);
   FRIT_TRY(reader.CheckOperators());
   Model model{.graph = std::make_unique<Graph>(*options.ops), .metadata = ReadMetadata(proto)};
   model.source = ReadSource(proto, arena);
-  FRIT_ASSIGN(GraphReader::Initializers constants, reader.ReadInitializers(onnx_ModelProto_graph(proto)));
+  FRIT_ASSIGN(GraphReader::Initializers constants,
+              reader.ReadInitializers(onnx_ModelProto_graph(proto), options.initializers));
   FRIT_TRY(ReadSignature(proto, options, constants, model));
   FRIT_TRY(reader.ReadMainGraph(constants, *model.graph));
   ReadRoundingNote(model);

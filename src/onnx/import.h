@@ -20,11 +20,22 @@ struct Loosening {
   bool any_ranks = false;               // They have any number.
 };
 
+// Stands in for an initializer of the main graph, whose own data is then not read.
+struct Replacement {
+  Tensor tensor;
+  bool required;  // Whether it is an error that the model has none of that name.
+};
+
 struct ImportOptions {
   // Must outlive the graph.
   const OpRegistry* ops = &StandardOps();
   // Fixes named input dimensions.
   std::map<std::string, int64_t> dims;
+  // The same by name and by denotation, but the model need not have them.
+  std::map<std::string, int64_t> named_overrides, denoted_overrides;
+  std::map<std::string, Replacement, std::less<>> initializers;
+  // The bytes of external data, by location.
+  std::map<std::string, Tensor> external_files;
   Loosening loosening;
   // Opens the files. If null, the model gets a set of its own.
   std::shared_ptr<InputFiles> files;

@@ -11,6 +11,14 @@ namespace frit {
 
 class InputFiles;
 
+// What a file declares for an input or an output, in more detail than the graph needs.
+struct Declaration {
+  Fact fact;
+  std::string denotation;
+  DataType key_dtype = kUndefined;    // Of a map.
+  std::vector<Declaration> contents;  // One, for a sequence, a map or an optional.
+};
+
 // A model file in Frit's terms.
 struct Model {
   std::unique_ptr<Graph> graph;
@@ -20,9 +28,10 @@ struct Model {
   std::vector<Fact> declared_outputs;
 
   struct Metadata {
-    std::string producer_name, producer_version, graph_name, domain, description;
+    std::string producer_name, producer_version, graph_name, domain, description, graph_description;
     int64_t version = 0;
     std::map<std::string, std::string> properties;
+    std::map<std::string, Declaration> declarations;  // By the name of the input or output.
   } metadata;
 
   // What only saving the model again needs.

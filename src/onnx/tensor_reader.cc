@@ -1,5 +1,6 @@
 #include "src/onnx/tensor_reader.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -142,10 +143,28 @@ StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataT
     }
   }
   if (length == 0) length = StoredBytes(dtype, shape);  // Some writers give zero for a length that they leave open.
+  const auto check_range = [&](size_t size) -> Status {
+    FRIT_REQUIRE(offset <= size && length <= size - offset, "needs ", length, " bytes from offset ", offset, " of '",
+                 location, "', which has only ", size, "; is that file cut short?");
+    return OkStatus();
+  };
+  const auto given = external_files_.find(std::filesystem::path(location).lexically_normal());
+  if (given != external_files_.end()) {
+    FRIT_TRY(check_range(given->second.bytes()));
+    return FromRawBytes(dtype, shape, {given->second.data<char>() + offset, length});
+  }
   FRIT_ASSIGN(const std::shared_ptr<const InputFile> file, external_.Open(location));
-  FRIT_REQUIRE(offset <= file->size() && length <= file->size() - offset, "needs ", length, " bytes from offset ",
-               offset, " of '", location, "', which has only ", file->size(), "; is that file cut short?");
+  FRIT_TRY(check_range(file->size()));
   return FromFile(dtype, shape, file, offset, length);
+}
+
+StatusOr<Tensor> CheckReplacement(const onnx_TensorProto* stored, const Tensor& replacement) {
+  FRIT_ASSIGN(const DataType dtype, DataTypeFromCode(onnx_TensorProto_data_type(stored)));
+  const Span<const int64_t> dims = Repeated(onnx_TensorProto_dims, stored);
+  FRIT_REQUIRE(replacement.dtype() == dtype && std::ranges::equal(replacement.shape(), dims), "the initializer '",
+               View(onnx_TensorProto_name(stored)), "' is ", dtype, ToString(dims), ", but its replacement is ",
+               replacement.dtype(), ToString(replacement.shape()));
+  return replacement;
 }
 
 StatusOr<Tensor> TensorReader::Read(const onnx_SparseTensorProto* proto) {

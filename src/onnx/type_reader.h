@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "src/graph/fact.h"
+#include "src/onnx/model.h"
 #include "src/onnx/proto.h"
 
 namespace frit {
@@ -16,9 +16,11 @@ class TypeReader {
 
   // Makes the dimension of this name a constant.
   void Fix(const std::string& name, int64_t extent) { dims_[name] = extent; }
+  void FixDenoted(const std::string& denotation, int64_t extent) { denoted_[denotation] = extent; }
 
   // `type` may be null.
-  Fact Read(const onnx_TypeProto* type);
+  Fact Read(const onnx_TypeProto* type) { return Declare(type).fact; }
+  Declaration Declare(const onnx_TypeProto* type);
 
   // The names of the dimensions read so far.
   const std::set<std::string>& names() const { return names_; }
@@ -28,6 +30,7 @@ class TypeReader {
 
   bool distinct_dims_;
   std::map<std::string, Dim> dims_;
+  std::map<std::string, int64_t, std::less<>> denoted_;
   std::set<std::string> names_;
 };
 

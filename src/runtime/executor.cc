@@ -122,7 +122,8 @@ StatusOr<std::vector<Datum>> Executor::RunStages(Span<const Datum> inputs, Span<
   std::vector<Datum> outputs;
   outputs.reserve(graph_.outputs().size());
   for (const int index : schedule_.output_registers) {
-    outputs.push_back(index == kAbsent ? Datum(*graph_.outputs()[outputs.size()]->constant()) : registers_[index]);
+    const Value* output = graph_.outputs()[outputs.size()];
+    outputs.push_back(index >= 0 ? registers_[index] : index == kAbsent ? Datum(*output->constant()) : Datum());
   }
   FRIT_TRY(borders_->Deliver(outputs));
   return outputs;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "src/provider/provider.h"
 #include "src/runtime/run_observer.h"
@@ -16,6 +17,8 @@ struct Destination {
 struct RunOptions {
   // By output, or empty if all are wanted on the host.
   Span<const Destination> destinations;
+  // By output, or empty for all. What only the others need does not run, and a session gives none for them.
+  std::vector<bool> wanted;
   // The application's stream on the device. The run starts after the work that is in it.
   std::optional<void*> stream;
   // With a stream: makes that wait for the results, in place of the host.

@@ -21,12 +21,17 @@ Status Optimize(Graph& graph, const SessionOptions& options, RewriteLog& log, Th
                     .evaluate = Evaluator(graph, host, pool)});
 }
 
-// Declared shapes have the names that users know, but only inferred types can be trusted.
+// Declared shapes have the names that users know, but only inferred types can be trusted, and a number says more.
 Fact DescribeOutput(const Fact& inferred, const Fact& declared) {
   const bool agrees =
       declared.kind == inferred.kind && (declared.dtype == inferred.dtype || inferred.dtype == kUndefined);
   Fact fact = agrees ? declared : Fact{.kind = inferred.kind, .optional = inferred.optional, .dtype = inferred.dtype};
   if (!fact.shape) fact.shape = inferred.shape;
+  if (!inferred.shape || fact.shape->size() != inferred.shape->size()) return fact;
+  for (size_t axis = 0; axis < fact.shape->size(); ++axis) {
+    Dim& extent = (*fact.shape)[axis];
+    if (!extent.is_constant() && (*inferred.shape)[axis].is_constant()) extent = (*inferred.shape)[axis];
+  }
   return fact;
 }
 
@@ -119,6 +124,7 @@ StatusOr<std::vector<Datum>> Session::Execute(Span<const Datum> inputs, const Ru
   FRIT_TRY(CheckDestinations(*graph_, options.destinations));
   FRIT_ASSIGN(std::vector<Datum> outputs, program_->Run(inputs, *options_.pool, options));
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (i < options.wanted.size() && !options.wanted[i]) outputs[i] = Datum();
     if (i < options.destinations.size() && options.destinations[i].buffer.defined()) continue;
     FRIT_ASSIGN(outputs[i], outputs[i].Owned());
   }

@@ -1,6 +1,7 @@
 #include "src/runtime/stage.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "src/ops/op_def.h"
 #include "src/runtime/plan_time.h"
@@ -59,10 +60,12 @@ class Scheduler {
     stage.instructions.push_back(std::move(instruction));
   }
 
+  // An output that is not wanted is null.
   void Finish(const Values& outputs) {
     for (const Value* output : outputs) {
-      const int index = schedule_.output_registers.emplace_back(IsConstant(*output) ? kAbsent : RegisterOf(*output));
-      if (index != kAbsent) last_readers_[index] = kAbsent;
+      const int index = output == nullptr ? Schedule::kUnwanted : IsConstant(*output) ? kAbsent : RegisterOf(*output);
+      schedule_.output_registers.push_back(index);
+      if (index >= 0) last_readers_[index] = kAbsent;
     }
     for (int index = 0; index < schedule_.register_count; ++index) {
       if (last_readers_[index] != kAbsent) schedule_.stages[last_readers_[index]].dead_registers.push_back(index);
@@ -152,12 +155,41 @@ class Scheduler {
   std::vector<int> last_readers_;  // The stage, by register.
 };
 
+// The nodes that lead to these values, in order. One whose results nothing ever reads is a check, and stays too.
+std::vector<Node*> AncestorsOf(const Graph& graph, const Values& values) {
+  std::vector<bool> needed(graph.value_count());
+  const auto need = [&](const Values& more) {
+    for (const Value* value : more) {
+      if (value != nullptr) needed[value->id()] = true;
+    }
+  };
+  need(values);
+  std::vector<Node*> nodes = graph.nodes();
+  for (Node*& node : std::views::reverse(nodes)) {
+    const auto is_needed = [&](const Value* result) { return result != nullptr && needed[result->id()]; };
+    const auto is_read = [](const Value* result) { return result != nullptr && !result->uses().empty(); };
+    if (std::ranges::any_of(node->outputs(), is_needed) || std::ranges::none_of(node->outputs(), is_read)) {
+      need(node->inputs());
+    } else {
+      node = nullptr;
+    }
+  }
+  std::erase(nodes, nullptr);
+  return nodes;
+}
+
 }  // namespace
 
-Schedule::Schedule(const Graph& graph, const CompiledKernels& kernels) {
+Schedule::Schedule(const Graph& graph, const CompiledKernels& kernels, const std::vector<bool>& wanted) {
+  Values outputs = graph.outputs();
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!wanted[i]) outputs[i] = nullptr;
+  }
+  const std::vector<Node*> nodes = wanted.empty() ? graph.nodes() : AncestorsOf(graph, outputs);
+  skips_nodes = !wanted.empty() && nodes.size() < graph.nodes().size();
   Scheduler scheduler(graph, kernels, *this);
-  for (const Node* node : graph.nodes()) scheduler.Add(*node);
-  scheduler.Finish(graph.outputs());
+  for (const Node* node : nodes) scheduler.Add(*node);
+  scheduler.Finish(outputs);
 }
 
 }  // namespace frit

@@ -49,12 +49,16 @@ struct Stage {
 
 // A graph, cut into stages. The graph's inputs take the first registers.
 struct Schedule {
-  Schedule(const Graph& graph, const CompiledKernels& kernels);
+  static constexpr int kUnwanted = -2;
+
+  // `wanted` is by output, or empty for all.
+  Schedule(const Graph& graph, const CompiledKernels& kernels, const std::vector<bool>& wanted);
 
   std::vector<Stage> stages;
   std::vector<const Provider*> devices;
-  std::vector<int> output_registers;  // Stage::kAbsent for an output that is a constant.
+  std::vector<int> output_registers;  // Stage::kAbsent for an output that is a constant, or else kUnwanted.
   int register_count = 0;
+  bool skips_nodes = false;
   // Whether a body's result is read on a device. The body's next run may reuse that memory, on a stream of its own.
   bool borrows_device_memory = false;
 };
