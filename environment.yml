@@ -16,6 +16,7 @@ dependencies:
   - eigen=5.0
   - dlpack=1.3
   - re2=2025.11
+  - onnxruntime-cpp=1.24.2=*cpu  # Its header, and its library for the test that runs against both.
   - cli11=2.*
   - nlohmann_json=3.*
   - zlib=1.*

@@ -21,6 +21,8 @@ USES = {
     "providers/cuda": ["src/provider"],
     "providers/example": ["src/provider"],
     "contrib_ops": ["src/ops"],
+    "ort_api": [PUBLIC],
+    "dropin": ["ort_api"],
     "tools": [PUBLIC],
     "examples": [PUBLIC],
     "python": [PUBLIC],
@@ -44,6 +46,8 @@ def is_allowed(layer: str, header: str, quoted: bool) -> bool:
         return may_use(layer, other)
     if header.startswith(PROTOBUF):
         return layer == "src/onnx"
+    if header.startswith(("onnxruntime_", "ort_entries")):
+        return may_use(layer, "ort_api")
     if header.startswith("re2/"):
         return layer == "providers/regex"
     if header.startswith(PRIVATE_LIBRARIES):

@@ -1,0 +1,142 @@
+#include "ort_api/run.h"
+
+#include <thread>
+
+#include "ort_api/entry.h"
+
+namespace frit::ort {
+namespace {
+
+bool HasBuffer(const Fetch& fetch) { return fetch.value.tensor != nullptr && fetch.value.tensor->is_viewable(); }
+
+RunOptions ToFrit(const OrtSession& session, const OrtRunOptions* given, std::span<const Fetch> fetches) {
+  RunOptions options;
+  for (const Fetch& fetch : fetches) {
+    options.RequestOutput(fetch.name);
+    if (HasBuffer(fetch)) {
+      options.SetOutputBuffer(fetch.name, fetch.value.tensor->View());
+    } else if (fetch.device != "cpu") {
+      options.SetOutputDevice(fetch.name, fetch.device);
+    }
+  }
+  if (given != nullptr) options.SetStop([given] { return given->terminate.load(std::memory_order_relaxed); });
+  if (session.stream) {
+    options.SetStream(*session.stream,
+                      given != nullptr && Lookup(given->config, "disable_synchronize_execution_providers") == "1");
+  }
+  return options;
+}
+
+// The arguments of Run and RunAsync.
+struct Request {
+  Request(const char* const* input_names, const OrtValue* const* input_values, size_t input_count,
+          const char* const* output_names, size_t output_count, OrtValue** output_values)
+      : outputs(Items(output_values, output_count)) {
+    for (size_t i = 0; i < input_count; ++i) {
+      const OrtValue& value = held.emplace_back(*Required(Required(input_values)[i]));
+      const std::string name = Required(Required(input_names)[i]);
+      if (!inputs.emplace(name, value.ToFrit()).second) Refuse("the input '" + name + "' is given twice");
+    }
+    for (size_t i = 0; i < output_count; ++i)
+      fetches.push_back({Required(Required(output_names)[i]), outputs[i] != nullptr ? *outputs[i] : OrtValue()});
+  }
+
+  void Serve(const OrtSession& session, const OrtRunOptions* options) {
+    Run(session, options, inputs, fetches);
+    std::vector<std::unique_ptr<OrtValue>> made;
+    made.reserve(fetches.size());
+    for (Fetch& fetch : fetches) made.push_back(std::make_unique<OrtValue>(std::move(fetch.value)));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] == nullptr) {
+        outputs[i] = made[i].release();
+      } else {
+        *outputs[i] = std::move(*made[i]);
+      }
+    }
+  }
+
+  std::vector<OrtValue> held;  // The inputs borrow from these.
+  Inputs inputs;
+  std::vector<Fetch> fetches;
+  std::span<OrtValue*> outputs;
+};
+
+// The thread has its own hold on the session, so the callback may release that.
+void RunOnThread(OrtSession session, const OrtRunOptions* options, Request request, RunAsyncCallbackFn callback,
+                 void* user) {
+  std::thread([=, session = std::optional(std::move(session)), request = std::optional(std::move(request))]() mutable {
+    OrtStatus* status = nullptr;
+    try {
+      request->Serve(*session, options);
+    } catch (...) {
+      status = StatusOfException();
+    }
+    const std::span<OrtValue*> outputs = request->outputs;
+    // Once it has heard, the application may free its allocators, or exit.
+    request.reset();
+    session.reset();
+    callback(user, outputs.data(), status == nullptr ? outputs.size() : 0, status);
+  }).detach();
+}
+
+void AddRunOptions(OrtApi& api) {
+  using Self = OrtRunOptions;
+  Serve(api.CreateRunOptions, [](Self*& out) { out = new Self; });
+  ServeRelease(api.ReleaseRunOptions);
+  Serve(api.RunOptionsSetTerminate, [](Self& self) { self.terminate = true; });
+  Serve(api.RunOptionsUnsetTerminate, [](Self& self) { self.terminate = false; });
+  Serve(api.RunOptionsSetRunTag, [](Self& self, const std::string& tag) { self.tag = tag; });
+  Serve(api.RunOptionsGetRunTag, [](const Self& self, const char*& out) { out = self.tag.c_str(); });
+  Serve(api.RunOptionsSetRunLogSeverityLevel, [](Self& self, int level) { self.log_severity = level; });
+  Serve(api.RunOptionsGetRunLogSeverityLevel, [](const Self& self, int& out) { out = self.log_severity; });
+  Serve(api.RunOptionsSetRunLogVerbosityLevel, [](Self& self, int level) { self.log_verbosity = level; });
+  Serve(api.RunOptionsGetRunLogVerbosityLevel, [](const Self& self, int& out) { out = self.log_verbosity; });
+  Serve(api.AddRunConfigEntry, [](Self& self, const std::string& key, const std::string& value) {
+    Require(!key.empty(), "the configuration entry's key is empty");
+    self.config[key] = value;
+  });
+  api.GetRunConfigEntry = [](const Self* self, const char* key) noexcept {
+    const auto found = self->config.find(key);
+    return found != self->config.end() ? found->second.c_str() : nullptr;
+  };
+}
+
+}  // namespace
+
+void Run(const OrtSession& session, const OrtRunOptions* options, const Inputs& inputs, std::span<Fetch> fetches) {
+  Require(!fetches.empty(), "at least one output must be requested");
+  std::vector<size_t> positions;
+  for (const Fetch& fetch : fetches) positions.push_back(session.FindOutput(fetch.name));
+  const std::vector<Value> results = session.session.Run(inputs, ToFrit(session, options, fetches));
+  for (size_t i = 0; i < fetches.size(); ++i) {
+    Fetch& fetch = fetches[i];
+    const Value& result = results[positions[i]];
+    if (HasBuffer(fetch) && result.data() == fetch.value.tensor->data) continue;
+    OrtValue value = OrtValue::From(result);
+    if (fetch.value.tensor != nullptr) {
+      fetch.value.tensor->Assign(value.AsTensor());
+    } else {
+      fetch.value = std::move(value);
+    }
+  }
+  if (options != nullptr && !Lookup(options->config, "memory.enable_memory_arena_shrinkage").empty())
+    session.session.Trim();
+}
+
+void AddRuns(OrtApi& api) {
+  AddRunOptions(api);
+  using Names = const char* const*;
+  Serve(api.Run,
+        [](const OrtSession& session, const OrtRunOptions* options, Names input_names, const OrtValue* const* inputs,
+           size_t input_count, Names output_names, size_t output_count, OrtValue** outputs) {
+          Request(input_names, inputs, input_count, output_names, output_count, outputs).Serve(session, options);
+        });
+  Serve(api.RunAsync, [](const OrtSession& session, const OrtRunOptions* options, Names input_names,
+                         const OrtValue* const* inputs, size_t input_count, Names output_names, size_t output_count,
+                         OrtValue** outputs, RunAsyncCallbackFn callback, void* user) {
+    RunOnThread(session, options, Request(input_names, inputs, input_count, output_names, output_count, outputs),
+                Required(callback), user);
+  });
+}
+
+}  // namespace frit::ort

@@ -1,0 +1,132 @@
+#include "ort_api/session.h"
+
+#include "ort_api/allocator.h"
+#include "ort_api/entry.h"
+#include "ort_api/session_options.h"
+#include "ort_api/type_info.h"
+
+using namespace frit;
+using namespace frit::ort;
+
+// Frit shares packed weights between sessions unasked.
+struct OrtPrepackedWeightsContainer {};
+
+size_t OrtSession::FindOutput(std::string_view name) const {
+  const auto found = std::ranges::find_if(outputs, [&](Port port) { return name == frit_port_name(port.handle()); });
+  if (found == outputs.end()) Refuse("Invalid output name: " + std::string(name));
+  return found - outputs.begin();
+}
+
+namespace {
+
+// A model's path, or else its bytes.
+struct Source {
+  std::optional<std::string> path;
+  std::string_view bytes;
+};
+
+// Frit's rewrites keep the result, so it runs them at any level. Programs choose a low one for a file that ONNX
+// Runtime has optimised already, and would lose speed by it here. The level decides only what is saved.
+Options ForSaving(const OrtSessionOptions& chosen, const OrtEnv& env) {
+  Options options = chosen.ToFrit(env);
+  options.SetFusion(chosen.level > ORT_ENABLE_BASIC);
+  if (chosen.level == ORT_DISABLE_ALL) {
+    for (const std::string& pass : PassNames()) options.DisablePass(pass);
+  }
+  return options;
+}
+
+Session Load(const Source& source, const OrtSessionOptions& chosen, const OrtEnv& env) try {
+  const std::string folder = Lookup(chosen.config, "session.model_external_initializers_file_folder_path");
+  const char* external = folder.empty() ? nullptr : folder.c_str();
+  if (const std::string& saved = chosen.optimized_model_path; !saved.empty()) {
+    source.path ? Optimize(*source.path, saved, ForSaving(chosen, env))
+                : OptimizeBytes(source.bytes, saved, ForSaving(chosen, env), external);
+  }
+  const Options options = chosen.ToFrit(env);
+  return source.path ? Session(*source.path, options) : Session::FromBytes(source.bytes, options, external);
+} catch (const Error& error) {
+  if (error.code() != FRIT_INVALID) throw;
+  Refuse(error.what(), ORT_INVALID_GRAPH);
+}
+
+OrtSession* Create(const OrtEnv& env, const Source& source, const OrtSessionOptions* given) {
+  const OrtSessionOptions defaults;
+  const OrtSessionOptions& options = given != nullptr ? *given : defaults;
+  auto result = std::make_unique<OrtSession>(Load(source, options, env), options.Logger(), options.stream);
+  for (const Port& port : result->session.inputs())
+    (port.has_default() ? result->initializers : result->inputs).push_back(port);
+  result->outputs = result->session.outputs();
+  result->logger.Log(ORT_LOGGING_LEVEL_INFO,
+                     std::string("Session successfully initialized, by Frit ") + frit_version());
+  return result.release();
+}
+
+Source BytesOf(const void* data, size_t size) {
+  return {.bytes = {Items(static_cast<const char*>(data), size).data(), size}};
+}
+
+void AddCreation(OrtApi& api) {
+  using Chosen = const OrtSessionOptions*;
+  using Container = OrtPrepackedWeightsContainer;
+  Serve(api.CreateSession, [](const OrtEnv& env, const std::string& path, Chosen options, OrtSession*& out) {
+    out = Create(env, {path}, options);
+  });
+  Serve(api.CreateSessionFromArray, [](const OrtEnv& env, const void* data, size_t size, Chosen options,
+                                       OrtSession*& out) { out = Create(env, BytesOf(data, size), options); });
+  Serve(api.CreateSessionWithPrepackedWeightsContainer,
+        [](const OrtEnv& env, const std::string& path, Chosen options, Container* /*container*/, OrtSession*& out) {
+          out = Create(env, {path}, options);
+        });
+  Serve(api.CreateSessionFromArrayWithPrepackedWeightsContainer,
+        [](const OrtEnv& env, const void* data, size_t size, Chosen options, Container* /*container*/,
+           OrtSession*& out) { out = Create(env, BytesOf(data, size), options); });
+  ServeRelease(api.ReleaseSession);
+  Serve(api.CreatePrepackedWeightsContainer, [](Container*& out) { out = new Container; });
+  ServeRelease(api.ReleasePrepackedWeightsContainer);
+}
+
+Port At(const std::vector<Port>& ports, size_t index) {
+  if (index >= ports.size()) Refuse("the index " + std::to_string(index) + " is out of range", ORT_FAIL);
+  return ports[index];
+}
+
+template <std::vector<Port> OrtSession::* ports>
+void ServePorts(auto& count, auto& name, auto& type) {
+  Serve(count, [](const OrtSession& session, size_t& out) { out = (session.*ports).size(); });
+  Serve(name, [](const OrtSession& session, size_t index, OrtAllocator& allocator, char*& out) {
+    out = CopyText(allocator, At(session.*ports, index).name()).release();
+  });
+  Serve(type, [](const OrtSession& session, size_t index, OrtTypeInfo*& out) {
+    out = new OrtTypeInfo(OrtTypeInfo::Of(At(session.*ports, index)));
+  });
+}
+
+// A run takes and gives tensors on the host unless it is told otherwise.
+template <std::vector<Port> OrtSession::* ports>
+void ServeMemories(auto& entry) {
+  Serve(entry, [](const OrtSession& session, const OrtMemoryInfo** memories, size_t count) {
+    Require(count == (session.*ports).size(), "the array needs one element for each input or output");
+    std::ranges::fill(Items(memories, count), AllocatorOf().Info(&AllocatorOf()));
+  });
+}
+
+}  // namespace
+
+void frit::ort::AddSessions(OrtApi& api) {
+  AddCreation(api);
+  ServePorts<&OrtSession::inputs>(api.SessionGetInputCount, api.SessionGetInputName, api.SessionGetInputTypeInfo);
+  ServePorts<&OrtSession::outputs>(api.SessionGetOutputCount, api.SessionGetOutputName, api.SessionGetOutputTypeInfo);
+  ServePorts<&OrtSession::initializers>(api.SessionGetOverridableInitializerCount,
+                                        api.SessionGetOverridableInitializerName,
+                                        api.SessionGetOverridableInitializerTypeInfo);
+  ServeMemories<&OrtSession::inputs>(api.SessionGetMemoryInfoForInputs);
+  ServeMemories<&OrtSession::outputs>(api.SessionGetMemoryInfoForOutputs);
+
+  Serve(api.SessionEndProfiling, [](const OrtSession& session, OrtAllocator& allocator, char*& out) {
+    out = CopyText(allocator, session.session.EndProfiling()).release();
+  });
+  Serve(api.SessionGetProfilingStartTimeNs,
+        [](const OrtSession& session, uint64_t& out) { out = session.session.profiling_start(); });
+  Accept(api.SetEpDynamicOptions);
+}

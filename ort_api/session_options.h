@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frit/frit.hpp"
+#include "ort_api/environment.h"
+#include "ort_api/key_value_pairs.h"
+
+struct OrtSessionOptions {
+  // Applies the settings that the caller may still change, and then the rest.
+  frit::Options ToFrit(const OrtEnv& env) const;
+  OrtLogger Logger() const;
+
+  // Settings that only add up, in the order of their calls.
+  std::vector<std::function<void(frit::Options&)>> additions;
+
+  frit::ort::Settings config;
+  int threads = 0;
+  bool uses_global_threads = false;
+  GraphOptimizationLevel level = ORT_ENABLE_ALL;
+  std::string optimized_model_path;
+  std::optional<std::string> profile_prefix;
+  std::optional<void*> stream;  // The application's, on the GPU.
+
+  std::optional<std::string> log_id;
+  std::optional<OrtLoggingLevel> log_severity;
+  OrtLoggingFunction log_function = nullptr;
+  void* log_parameter = nullptr;
+};
