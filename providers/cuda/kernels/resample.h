@@ -9,6 +9,8 @@ namespace frit::cuda {
 struct Resample : ThreadPerItem {
   using Args = ResampleArgs;
 
+  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+
   static FRIT_DEVICE float Gather(const Args& args, int64_t plane, const Args::Taps (&taps)[Args::kAxes]) {
     const auto input = [&](int axis, int tap) { return taps[axis].first + tap * args.axes[axis].step; };
     const auto weight = [&](int axis, int tap) { return args.weights[taps[axis].weight + tap]; };
