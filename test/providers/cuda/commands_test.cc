@@ -127,7 +127,8 @@ TEST_F(Replay, AnAsynchronousRunsFaultIsReportedLater) {
   const std::unique_ptr<cuda::Queue> callers = Check(device_->CreateQueue());
   const Destination destination = {session->options().providers[0].get()};
   const Datum x = Random({4, 8}, 1), index = Ints({1}, {4});
-  const auto outputs = Check(session->Run({{"x", &x}, {"i", &index}}, {{&destination, 1}, callers.get(), true}));
+  const auto outputs = Check(session->Run(
+      {{"x", &x}, {"i", &index}}, {.destinations = {&destination, 1}, .stream = callers.get(), .asynchronous = true}));
   session->account().Trim();
   EXPECT_THAT(session->Synchronize().message(), testing::HasSubstr("index 4 is out of range"));
   EXPECT_TRUE(session->Synchronize().ok());
@@ -145,8 +146,9 @@ TEST_P(Cuda, TensorsMayStayOnTheDevice) {
       const Destination destination = {provider_.get()};
       // The null stream is CUDA's default one.
       const bool uses_stream = GetParam() >= Backend::kStub && run % 2 == 1;
-      const RunOptions options = {
-          {&destination, 1}, uses_stream ? std::optional<void*>(nullptr) : std::nullopt, uses_stream};
+      const RunOptions options = {.destinations = {&destination, 1},
+                                  .stream = uses_stream ? std::optional<void*>(nullptr) : std::nullopt,
+                                  .asynchronous = uses_stream};
       const Tensor y = Check(session->Run({{"x", &x_there}, {"w", &w_there}}, options))[0].tensor();
       Check(session->Synchronize());
       EXPECT_EQ(y.device(), provider_.get());

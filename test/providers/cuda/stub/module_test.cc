@@ -222,7 +222,8 @@ TEST_F(OnTheStub, AsynchronousRunsKeepTheirPlaceInTheCallersStream) {
     cudaMemcpyAsync(memory.get(), x.data(), x.bytes(), cudaMemcpyDefault, stream);
     const Datum& there = in_flight.emplace_back(Tensor::Share(kFloat32, x.shape(), memory).On(gpu));
     const Destination destination = {gpu};
-    const Datum y = Check(session->Run({{"x", &there}}, {{&destination, 1}, stream, true}))[0];
+    const Datum y = Check(
+        session->Run({{"x", &there}}, {.destinations = {&destination, 1}, .stream = stream, .asynchronous = true}))[0];
     cudaMemcpyAsync(ys.emplace_back(Random({3, 8}, 0)).mutable_data(), y.tensor().data(), x.bytes(), cudaMemcpyDefault,
                     stream);
     in_flight.push_back(y);
