@@ -27,6 +27,7 @@ dependencies:
   - clang-22=22.1  # clang-tidy needs its headers.
   - python=3.12
   - nanobind=2.12
+  - wheel
   - pip
   - pip:
       - onnx==1.22.0
@@ -34,3 +35,6 @@ dependencies:
       - ruff==0.17.8
       - mypy==2.5.0
       - scikit-build-core==1.2.1
+      - auditwheel==6.8.2
+      - twine==7.0.0
+      - uv==0.14.0  # The wheels are tested with it as well as with pip.

@@ -20,6 +20,10 @@ if(TARGET frit_cuda)
 endif()
 install(RUNTIME_DEPENDENCY_SET frit_dependencies DESTINATION lib/frit
   PRE_EXCLUDE_REGEXES "^libcu" "^libnv" POST_EXCLUDE_REGEXES "^/(usr/)?lib")
+install(CODE "
+  list(TRANSFORM CMAKE_INSTALL_MANIFEST_FILES PREPEND \"\$ENV{DESTDIR}\" OUTPUT_VARIABLE files)
+  execute_process(COMMAND [[${Python3_EXECUTABLE}]] -B [[${CMAKE_CURRENT_LIST_DIR}/older_runtime.py]] \${files}
+    COMMAND_ERROR_IS_FATAL ANY)")
 install(DIRECTORY include/frit DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/frit)
 

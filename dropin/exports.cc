@@ -1,6 +1,5 @@
 // The symbols of libonnxruntime. All else is reached through the function table.
 
-#include "ort_api/status.h"
 #include "ort_api/table.h"
 
 using namespace frit::ort;

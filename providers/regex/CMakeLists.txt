@@ -1,8 +1,10 @@
-# The module links a copy of RE2 that needs no newer libstdc++ than the rest of Frit. copy_re2.py says how.
+# The module links a copy of RE2 that needs no newer libstdc++ than the rest of Frit. older_runtime.py says how.
+set(older_runtime ${PROJECT_SOURCE_DIR}/cmake/older_runtime.py)
 set(re2_copy ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/frit_re2.so)
 add_custom_command(OUTPUT ${re2_copy}
-  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/copy_re2.py $<TARGET_FILE:re2::re2> ${re2_copy}
-  DEPENDS copy_re2.py $<TARGET_FILE:re2::re2>)
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:re2::re2> ${re2_copy}
+  COMMAND Python3::Interpreter -B ${older_runtime} --rename ${re2_copy}
+  DEPENDS ${older_runtime} $<TARGET_FILE:re2::re2>)
 add_custom_target(frit_re2_copy DEPENDS ${re2_copy})
 add_library(frit_re2 SHARED IMPORTED)
 set_target_properties(frit_re2 PROPERTIES IMPORTED_LOCATION ${re2_copy} IMPORTED_SONAME frit_re2.so
