@@ -71,6 +71,11 @@ if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
   add_test(NAME Install COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/install/archive.py
     ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
   set_tests_properties(Install PROPERTIES SKIP_RETURN_CODE 77)
+  if(TARGET frit_dropin)
+    add_test(NAME Install.Swap COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/install/swap.py
+      ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} ${FRIT_ORT_INCLUDE_DIR})
+    set_tests_properties(Install.Swap PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
 endif()
 
 # It replaces operator new, so it is a program of its own.

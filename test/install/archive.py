@@ -55,7 +55,7 @@ class Archive(unittest.TestCase):
         assert_array_equal(np.load(self.folder / "y.npy"), [-1, 2])
 
     def test_libraries_come_from_the_archive_or_the_system(self):
-        for binary in [self.prefix / "bin/frit", *self.prefix.glob("lib/*.so")]:
+        for binary in [self.prefix / "bin/frit", *self.prefix.glob("lib/**/libfrit*.so")]:
             found = [line.split("=> ")[1] for line in run("ldd", binary).splitlines() if "=>" in line]
             self.assertTrue(found)
             strays = [path for path in found if not path.startswith((str(self.prefix), "/lib", "/usr/"))]
@@ -69,6 +69,12 @@ class Archive(unittest.TestCase):
     def test_the_command_finds_its_modules(self):
         model = self.model('g (string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "f.*">(x) }')
         self.assertRegex(run(self.prefix / "bin/frit", "run", model), r"y +bool\[1\] +1")
+
+    def test_the_dropin_names_no_folder_of_the_build(self):
+        home = self.prefix / "lib/frit-onnxruntime"
+        if not home.exists():
+            self.skipTest("the drop-in is not built")
+        self.assertIn("[/opt/frit/lib/frit-onnxruntime]", run("readelf", "--dynamic", home / "libonnxruntime.so"))
 
     def test_plain_c(self):
         self.check_run_program(self.examples / "run")

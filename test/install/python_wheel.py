@@ -1,8 +1,9 @@
-"""Packs a build as a wheel, and uses that in a new virtual environment.
+"""Packs a build as wheels, and uses those in new virtual environments.
 
 The arguments are the build folder and its C++ compiler.
 """
 
+import platform
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx.parser
-from runtime_versions import too_new
+from installers import Installers
+from runtime_versions import compilers_runtime, too_new
 
 BUILD, COMPILER = Path(sys.argv.pop(1)), sys.argv.pop(1)
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,6 +25,25 @@ import frit
 print(frit.InferenceSession("model.onnx").run(None, {"x": ["frit"]})[0])
 print(open("/proc/self/maps").read())
 """
+# As onnxruntime-genai finds the library, and then a program the package.
+DROPIN_PROGRAM = """
+import ctypes, glob, importlib.util
+[library] = glob.glob(importlib.util.find_spec("onnxruntime").submodule_search_locations[0] + "/capi/libonnxruntime.so*")
+base = ctypes.CDLL(library).OrtGetApiBase
+base.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_uint32))
+assert base()[0](17)
+import onnxruntime
+assert "Frit" in onnxruntime.get_build_info()
+assert importlib.import_module("importlib.metadata").version("onnxruntime") == onnxruntime.__version__
+print(onnxruntime.InferenceSession("model.onnx").run(None, {"x": ["frit"]})[0])
+print(open("/proc/self/maps").read())
+"""
+DIST = Path(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
+
+
+def setUpModule():
+    """The script holds the wheels against auditwheel, twine and PyPI's limit on size."""
+    subprocess.run([sys.executable, "-B", ROOT / "tools/dev/wheels.py", BUILD, DIST], check=True)
 
 
 def pip(*arguments):
@@ -33,9 +54,8 @@ class Wheel(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        pip("wheel", ROOT, "--no-build-isolation", f"-Cbuild-dir={BUILD}", "--wheel-dir", cls.folder)
         venv.create(cls.folder / "venv", symlinks=True)
-        pip("--python", cls.folder / "venv", "install", *cls.folder.glob("*.whl"))
+        pip("--python", cls.folder / "venv", "install", *DIST.glob("*.whl"))
         [cls.package] = cls.folder.glob("venv/lib/*/site-packages/frit")
         # Links stand in for a download of the dependencies.
         for module in (np, ml_dtypes):
@@ -48,6 +68,21 @@ class Wheel(unittest.TestCase):
 
     def output_of(self, *command):
         return subprocess.check_output(command, cwd=self.folder, env={"PATH": "/usr/bin:/bin"}, text=True)
+
+    def test_the_tags(self):
+        tags = sorted(wheel.stem.split("-", 2)[2].removesuffix(platform.machine()) for wheel in DIST.iterdir())
+        self.assertEqual(tags, ["cp312-abi3-manylinux_2_34_", "py3-none-manylinux_2_34_"])
+
+    def test_the_systems_libraries_and_nvidias_stay_out(self):
+        foreign = ("libstdc++", "libgcc", "libcu", "libnv", "libonnxruntime")
+        self.assertEqual([path for path in self.package.rglob("*") if path.name.startswith(foreign)], [])
+
+    def test_the_dropin_and_its_library_run_on_the_same_libfrit(self):
+        result, *maps = self.output_of("venv/bin/python", "-c", DROPIN_PROGRAM).splitlines()
+        self.assertEqual(result, "[ True]")
+        self.assertEqual({line.split()[-1] for line in maps if "libfrit.so" in line}, {f"{self.package}/lib/libfrit.so.0"})
+        library = self.output_of("venv/bin/python", "-m", "frit_onnxruntime", "--library").strip()
+        self.assertIn(library, {line.split()[-1] for line in maps if line})
 
     def test_the_package_runs_a_model_with_its_own_libraries(self):
         result, *maps = self.output_of("venv/bin/python", "-c", PROGRAM).splitlines()
@@ -67,10 +102,8 @@ class Wheel(unittest.TestCase):
         self.assertLessEqual({"_core.abi3.so", "libfrit.so.0", "libfrit_regex.so", "frit"}, set(binaries))
 
     def test_a_model_runs_after_another_library_has_brought_an_old_runtime(self):
-        """As NumPy does with the system's. The compiler's own is the oldest that Frit may meet."""
-        sysroot = subprocess.check_output([COMPILER, "-print-sysroot"], text=True).strip()
-        runtime = Path(sysroot, "../lib/libstdc++.so.6").resolve()
-        if not runtime.exists():
+        """As NumPy does with the system's."""
+        if not (runtime := compilers_runtime(COMPILER)):
             self.skipTest("needs a compiler with a sysroot, as that of ./dev")
         program = f"import ctypes; ctypes.CDLL({str(runtime)!r})" + PROGRAM
         in_the_build = f"import sys; sys.path.insert(0, {str(BUILD / 'python')!r})\n"
@@ -84,6 +117,12 @@ class Wheel(unittest.TestCase):
 
     def test_the_types_come_along(self):
         self.assertTrue((self.package / "py.typed").exists() and (self.package / "_core.pyi").exists())
+
+
+class BesideTheRealOne(Installers, unittest.TestCase):
+    @property
+    def dropin_wheel(self):
+        return next(DIST.glob("frit_onnxruntime-*.whl"))
 
 
 unittest.main()

@@ -8,8 +8,15 @@ import re
 import subprocess
 from pathlib import Path
 
-# glibc 2.28, and the libstdc++ and libgcc_s of GCC 12.
-NEWEST = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 30), "CXXABI": (1, 3, 13), "GCC": (12, 0, 0)}
+# glibc 2.28, and the libstdc++ and libgcc_s of GCC 11.
+NEWEST = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 29), "CXXABI": (1, 3, 13), "GCC": (7, 0, 0)}
+
+
+def compilers_runtime(compiler):
+    """The libstdc++ in the compiler's sysroot, if it has one. It is the oldest at hand."""
+    sysroot = subprocess.check_output([compiler, "-print-sysroot"], text=True).strip()
+    runtime = Path(sysroot, "../lib/libstdc++.so.6").resolve()
+    return runtime if sysroot and runtime.exists() else None
 
 
 def too_new(folder):
@@ -24,7 +31,7 @@ def too_new(folder):
                 continue
         binaries.append(path.name)
         needs = subprocess.check_output(["readelf", "--version-info", path], text=True).partition("Version needs")[2]
-        for family, number in re.findall(r"Name: ([A-Z]+)_([\d.]+) +Flags: none", needs):  # Weak ones are optional.
+        for family, number in re.findall(r"Name: ([A-Z]+)_([\d.]+) ", needs):
             if family in NEWEST and tuple(map(int, number.split("."))) > NEWEST[family]:
                 found.append(f"{path.name} needs {family}_{number}")
     return found, binaries
