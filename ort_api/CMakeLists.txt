@@ -4,6 +4,7 @@ add_custom_command(OUTPUT ort_entries.inc DEPENDS list_entries.py ${header}
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/list_entries.py ${header} ort_entries.inc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX /module.cc$)
 add_library(frit_ort_api OBJECT ${sources} ort_entries.inc)
 target_include_directories(frit_ort_api PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(frit_ort_api SYSTEM PUBLIC ${FRIT_ORT_INCLUDE_DIR})
@@ -12,3 +13,8 @@ target_link_libraries(frit_ort_api PUBLIC frit Threads::Threads PRIVATE frit_war
 # The entries are thin, and many.
 target_compile_options(frit_ort_api PRIVATE -O1)
 target_precompile_headers(frit_ort_api PRIVATE <algorithm> <span> <onnxruntime_c_api.h> <frit/frit.hpp>)
+
+# libfrit loads it for an operator library. The drop-in cannot serve there: its name would hide a real ONNX Runtime.
+add_library(frit_ort MODULE operators/module.cc)
+target_link_libraries(frit_ort PRIVATE frit_ort_api frit_warnings)
+target_link_options(frit_ort PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map LINKER:--no-undefined)

@@ -89,6 +89,7 @@ void AddIoBinding(OrtApi& api);
 void AddKeyValuePairs(OrtApi& api);
 void AddMemoryInfo(OrtApi& api);
 void AddMetadata(OrtApi& api);
+void AddOperators(OrtApi& api);
 void AddProviders(OrtApi& api);
 void AddRuns(OrtApi& api);
 void AddSessionOptions(OrtApi& api);

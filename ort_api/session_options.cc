@@ -14,6 +14,7 @@ Options OrtSessionOptions::ToFrit(const OrtEnv& env) const {
   options.SetStrict(Lookup(config, "session.disable_cpu_ep_fallback") == "1");
   options.SetBorrowModelBytes(Lookup(config, "session.use_ort_model_bytes_for_initializers") == "1");
   if (profile_prefix) options.SetProfiling(*profile_prefix);
+  AddCustomOperators(*this, options);
   for (const auto& add : additions) add(options);
   return options;
 }

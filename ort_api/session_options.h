@@ -8,6 +8,7 @@
 #include "frit/frit.hpp"
 #include "ort_api/environment.h"
 #include "ort_api/key_value_pairs.h"
+#include "ort_api/operators/domain.h"
 
 struct OrtSessionOptions {
   // Applies the settings that the caller may still change, and then the rest.
@@ -17,6 +18,7 @@ struct OrtSessionOptions {
   // Settings that only add up, in the order of their calls.
   std::vector<std::function<void(frit::Options&)>> additions;
 
+  std::vector<OrtCustomOpDomain> domains;
   frit::ort::Settings config;
   int threads = 0;
   bool uses_global_threads = false;

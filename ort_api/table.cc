@@ -81,6 +81,7 @@ Table MakeTable() {
         AddProviders, AddRuns, AddSessionOptions, AddSessions, AddStatus, AddStrings, AddTensors, AddTypeInfo}) {
     add(api);
   }
+  AddOperators(api);
   api.GetBuildInfoString = BuildInfo;
   // Bindings ask for it as they start, and null is how a build without training answers.
   api.GetTrainingApi = [](uint32_t /*version*/) noexcept -> const OrtTrainingApi* { return nullptr; };

@@ -256,6 +256,51 @@ const frit_value* frit_call_attribute(const frit_call* call, const char* name);
 frit_status* frit_call_allocate(frit_call* call, size_t index, const int64_t* shape, size_t rank, void** data);
 /* Shares the tensor's elements, or copies them if they are borrowed. */
 frit_status* frit_call_set_output(frit_call* call, size_t index, const frit_value* value);
+/* Calls `task` with each index below `count`, on the session's threads, and returns when all are done. */
+void frit_call_parallel_for(const frit_call* call, size_t count, void (*task)(void* user, size_t index), void* user);
+
+/* ---- Custom operators with a kernel for each node ---- */
+
+typedef struct frit_node frit_node;
+/* `release`, unless NULL, is called with `user_data` when the session is freed. */
+typedef struct frit_kernel {
+  frit_operator run;
+  void* user_data;
+  void (*release)(void* user_data);
+} frit_kernel;
+
+/* Checks a node and describes its outputs. It is called several times, as more becomes known of the inputs, and the
+ * node lasts until it returns. */
+typedef frit_status* (*frit_infer)(void* user_data, frit_node* node);
+/* Makes the kernel of a node, which lasts as long as that kernel. It is called as the model is compiled. */
+typedef frit_status* (*frit_compile)(void* user_data, const frit_node* node, frit_kernel* kernel);
+
+/* Like frit_options_add_operator, but nodes may have any number of outputs, and the operator takes the place of any
+ * other of its name. */
+frit_status* frit_options_add_operator_factory(frit_options* options, const char* domain, const char* name,
+                                               frit_infer infer, frit_compile compile, void* user_data,
+                                               void (*release)(void* user_data));
+/* Adds the CPU operators of a custom-operator library for ONNX Runtime, on the same terms. This runs the library's
+ * code, and it stays loaded. `path` is as for dlopen. */
+frit_status* frit_options_add_operator_library(frit_options* options, const char* path);
+
+const char* frit_node_name(const frit_node* node);
+/* The version of the operator's domain that the model imports. */
+int frit_node_version(const frit_node* node);
+size_t frit_node_input_count(const frit_node* node);
+size_t frit_node_output_count(const frit_node* node);
+/* NULL if the node leaves it out. Until it is described, an output has only the element type that the file declares
+ * for it, if any. */
+const frit_port* frit_node_input(const frit_node* node, size_t index);
+const frit_port* frit_node_output(const frit_node* node, size_t index);
+/* As frit_call_attribute. `is_tensor`, unless NULL, receives whether the file gives it as a tensor. */
+const frit_value* frit_node_attribute(const frit_node* node, const char* name, int* is_tensor);
+/* Gives a new handle: the input if it is a constant, and otherwise none. */
+frit_status* frit_node_constant(const frit_node* node, size_t index, frit_value** value);
+/* `rank` is -1 if unknown, as is an extent that varies. That may be named, in `dim_names` unless it is NULL, after an
+ * input's dimension that it equals. A run fails if an output is not as described. */
+frit_status* frit_node_describe_output(frit_node* node, size_t index, frit_dtype dtype, int rank, const int64_t* shape,
+                                       const char* const* dim_names);
 
 /* ---- Options for a run ---- */
 

@@ -20,6 +20,7 @@
 #include <utility>
 #include <vector>
 
+#include "frit/operator.hpp"
 #include "frit/value.hpp"
 
 namespace frit {
@@ -27,61 +28,12 @@ inline namespace v1 {
 
 using Inputs = std::map<std::string, Value>;
 
-// One run of a custom operator's node. It, and the values that it lends, last until the operator returns.
-class Call {
- public:
-  explicit Call(frit_call* handle) : handle_(handle) {}
-
-  size_t input_count() const { return frit_call_input_count(handle_); }
-  size_t output_count() const { return frit_call_output_count(handle_); }
-  // None if the node leaves it out.
-  Value input(size_t index) const { return Lend(frit_call_input(handle_, index)).value_or(Value()); }
-  std::optional<Value> attribute(const std::string& name) const {
-    return Lend(frit_call_attribute(handle_, name.c_str()));
-  }
-
-  // The uninitialised elements of an output, of its declared type.
-  void* Allocate(size_t index, const std::vector<int64_t>& shape) {
-    return detail::Receive<void>(frit_call_allocate, handle_, index, shape.data(), shape.size());
-  }
-  void SetOutput(size_t index, const Value& value) {
-    detail::Check(frit_call_set_output(handle_, index, value.handle()));
-  }
-
- private:
-  static std::optional<Value> Lend(const frit_value* value) {
-    if (!value) return std::nullopt;
-    return Value(std::shared_ptr<const frit_value>(std::shared_ptr<void>(), value));
-  }
-
-  frit_call* handle_;
-};
-
-// What it throws fails the run.
-using Operator = std::function<void(Call&)>;
-
-namespace detail {
-
-inline frit_status* RunOperator(void* function, frit_call* handle) noexcept {
-  try {
-    Call call(handle);
-    (*static_cast<Operator*>(function))(call);
-    return nullptr;
-  } catch (const Error& error) {
-    return frit_status_create(error.code(), error.what());
-  } catch (const std::exception& error) {
-    return frit_status_create(FRIT_FAILED, error.what());
-  } catch (...) {
-    return frit_status_create(FRIT_FAILED, "the operator threw an exception of unknown type");
-  }
-}
-
-}  // namespace detail
-
 // Setters chain: frit::Options().AddProvider("cuda").SetPrecision(FRIT_FLOAT16)
 class Options {
  public:
   Options() : handle_(detail::Receive<frit_options>(frit_options_create), frit_options_free) {}
+  // Options that belong to someone else.
+  static Options Borrow(frit_options* handle) { return Options(handle); }
   frit_options* handle() const { return handle_.get(); }
 
   Options& AddProvider(const std::string& name) { return Set(frit_options_add_provider, name.c_str()); }
@@ -111,12 +63,21 @@ class Options {
                        Operator run) {
     auto function = std::make_unique<Operator>(std::move(run));
     Set(frit_options_add_operator, domain.c_str(), name.c_str(), results.data(), results.size(), detail::RunOperator,
-        function.get(), [](void* owned) { delete static_cast<Operator*>(owned); });
+        function.get(), detail::Delete<Operator>);
     std::ignore = function.release();  // The options own it now.
     return *this;
   }
+  Options& AddOperatorFactory(const std::string& domain, const std::string& name, OperatorFactory factory) {
+    auto owned = std::make_unique<OperatorFactory>(std::move(factory));
+    Set(frit_options_add_operator_factory, domain.c_str(), name.c_str(), detail::Infer, detail::Compile, owned.get(),
+        detail::Delete<OperatorFactory>);
+    std::ignore = owned.release();
+    return *this;
+  }
+  Options& AddOperatorLibrary(const std::string& path) { return Set(frit_options_add_operator_library, path.c_str()); }
 
  private:
+  explicit Options(frit_options* borrowed) : handle_(borrowed, [](frit_options* /*options*/) {}) {}
   template <class Function, class... Arguments>
   Options& Set(Function function, Arguments... arguments) {
     detail::Check(function(handle(), arguments...));

@@ -192,8 +192,13 @@ class Value {
 
  private:
   friend class Call;
+  friend class Node;
 
   explicit Value(std::shared_ptr<const frit_value> handle) : handle_(std::move(handle)) {}
+  static std::optional<Value> Lend(const frit_value* handle) {
+    if (!handle) return std::nullopt;
+    return Value(std::shared_ptr<const frit_value>(std::shared_ptr<void>(), handle));
+  }
   template <class Function, class... Arguments>
   static Value Make(Function function, Arguments... arguments) {
     return Value(detail::Receive<frit_value>(function, arguments...));

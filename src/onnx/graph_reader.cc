@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "src/graph/fixed_extents.h"
+#include "src/onnx/custom_nodes.h"
 #include "src/onnx/import.h"
 #include "src/onnx/type_reader.h"
 
@@ -131,7 +132,7 @@ void GraphReader::Survey(NodeProtos nodes, Usage& usage) const {
   for (const onnx_NodeProto* node : nodes) {
     if (const onnx_FunctionProto* function = FindFunction(node)) {
       if (usage.called.insert(function).second) usage.pending.push_back(function);
-    } else if (ops_.Find(OperatorName(node)) == nullptr) {
+    } else if (FindOperator(ops_, OperatorName(node)) == nullptr) {
       usage.missing.insert(OperatorName(node));
     }
     Survey(Repeated(onnx_NodeProto_attribute, node), usage);
@@ -234,6 +235,7 @@ Status GraphReader::ReadMainGraph(const Initializers& constants, Graph& graph) {
 }
 
 Status GraphReader::ReadGraph(const onnx_GraphProto* proto, const Initializers& constants, Scope& scope) {
+  scope.proto = proto;
   for (const auto& [name, tensor] : constants) FRIT_TRY(scope.Define(name, scope.graph.AddConstant(tensor)));
   FRIT_TRY(ReadNodes(Repeated(onnx_GraphProto_node, proto), scope));
   for (const auto* output : Repeated(onnx_GraphProto_output, proto)) {
@@ -330,7 +332,8 @@ StatusOr<Values> GraphReader::Call(const onnx_FunctionProto* function, const Val
 StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraft draft,
                                             const AttributeProtos& attributes, const std::string& name,
                                             const Scope& scope) {
-  const OpDef& def = *ops_.Find(draft.op);
+  const OpDef& def = *FindOperator(ops_, draft.op);
+  draft.op = def.name();
   const std::string where = StrCat(draft.op, " node '", name, "'");
   const auto opset = scope.opsets.find(NormalizeDomain(onnx_NodeProto_domain(node)));
   const int version = opset == scope.opsets.end() ? 1 : static_cast<int>(std::clamp<int64_t>(opset->second, 1, 1000));
@@ -350,6 +353,10 @@ StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraf
       FRIT_TRY(CountInlined(scope, key.size() + BytesOf(proto)));
       FRIT_ASSIGN(Attribute attribute, ReadAttribute(proto));
       draft.attributes.Set(key, std::move(attribute));
+    }
+    if (TakesAnyAttribute(def)) {
+      draft.attributes.Set(kDomainVersion, version);
+      draft.attributes.Set(kDeclaredTypes, DeclaredTypes(outputs, scope));
     }
     FRIT_TRY(AttachBodies(node, attributes, version, scope, draft));
     for (const auto& [before, upgrade] : def.upgrades()) {
@@ -424,6 +431,14 @@ Status GraphReader::AttachBodies(const onnx_NodeProto* node, const AttributeProt
   draft.inputs.insert(draft.inputs.end(), captured.begin(), captured.end());
   draft.attributes.Set("captures", captured.size());
   return OkStatus();
+}
+
+Shape GraphReader::DeclaredTypes(Span<const upb_StringView> outputs, const Scope& scope) {
+  if (!declared_types_.contains(scope.proto)) declared_types_[scope.proto] = DeclaredElementTypes(scope.proto);
+  Shape codes;
+  for (const upb_StringView name : outputs)
+    codes.push_back(name.size == 0 ? kLeftOut : static_cast<int64_t>(declared_types_[scope.proto][View(name)]));
+  return codes;
 }
 
 StatusOr<Attribute> GraphReader::ReadAttribute(const onnx_AttributeProto* proto) {

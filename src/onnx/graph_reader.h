@@ -41,6 +41,7 @@ class GraphReader {
     std::string prefix;                // Keeps the names of one call apart from another's.
     int depth = 0;
     HashMap<std::string_view, Value*> values;
+    const onnx_GraphProto* proto = nullptr;  // Null for a function.
 
     Status Define(std::string_view name, Value* value);
     StatusOr<Value*> Find(std::string_view name) const;
@@ -70,6 +71,8 @@ class GraphReader {
                                  const std::string& name, const Scope& scope);
   Status AttachBodies(const onnx_NodeProto* node, const AttributeProtos& attributes, int version, const Scope& outer,
                       NodeDraft& draft);
+  // The attribute kDeclaredTypes.
+  Shape DeclaredTypes(Span<const upb_StringView> outputs, const Scope& scope);
   StatusOr<Attribute> ReadAttribute(const onnx_AttributeProto* proto);
 
   const onnx_ModelProto* model_;
@@ -81,6 +84,7 @@ class GraphReader {
   // Read once, and shared by all the calls of a function.
   HashMap<const onnx_AttributeProto*, Tensor> attribute_tensors_;
   HashMap<const onnx_GraphProto*, Initializers> body_initializers_;
+  HashMap<const onnx_GraphProto*, HashMap<std::string_view, DataType>> declared_types_;
 };
 
 }  // namespace frit

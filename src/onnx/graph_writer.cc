@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/strip.h"
+#include "src/onnx/custom_nodes.h"
 #include "src/onnx/dimension_guard.h"
 #include "src/ops/op_def.h"
 
@@ -177,8 +179,10 @@ Status GraphWriter::WriteNode(const Node& node, Scope& scope) {
   const Span<const std::string> captures = Span<const std::string>(operands).last(capture_count);
   std::vector<std::string> outputs = NamesOf(node.outputs(), scope);
   while (outputs.size() > 1 && outputs.back().empty()) outputs.pop_back();
+  if (node.attributes.Has(kDeclaredTypes)) DeclareCustomResults(node, outputs, scope);
 
-  onnx_NodeProto* proto = AddNode(DomainOf(node.def()), node.def().short_name(), inputs, outputs, scope);
+  const std::string_view op = absl::StripSuffix(node.def().short_name(), kCustomSuffix);
+  onnx_NodeProto* proto = AddNode(DomainOf(node.def()), op, inputs, outputs, scope);
   if (!scope.space.is_function && !node.name.empty())
     onnx_NodeProto_set_name(proto, Text(scope.space.nodes.Claim(node.name)));
   Attributes attributes = node.attributes;
@@ -204,6 +208,17 @@ Status GraphWriter::WriteNode(const Node& node, Scope& scope) {
     }
   }
   return OkStatus();
+}
+
+// A custom operator may take its results' types from the file, and may look at which are left out.
+void GraphWriter::DeclareCustomResults(const Node& node, std::vector<std::string>& names, Scope& scope) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (node.attributes.GetInts(kDeclaredTypes)[i] == kLeftOut) names[i].clear();
+    if (names[i].empty() || scope.graph == nullptr) continue;
+    onnx_ValueInfoProto* info = Must(onnx_GraphProto_add_value_info(scope.graph, arena()));
+    onnx_ValueInfoProto_set_name(info, Text(names[i]));
+    WriteType(Fact::OfTensor(node.output(i)->dtype()), false, Must(onnx_ValueInfoProto_mutable_type(info, arena())));
+  }
 }
 
 Status GraphWriter::WriteCall(const Node& node, const Outline& outline, Scope& scope) {

@@ -59,6 +59,7 @@ class GraphWriter : public ProtoWriter {
   // Afterwards each of the graph's outputs goes by its entry in `output_names`.
   Status WriteNodes(Graph& graph, Span<const std::string> output_names, Scope& scope);
   Status WriteNode(const Node& node, Scope& scope);
+  void DeclareCustomResults(const Node& node, std::vector<std::string>& names, Scope& scope);
   Status WriteGuard(const Graph& graph, Scope& scope);
   Status WriteCall(const Node& node, const Outline& outline, Scope& scope);
   Status WriteAttribute(const Attributes::Entry& attribute, onnx_AttributeProto* proto);

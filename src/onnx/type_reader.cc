@@ -43,4 +43,16 @@ Declaration TypeReader::Declare(const onnx_TypeProto* type) {
   return declaration;
 }
 
+HashMap<std::string_view, DataType> DeclaredElementTypes(const onnx_GraphProto* graph) {
+  HashMap<std::string_view, DataType> types;
+  if (graph == nullptr) return types;
+  for (const auto field : {onnx_GraphProto_value_info, onnx_GraphProto_output}) {
+    for (const auto* value : Repeated(field, graph)) {
+      const DataType dtype = TypeReader().Read(onnx_ValueInfoProto_type(value)).dtype;
+      if (dtype != kUndefined) types[View(onnx_ValueInfoProto_name(value))] = dtype;
+    }
+  }
+  return types;
+}
+
 }  // namespace frit

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "src/base/hash_map.h"
 #include "src/onnx/model.h"
 #include "src/onnx/proto.h"
 
@@ -33,5 +34,8 @@ class TypeReader {
   std::map<std::string, int64_t, std::less<>> denoted_;
   std::set<std::string> names_;
 };
+
+// The element types that a graph declares for its outputs and inner values. `graph` may be null.
+HashMap<std::string_view, DataType> DeclaredElementTypes(const onnx_GraphProto* graph);
 
 }  // namespace frit

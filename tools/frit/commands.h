@@ -23,6 +23,7 @@ struct Arguments {
   frit_dtype precision = FRIT_FLOAT32;
   bool tf32 = false;
   std::vector<std::string> kept_in_float32;
+  std::vector<std::string> operator_libraries;
   int threads = 0;
   std::map<std::string, int64_t> dims;
   bool strict = false;

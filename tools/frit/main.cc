@@ -112,6 +112,9 @@ class Parser {
     app.add_option("--keep-fp32", arguments_.kept_in_float32, "Exempt an operator or a node from --precision")
         ->type_name("NAME")
         ->allow_extra_args(false);
+    app.add_option("--operator-library", arguments_.operator_libraries, "Load custom operators made for ONNX Runtime")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
     const auto set_dims = [this](const std::vector<std::string>& settings) { arguments_.dims = ParseDims(settings); };
     app.add_option_function<std::vector<std::string>>("--dim", set_dims, "Fix a named input dimension")
         ->type_name("NAME=N")
@@ -211,6 +214,7 @@ Options MakeOptions(const Arguments& arguments) {
   options.SetTf32(arguments.tf32).SetFusion(!arguments.no_fuse).SetSkipPadding(arguments.skip_padding);
   for (const auto& [name, extent] : arguments.dims) options.SetDim(name, extent);
   for (const std::string& name : arguments.kept_in_float32) options.KeepFloat32(name);
+  for (const std::string& path : arguments.operator_libraries) options.AddOperatorLibrary(path);
   for (const std::string& pass : arguments.disabled_passes) options.DisablePass(pass);
   return options;
 }
