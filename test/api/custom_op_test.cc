@@ -100,4 +100,72 @@ TEST(CustomOperator, CannotReplaceAnother) {
   EXPECT_THROW(frit::Options().AddOperator("", "Relu", {kLikeFirstInput}, Scale), frit::Error);
 }
 
+frit::OperatorFactory Describing(const frit::OutputDescription& output, const frit::Operator& run) {
+  return {[=](frit::Node /*node*/) { return std::vector{output}; }, [=](frit::Node /*node*/) { return run; }};
+}
+
+TEST(OperatorFactory, MakesAKernelForEachNodeAndReleasesIt) {
+  const auto alive = std::make_shared<int>();
+  const auto compile = [&](frit::Node node) -> frit::Operator {
+    EXPECT_EQ(node.version(), 1);
+    EXPECT_EQ(node.input(0)->type(), "float32[N]");
+    EXPECT_EQ(node.constant(0).kind(), FRIT_NONE);
+    return [alive, offset = *node.constant(1).data<float>()](frit::Call& call) {
+      const float* x = call.input(0).data<float>();
+      auto* y = static_cast<float*>(call.Allocate(0, {3}));
+      call.ParallelFor(3, [&](size_t i) { y[i] = x[i] + offset; });
+    };
+  };
+  const auto infer = [](frit::Node node) {
+    return std::vector<frit::OutputDescription>{{FRIT_FLOAT32, {{-1}}, {node.input(0)->dim_name(0)}}};
+  };
+  std::optional<frit::Session> session =
+      Load("g (float[N] x) => (y) <float a = {10}, float b = {100}> { t = acme.Shift(x, a)  y = acme.Shift(t, b) }",
+           frit::Options().AddOperatorFactory("acme", "Shift", {infer, compile}));
+  EXPECT_EQ(alive.use_count(), 3);
+  EXPECT_EQ(session->outputs()[0].type(), "float32[N]");
+  EXPECT_THAT(Elements(session->Run({{"x", frit::Value::Borrow(kSamples, {3})}})[0]), ElementsAre(111, 108, 113));
+  session.reset();
+  EXPECT_EQ(alive.use_count(), 1);
+}
+
+TEST(OperatorFactory, HoldsResultsToTheirDescription) {
+  const auto run = [](const frit::OutputDescription& output, const frit::Operator& body) {
+    RunGraph("g (float[N] x) => (y) { y = acme.Op(x) }",
+             frit::Options().AddOperatorFactory("acme", "Op", Describing(output, body)));
+  };
+  const auto four = [](frit::Call& call) { call.Allocate(0, {4}); };
+  EXPECT_NO_THROW(run({FRIT_FLOAT32, {{-1}}, {"M"}}, four));
+  EXPECT_FAILS(run({FRIT_FLOAT32, {{-1}}, {"N"}}, four), FRIT_INVALID, "has shape [4], but the operator described");
+  EXPECT_FAILS(run({FRIT_FLOAT32, {{5}}}, four), FRIT_INVALID, "described it as [5]");
+  EXPECT_FAILS(run({FRIT_FLOAT32, {{4, 1}}}, four), FRIT_INVALID, "described it as [4, 1]");
+  EXPECT_FAILS(run({}, four), FRIT_INVALID, "the element type of output 0 is unknown");
+  const auto throws = [](frit::Call& call) { call.ParallelFor(8, [](size_t) { throw std::runtime_error("late"); }); };
+  EXPECT_FAILS(run({FRIT_FLOAT32}, throws), FRIT_FAILED, "late");
+}
+
+// Frit's own Neg is still there for the passes, and none of them takes the application's for it.
+TEST(OperatorFactory, ReplacesAnOperatorInTheModelsNodesAlone) {
+  frit::Options options;
+  options.AddOperatorFactory("", "Neg", Describing({FRIT_FLOAT32, {{-1}}, {"N"}}, Scale));
+  const std::string graph = "g (float[N] x) => (y) { a = Neg<by = 2.0>(x)  b = Neg<by = 2.0>(a)  y = Sub(b, x) }";
+  EXPECT_THAT(Elements(RunGraph(graph, options)[0]), ElementsAre(3, -6, 9));
+}
+
+TEST(OperatorFactory, SavedModelsKeepWhatTheOperatorReads) {
+  const auto run = [](frit::Call& call) { call.SetOutput(1, call.input(0)); };
+  const auto infer = [](frit::Node node) {
+    EXPECT_FALSE(node.output(0));
+    return std::vector<frit::OutputDescription>();
+  };
+  frit::Options options;
+  options.AddOperatorFactory("acme", "Relu", {infer, [=](frit::Node /*node*/) { return run; }});
+  const std::string path = testing::TempDir() + "custom_operator_saved.onnx";
+  frit::OptimizeBytes(frit::test::Serialize(R"(<ir_version: 10, opset_import: ["": 21, "acme": 1]>
+      g (float[N] x) => (y) <float[N] t> { "", t = acme.Relu(x)  y = Neg(t) })"),
+                      path, options);
+  EXPECT_THAT(Elements(frit::Session(path, options).Run({{"x", frit::Value::Borrow(kSamples, {3})}})[0]),
+              ElementsAre(-1, 2, -3));
+}
+
 }  // namespace
