@@ -18,3 +18,7 @@ target_link_libraries(frit_dropin PRIVATE frit_ort_api frit_warnings)
 target_link_options(frit_dropin PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map
   LINKER:--no-undefined LINKER:-z,nodelete)
 set_target_properties(frit_dropin PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${folder})
+
+if(FRIT_PYTHON)
+  include(package.cmake)
+endif()

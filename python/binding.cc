@@ -77,6 +77,8 @@ void TranslateError(const std::exception_ptr& failure, void* /*payload*/) {
 
 std::string Bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+const char* FolderOrNull(const nb::bytes& folder) { return folder.size() > 0 ? folder.c_str() : nullptr; }
+
 // The buffer's format is not asked for, as NumPy has none for bfloat16 and the like.
 Value Borrow(int dtype, nb::handle array) {
   Py_buffer view;
@@ -135,6 +137,9 @@ void BindValues(nb::module_& module) {
       .def("item", &Value::item)
       .def("entries", &Value::entries);
 
+  module.def("memory_at", [](uintptr_t address, Py_ssize_t size) {
+    return nb::steal(PyMemoryView_FromMemory(static_cast<char*>(Pointer(address)), size, PyBUF_WRITE));
+  });
   module.def(
       "order_streams",
       [](const std::string& device, uintptr_t producer, uintptr_t consumer) {
@@ -159,7 +164,14 @@ void BindOptions(nb::module_& module) {
       .def("set_tf32", [](Options& options, bool enabled) { options.SetTf32(enabled); })
       .def("set_precision", [](Options& options, int dtype) { options.SetPrecision(static_cast<frit_dtype>(dtype)); })
       .def("keep_float32", [](Options& options, const std::string& name) { options.KeepFloat32(name); })
-      .def("set_dim", [](Options& options, const std::string& name, int64_t extent) { options.SetDim(name, extent); })
+      .def("set_seed", [](Options& options, uint64_t seed) { options.SetSeed(seed); })
+      .def("override_dims", [](Options& options, const std::string& key, bool is_denotation,
+                               int64_t extent) { options.OverrideDims(key, is_denotation, extent); })
+      .def("set_initializer", [](Options& options, const std::string& name, const Value& value,
+                                 bool required) { options.SetInitializer(name, value, required); })
+      .def("set_external_file", [](Options& options, const std::string& location,
+                                   const Value& bytes) { options.SetExternalFile(location, bytes); })
+      .def("set_profiling", [](Options& options, const nb::bytes& prefix) { options.SetProfiling(Bytes(prefix)); })
       .def("set_fusion", [](Options& options, bool enabled) { options.SetFusion(enabled); })
       .def("disable_pass", [](Options& options, const std::string& name) { options.DisablePass(name); });
   module.def("pass_names", PassNames);
@@ -169,6 +181,10 @@ void BindOptions(nb::module_& module) {
       .def(nb::init<>())
       .def("set_timeout",
            [](RunOptions& options, double seconds) { options.SetTimeout(std::chrono::duration<double>(seconds)); })
+      .def("request_outputs",
+           [](RunOptions& options, const std::vector<std::string>& outputs) {
+             for (Name output : outputs) options.RequestOutput(output);
+           })
       .def("set_output_device",
            [](RunOptions& options, Name output, Name device) { options.SetOutputDevice(output, device); })
       .def("set_output_buffer",
@@ -178,17 +194,22 @@ void BindOptions(nb::module_& module) {
       });
 }
 
+// The fields of frit._metadata.Port.
+nb::tuple Describe(Port port) {
+  nb::list shape;
+  for (int axis = 0; axis < port.rank(); ++axis) {
+    const std::string name = port.dim_name(axis);
+    shape.append(port.extent(axis) >= 0 ? nb::cast(port.extent(axis)) : name.empty() ? nb::none() : Text(name));
+  }
+  const std::optional<Port> contents = port.contents();
+  return nb::make_tuple(Text(port.name()), static_cast<int>(port.kind()), static_cast<int>(port.dtype()),
+                        static_cast<int>(port.key_dtype()), shape, port.is_optional(), port.has_default(),
+                        contents ? nb::object(Describe(*contents)) : nb::none());
+}
+
 nb::list Describe(const std::vector<Port>& ports) {
   nb::list descriptions;
-  for (const Port& port : ports) {
-    nb::list shape;
-    for (int axis = 0; axis < port.rank(); ++axis) {
-      const std::string name = port.dim_name(axis);
-      shape.append(port.extent(axis) >= 0 ? nb::cast(port.extent(axis)) : name.empty() ? nb::none() : Text(name));
-    }
-    descriptions.append(nb::make_tuple(Text(port.name()), static_cast<int>(port.kind()), static_cast<int>(port.dtype()),
-                                       shape, port.is_optional(), port.has_default()));
-  }
+  for (const Port port : ports) descriptions.append(Describe(port));
   return descriptions;
 }
 
@@ -210,7 +231,7 @@ void BindSession(nb::module_& module) {
           "load_bytes",
           [](const nb::bytes& model, const nb::bytes& folder, Options& options) {
             const std::string_view bytes(model.c_str(), model.size());
-            const char* const external = folder.size() > 0 ? folder.c_str() : nullptr;
+            const char* const external = FolderOrNull(folder);
             const GilRelease release;
             return Session::FromBytes(bytes, options.SetBorrowModelBytes(true), external);
           },
@@ -227,6 +248,12 @@ void BindSession(nb::module_& module) {
       .def("trim", &Session::Trim, WithoutGil())
       .def("memory_used",
            [](const Session& session) { return std::pair(session.host_bytes(), session.device_bytes()); })
+      .def("end_profiling",
+           [](const Session& session) {
+             const std::string path = session.EndProfiling();
+             return nb::bytes(path.data(), path.size());
+           })
+      .def("profiling_start", &Session::profiling_start)
       .def("inputs", [](const Session& session) { return Describe(session.inputs()); })
       .def("outputs", [](const Session& session) { return Describe(session.outputs()); })
       .def("field",
@@ -248,6 +275,14 @@ void BindSession(nb::module_& module) {
     const GilRelease release;
     Optimize(source, target, options);
   });
+  module.def("optimize_bytes",
+             [](const nb::bytes& model, const nb::bytes& folder, const nb::bytes& output, const Options& options) {
+               const std::string_view bytes(model.c_str(), model.size());
+               const char* const external = FolderOrNull(folder);
+               const std::string target = Bytes(output);
+               const GilRelease release;
+               OptimizeBytes(bytes, target, options, external);
+             });
 }
 
 void BindGenerator(nb::module_& module) {

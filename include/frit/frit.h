@@ -198,6 +198,9 @@ frit_status* frit_options_set_max_autotune(frit_options* options, int enabled);
 frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enabled);
 /* Zero, the default, takes every processor that the process may use. */
 frit_status* frit_options_set_threads(frit_options* options, int threads);
+/* Seeds the random operators that have no seed of their own. Each run draws anew, but sessions with one seed draw the
+ * same numbers, as long as their runs do not overlap. */
+frit_status* frit_options_set_seed(frit_options* options, uint64_t seed);
 /* The storage type for a float32 model: FRIT_FLOAT32 (the default), FRIT_FLOAT16 or FRIT_BFLOAT16. */
 frit_status* frit_options_set_precision(frit_options* options, frit_dtype precision);
 /* Lets a GPU round the float32 factors of GEMMs, convolutions and attention to TF32, which has 10 bits of mantissa.

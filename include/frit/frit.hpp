@@ -91,6 +91,7 @@ class Options {
   Options& SetMaxAutotune(bool enabled) { return Set(frit_options_set_max_autotune, enabled ? 1 : 0); }
   Options& SetBorrowModelBytes(bool enabled) { return Set(frit_options_set_borrow_model_bytes, enabled ? 1 : 0); }
   Options& SetThreads(int threads) { return Set(frit_options_set_threads, threads); }
+  Options& SetSeed(uint64_t seed) { return Set(frit_options_set_seed, seed); }
   Options& SetPrecision(frit_dtype precision) { return Set(frit_options_set_precision, precision); }
   Options& SetTf32(bool enabled) { return Set(frit_options_set_tf32, enabled ? 1 : 0); }
   Options& KeepFloat32(const std::string& name) { return Set(frit_options_keep_float32, name.c_str()); }

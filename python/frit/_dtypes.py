@@ -54,8 +54,8 @@ NARROW_INTEGERS = {each.code for each in BY_CODE.values() if each.name in ("uint
 
 def element_type(given: int | DTypeLike) -> ElementType:
     """The type for one of ONNX's codes or a NumPy type."""
-    if isinstance(given, int):
-        found = BY_CODE.get(given)
+    if isinstance(given, int | np.integer):
+        found = BY_CODE.get(int(given))
     else:
         dtype = np.dtype(given)
         found = STRING if dtype.kind in "SUT" else BY_NUMPY.get(dtype.newbyteorder("="))

@@ -16,9 +16,8 @@ import numpy as np
 
 from . import _convert, _core, _options, _providers
 from ._errors import InvalidArgument, NoSuchFile, Unsupported
-from ._options import SessionOptions
+from ._options import SessionOptions, encode_path
 from ._providers import Providers
-from ._session import encode_path
 from ._stop_strings import StopStrings
 
 

@@ -1,6 +1,5 @@
 """Inputs and outputs that stay attached from run to run."""
 
-import ctypes
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,16 +17,18 @@ if TYPE_CHECKING:
     from ._session import InferenceSession
 
 
-def _view(name: str, device: str, element_type: int | DTypeLike, shape: Sequence[int], address: int) -> OrtValue:
+def _view(
+    name: str, device: str, element_type: int | DTypeLike, shape: Sequence[int], address: int
+) -> _convert.Array | DeviceTensor:
     kind = _dtypes.element_type(element_type)
     if kind is _dtypes.STRING:
         raise InvalidArgument(f"'{name}' cannot be bound to strings by address")
     size = math.prod(shape) * kind.numpy.itemsize
-    if any(extent < 0 for extent in shape) or (size > 0 and not address):
+    if min(shape, default=0) < 0 or (size > 0 and not address):
         raise InvalidArgument(f"'{name}' cannot be bound to the shape {list(shape)} at the address {address}")
     if device != _devices.HOST:
-        return OrtValue(DeviceTensor(_core.Value.borrow_on(device, kind.code, address, shape)))
-    return OrtValue(np.ndarray(shape, kind.numpy, (ctypes.c_char * size).from_address(address) if size else None))
+        return DeviceTensor(_core.Value.borrow_on(device, kind.code, address, shape))
+    return np.ndarray(shape, kind.numpy, _core.memory_at(address, size) if size else None)
 
 
 def _as_buffer(name: str, bound: OrtValue, stream: int) -> _core.Value:
@@ -37,8 +38,8 @@ def _as_buffer(name: str, bound: OrtValue, stream: int) -> _core.Value:
     return value
 
 
-def _as_result(value: _core.Value) -> OrtValue:
-    return OrtValue(_convert.from_value(value) if value.device == _devices.HOST else DeviceTensor(value))
+def _as_result(value: _core.Value) -> Any:
+    return _convert.from_value(value) if value.device == _devices.HOST else DeviceTensor(value)
 
 
 class IOBinding:
@@ -62,7 +63,8 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        self._inputs[name] = _view(name, _devices.name_of(device_type, device_id), element_type, shape, buffer_ptr)
+        device = _devices.name_of(device_type, device_id)
+        self._inputs[name] = OrtValue(_view(name, device, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self._inputs[name] = ortvalue
@@ -82,7 +84,7 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise InvalidArgument(f"the buffer for '{name}' needs an element_type and a shape")
         else:
-            self._outputs[name] = _view(name, device, element_type, shape, buffer_ptr)
+            self._outputs[name] = self._session._value_type(_view(name, device, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._outputs[name] = ortvalue
@@ -126,7 +128,7 @@ class IOBinding:
         }
         values = session._run(list(destinations), self._inputs, run_options, destinations)
         self._results = [
-            bound if isinstance(bound, OrtValue) else _as_result(value)
+            bound if isinstance(bound, OrtValue) else session._value_type(_as_result(value))
             for bound, value in zip(self._outputs.values(), values, strict=True)
         ]
         if run_options is not None and run_options._is_asynchronous():

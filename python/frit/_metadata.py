@@ -1,6 +1,7 @@
 """What a session tells of its model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from . import _convert, _core, _dtypes
 
@@ -11,10 +12,10 @@ class NodeArg:
 
     name: str
     type: str
-    shape: list[int | str | None]
+    shape: list[int | str | None] = field(hash=False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ModelMetadata:
     producer_name: str
     graph_name: str
@@ -25,13 +26,39 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def describe_port(port: "_core._Port") -> NodeArg:
-    name, kind, dtype, shape, optional, _ = port
-    text = f"tensor({_dtypes.BY_CODE[dtype].name})" if dtype else "?"
-    text = {_convert.SEQUENCE: f"seq({text})", _convert.MAP: f"map(?,{text})"}.get(kind, text)
-    return NodeArg(name, f"optional({text})" if optional else text, shape if kind == _convert.TENSOR else [])
+class Port(NamedTuple):
+    """What the accessors of a frit_port give."""
+
+    name: str
+    kind: int
+    dtype: int
+    key_dtype: int
+    shape: list[int | str | None]
+    is_optional: bool
+    has_default: bool
+    contents: "_core._Port | None"
+
+
+def _element_name(dtype: int) -> str:
+    return _dtypes.BY_CODE[dtype].name if dtype else "?"
+
+
+def _type_name(port: Port) -> str:
+    """As ONNX spells it. Where the file does not declare a container's contents, they are tensors."""
+    if port.is_optional:
+        return f"optional({_type_name(Port(*port.contents) if port.contents else port._replace(is_optional=False))})"
+    inner = _type_name(Port(*port.contents)) if port.contents else f"tensor({_element_name(port.dtype)})"
+    if port.kind == _convert.MAP:
+        return f"map({_element_name(port.key_dtype)},{inner})"
+    return f"seq({inner})" if port.kind == _convert.SEQUENCE else inner
+
+
+def describe_port(port: Port) -> NodeArg:
+    return NodeArg(port.name, _type_name(port), list(port.shape) if port.kind == _convert.TENSOR else [])
 
 
 def describe_model(session: _core.Session) -> ModelMetadata:
-    producer, _, graph, domain, description = map(session.field, range(5))
-    return ModelMetadata(producer, graph, domain, description, "", session.model_version(), session.properties())
+    producer, _, graph, domain, description, graph_description = map(session.field, range(6))
+    return ModelMetadata(
+        producer, graph, domain, description, graph_description, session.model_version(), session.properties()
+    )

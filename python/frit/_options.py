@@ -1,16 +1,27 @@
 """Options for sessions and runs."""
 
+import copy
 import enum
-from dataclasses import dataclass, field
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _core, _dtypes, _providers
-from ._errors import InvalidArgument, Unsupported, warn
+from . import _convert, _core, _dtypes, _providers
+from ._errors import InvalidArgument, warn
 
 
-class GraphOptimizationLevel(enum.IntEnum):
+class NamedInt(enum.IntEnum):
+    """Prints as its name, as ONNX Runtime's enumerations do."""
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}.{self.name}"
+
+
+class GraphOptimizationLevel(NamedInt):
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -18,12 +29,12 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-class ExecutionMode(enum.IntEnum):
+class ExecutionMode(NamedInt):
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
-class ExecutionOrder(enum.IntEnum):
+class ExecutionOrder(NamedInt):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -45,13 +56,15 @@ _NEEDLESS_ENTRIES = {
 }
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
     """A session copies its options, so later changes do not reach it."""
 
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    optimized_model_filepath: str = ""
+    optimized_model_filepath: str | os.PathLike[str] = ""
+    enable_profiling: bool = False
+    profile_file_prefix: str | os.PathLike[str] = "onnxruntime_profile_"
 
     # Frit's own.
     precision: DTypeLike = "float32"
@@ -60,30 +73,32 @@ class SessionOptions:
     skip_padding: bool = False
     memory_limit: int = 0  # In bytes, on the host. Zero is no limit.
     max_autotune: bool = False
+    seed: int | None = None  # For the random operators that have none of their own.
 
     # Accepted for ONNX Runtime's sake.
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    enable_profiling: bool = False
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     inter_op_num_threads: int = 0
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    profile_file_prefix: str = "onnxruntime_profile_"
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
 
-    _dims: dict[str, int] = field(default_factory=dict, repr=False)
+    _dims: dict[tuple[str, bool], int] = field(default_factory=dict, repr=False)  # With whether it is a denotation.
+    _shared_initializers: dict[str, Any] = field(default_factory=dict, repr=False)
+    _external_initializers: dict[str, Any] = field(default_factory=dict, repr=False)
+    _external_files: dict[str, tuple[Any, int]] = field(default_factory=dict, repr=False)
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, value: int, /) -> None:
-        self._dims[name] = value
+        self._dims[name, False] = value
 
     def add_free_dimension_override_by_denotation(self, denotation: str, value: int, /) -> None:
-        warn(f"Frit leaves the dimension '{denotation}' free; use add_free_dimension_override_by_name")
+        self._dims[denotation, True] = value
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         if key not in (EXTERNAL_DATA_FOLDER, _STRICT) and key not in _NEEDLESS_ENTRIES:
@@ -97,23 +112,44 @@ class SessionOptions:
         warn(f"Frit cannot load ONNX Runtime's operator library {path}; a model that needs it will not load")
 
     def add_initializer(self, name: str, value: Any, /) -> None:
-        # Going on with the file's own weights could give a wrong answer.
-        raise Unsupported(f"Frit cannot replace the initializer '{name}'; save it in the model, or make it an input")
+        """Replaces the initializer of this name in models that have one. Sessions share the tensor, so it must stay."""
+        self._shared_initializers[name] = value
 
-    def add_external_initializers(self, names: list[str], values: list[Any], /) -> None:
-        for name, value in zip(names, values, strict=True):
-            self.add_initializer(name, value)
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[Any], /) -> None:
+        """Replaces initializers that the model must have, and whose data it may lack. A session copies the tensors."""
+        _require_equal_lengths(names=names, values=values)
+        self._external_initializers.update(zip(names, values, strict=True))
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """Takes the external data at these locations from the start of each buffer. A session copies all but bytes."""
+        _require_equal_lengths(names=names, buffers=buffers, lengths=lengths)
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            if not 0 <= length <= (size := memoryview(buffer).nbytes):
+                raise InvalidArgument(f"the length of '{name}' is {length}, but its buffer has {size} bytes")
+            self._external_files[name] = buffer, length
+
+    def __deepcopy__(self, memo: object) -> "SessionOptions":
+        """The copy has lists and dictionaries of its own, but shares the weights in them."""
+        duplicate = copy.copy(self)
+        for each in fields(self):
+            setattr(duplicate, each.name, copy.copy(getattr(self, each.name)))
+        return duplicate
 
 
 class RunOptions:
     """Setting `terminate`, from any thread, stops the runs that were given these options."""
 
+    timeout: float | None = None  # Frit's own: the seconds after which a run stops.
+
+    # Accepted for ONNX Runtime's sake.
+    log_severity_level = -1
+    log_verbosity_level = 0
+    logid = ""
+    only_execute_path_to_fetches = False
+
     def __init__(self) -> None:
-        self.timeout: float | None = None  # Frit's own: the seconds after which a run stops.
-        self.log_severity_level = -1
-        self.log_verbosity_level = 0
-        self.logid = ""
-        self.only_execute_path_to_fetches = False
         self._entries: dict[str, str] = {}
         self._stop = _core.Flag()
 
@@ -146,6 +182,18 @@ def _look_up(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
+def _require_equal_lengths(**lists: Sequence[object]) -> None:
+    if len({len(each) for each in lists.values()}) > 1:
+        counts = ", ".join(f"{len(each)} {name}" for name, each in lists.items())
+        raise InvalidArgument(f"there are {counts}; expected as many of each")
+
+
+def encode_path(path: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise InvalidArgument(f"the path {path!r} holds a zero byte")
+    return encoded
+
+
 def precision_of(options: SessionOptions) -> _dtypes.ElementType:
     short_names = {"fp32": "float32", "tf32": "float32", "fp16": "float16", "bf16": "bfloat16"}
     given = options.precision
@@ -158,6 +206,17 @@ def precision_of(options: SessionOptions) -> _dtypes.ElementType:
 def uses_tf32(options: SessionOptions, providers: _providers.Chosen) -> bool:
     named = isinstance(options.precision, str) and options.precision == "tf32"
     return named or _providers.number(providers, "use_tf32") != 0
+
+
+def _replace_weights(core: _core.Options, options: SessionOptions) -> None:
+    # The caller may reuse external data once the session is made, but a session may read its model again.
+    for name, value in _convert.to_values(options._external_initializers, {}).items():
+        core.set_initializer(name, value if value.dtype == _dtypes.STRING.code else value.copy_to("cpu"), True)
+    for name, value in _convert.to_values(options._shared_initializers, {}).items():
+        core.set_initializer(name, value, name in options._external_initializers)
+    for location, (buffer, length) in options._external_files.items():
+        contents = np.frombuffer(buffer, np.uint8, length)
+        core.set_external_file(location, _convert.to_value(contents if isinstance(buffer, bytes) else contents.copy()))
 
 
 def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Options:
@@ -179,6 +238,11 @@ def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Opti
         core.disable_pass(name)
     for name in options.keep_float32:
         core.keep_float32(name)
-    for name, extent in options._dims.items():
-        core.set_dim(name, extent)
+    for (key, is_denotation), extent in options._dims.items():
+        core.override_dims(key, is_denotation, extent)
+    if options.seed is not None:
+        core.set_seed(int(options.seed) % 2**64)
+    if options.enable_profiling:
+        core.set_profiling(encode_path(options.profile_file_prefix))
+    _replace_weights(core, options)
     return core

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +11,9 @@ from . import _convert, _core, _devices, _dlpack, _dtypes
 from ._convert import Array
 from ._devices import DeviceTensor
 from ._errors import InvalidArgument, Unsupported
+
+if TYPE_CHECKING:
+    from typing import Self
 
 
 def _type_of(contents: Any) -> str:
@@ -39,12 +42,12 @@ class OrtValue:
     @classmethod
     def ortvalue_from_numpy(
         cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
-    ) -> Self:
+    ) -> "Self":
         array, device = np.asarray(numpy_obj, order="C"), _devices.name_of(device_type, device_id)
         return cls(array if device == _devices.HOST else DeviceTensor(_convert.to_value(array).copy_to(device)))
 
     @classmethod
-    def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
+    def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> "Self":
         """Takes the bits of `data` as another type of the same width, such as uint16 as bfloat16."""
         kind = _dtypes.element_type(onnx_element_type)
         if kind.numpy.itemsize != data.itemsize:
@@ -59,14 +62,14 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
-    ) -> Self:
+    ) -> "Self":
         kind, device = _dtypes.element_type(element_type), _devices.name_of(device_type, device_id)
         if device == _devices.HOST:
             return cls(np.zeros(shape, kind.numpy))
         return cls(DeviceTensor(_core.Value.allocate(device, kind.code, shape)))
 
     @classmethod
-    def from_dlpack(cls, data: object, /) -> Self:
+    def from_dlpack(cls, data: object, /) -> "Self":
         """`data` has `__dlpack__`, or is a capsule."""
         if isinstance(data, np.ndarray):  # NumPy exports no bfloat16, and before version 2.1 nothing read-only.
             return cls.ortvalue_from_numpy(data)

@@ -62,7 +62,7 @@ def _why_not_loaded(device: str) -> str | None:
     return None
 
 
-def _why_unavailable(name: str, settings: dict[str, str]) -> str | None:
+def why_unavailable(name: str, settings: dict[str, str]) -> str | None:
     if name not in OWN_NAMES:
         return f"Frit has no {name}"
     device = device_name(name, {name: settings})
@@ -78,14 +78,14 @@ def get_all_providers() -> list[str]:
 
 
 def get_available_providers() -> list[str]:
-    return [name for name in OWN_NAMES if _why_unavailable(name, {}) is None]
+    return [name for name in OWN_NAMES if why_unavailable(name, {}) is None]
 
 
 def get_device() -> str:
     return "GPU" if CUDA in get_available_providers() else "CPU"
 
 
-def _pair(providers: Providers, options: Sequence[Mapping[str, Any]] | None) -> Chosen:
+def pair(providers: Providers, options: Sequence[Mapping[str, Any]] | None) -> Chosen:
     if isinstance(providers, str):
         raise InvalidArgument(f"providers is a list, such as ['{providers}']")
     if options and len(options) != len(providers):
@@ -102,8 +102,8 @@ def choose(providers: Providers | None, options: Sequence[Mapping[str, Any]] | N
     """Those of the providers that will run, ending with the CPU."""
     chosen: Chosen = {}
     missing = []
-    for name, settings in _pair(providers or [CPU], options).items():
-        if reason := _why_unavailable(name, settings):
+    for name, settings in pair(providers or [CPU], options).items():
+        if reason := why_unavailable(name, settings):
             missing.append(reason)
         elif CPU not in chosen:
             chosen[name] = settings

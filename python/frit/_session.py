@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import json
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,8 +12,8 @@ from typing import Any
 from . import _convert, _core, _devices, _options, _providers
 from ._errors import Fail, InvalidArgument, warn
 from ._io_binding import IOBinding
-from ._metadata import ModelMetadata, NodeArg, describe_model, describe_port
-from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
+from ._metadata import ModelMetadata, NodeArg, Port, describe_model, describe_port
+from ._options import GraphOptimizationLevel, RunOptions, SessionOptions, encode_path
 from ._ort_value import OrtValue
 from ._providers import Providers
 
@@ -22,16 +21,13 @@ Feeds = Mapping[str, Any]
 
 # Well above what rounding adds up to over a deep model.
 _TOLERANCES = {"float": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
-
-
-def encode_path(path: str | os.PathLike[str]) -> bytes:
-    if b"\0" in (encoded := os.fsencode(path)):
-        raise InvalidArgument(f"the path {path!r} holds a zero byte")
-    return encoded
+_MADE_BY_OPEN = {"_core", "_stream", "_input_ports", "_output_ports", "_input_types", "_output_indices"}
 
 
 class InferenceSession:
     """A model, ready to run from any number of threads. It pickles as its path or bytes, with its options."""
+
+    _value_type = OrtValue
 
     def __init__(
         self,
@@ -53,11 +49,9 @@ class InferenceSession:
         self._sess_options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
         for name in sorted(kwargs.keys() - {"enable_fallback"}):
             warn(f"Frit ignores the argument '{name}'")
-        if self._sess_options.enable_profiling:
-            warn("Frit ignores enable_profiling; InferenceSession.profile gives the trace of a run")
-        self.set_providers(providers, provider_options)
+        self._open(self._choose_providers(providers, provider_options))
         if self._sess_options.optimized_model_filepath:
-            self._save(self._sess_options.optimized_model_filepath)
+            self._save(encode_path(self._sess_options.optimized_model_filepath))
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Feeds, run_options: RunOptions | None = None
@@ -74,7 +68,8 @@ class InferenceSession:
         input_dict_ort_values: Feeds,
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        return [OrtValue(result) for result in self.run(output_names, input_dict_ort_values, run_options)]
+        results = self._run(output_names, input_dict_ort_values, run_options, {})
+        return [self._value_type(_convert.from_value(each)) for each in results]
 
     def run_async(
         self,
@@ -104,13 +99,13 @@ class InferenceSession:
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
-        return [describe_port(port) for port in self._core.inputs() if not port[-1]]
+        return [describe_port(port) for port in self._input_ports if not port.has_default]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [describe_port(port) for port in self._core.inputs() if port[-1]]
+        return [describe_port(port) for port in self._input_ports if port.has_default]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [describe_port(port) for port in self._core.outputs()]
+        return [describe_port(port) for port in self._output_ports]
 
     def get_modelmeta(self) -> ModelMetadata:
         return describe_model(self._core)
@@ -128,12 +123,7 @@ class InferenceSession:
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
         """Loads the model anew."""
-        chosen = _providers.choose(providers, provider_options)
-        self._core = core = self._load(_options.to_core(self._sess_options, chosen))
-        self._chosen = chosen
-        self._stream = _providers.number(chosen, "user_compute_stream") or _devices.DEFAULT_STREAM
-        self._input_types = {name: (kind, dtype) for name, kind, dtype, *_ in core.inputs()}
-        self._output_indices = {port[0]: index for index, port in enumerate(core.outputs())}
+        self._open(self._choose_providers(providers, provider_options))
 
     def disable_fallback(self) -> None:
         """A run that fails is never repeated on another provider."""
@@ -142,8 +132,11 @@ class InferenceSession:
         warn("Frit does not repeat a failed run on another provider")
 
     def end_profiling(self) -> str:
-        """Empty, as no profile is written; see `profile`."""
-        return ""
+        """Writes the profile that `enable_profiling` asks for, and gives its path. Empty if there is none."""
+        return os.fsdecode(self._core.end_profiling())
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._core.profiling_start()
 
     def explain(self) -> dict[str, Any]:
         """What was fused and refused, where the nodes run and the memory taken, as `frit explain --json` gives it."""
@@ -160,6 +153,7 @@ class InferenceSession:
             graph_optimization_level=GraphOptimizationLevel.ORT_DISABLE_ALL,
             precision="float32",
             memory_limit=0,
+            enable_profiling=False,
         )
         if tolerance is None:
             tolerance = _TOLERANCES[_options.precision_of(self._sess_options).name]
@@ -176,9 +170,31 @@ class InferenceSession:
         """Releases the arenas and plans that no run is using."""
         self._core.trim()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        options = dataclasses.replace(self._sess_options, optimized_model_filepath="")
-        return type(self), (self._model_path or self._model_bytes, options, _providers.portable(self._chosen))
+    def __getstate__(self) -> dict[str, Any]:
+        """With the attributes that a subclass or the caller has added."""
+        state = {name: value for name, value in vars(self).items() if name not in _MADE_BY_OPEN}
+        return state | {"_chosen": _providers.portable(self._chosen)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(self._choose_providers(state["_chosen"], None))
+
+    def _choose_providers(
+        self, providers: Providers | None, options: Sequence[Mapping[str, Any]] | None
+    ) -> _providers.Chosen:
+        return _providers.choose(providers, options)
+
+    def _open(self, chosen: _providers.Chosen) -> None:
+        self._core = core = self._load(self._core_options(chosen))
+        self._chosen = chosen
+        self._stream = _providers.number(chosen, "user_compute_stream") or _devices.DEFAULT_STREAM
+        self._input_ports = [Port(*port) for port in core.inputs()]
+        self._output_ports = [Port(*port) for port in core.outputs()]
+        self._input_types = {port.name: (port.kind, port.dtype) for port in self._input_ports}
+        self._output_indices = {port.name: index for index, port in enumerate(self._output_ports)}
+
+    def _core_options(self, chosen: _providers.Chosen) -> _core.Options:
+        return _options.to_core(self._sess_options, chosen)
 
     def _run(
         self,
@@ -189,6 +205,8 @@ class InferenceSession:
     ) -> list[_core.Value]:
         wanted = [self._output_index(name) for name in output_names] if output_names else None
         inputs, options = _convert.to_values(feeds, self._input_types, self._stream), _core.RunOptions()
+        if wanted is not None and len(set(wanted)) < len(self._output_indices):
+            options.request_outputs(list(output_names or ()))
         for name, destination in destinations.items():
             if isinstance(destination, str):
                 options.set_output_device(name, destination)
@@ -207,20 +225,17 @@ class InferenceSession:
     def _load(self, options: _core.Options) -> _core.Session:
         if self._model_path is not None:
             return _core.Session.load(encode_path(self._model_path), options)
-        return _core.Session.load_bytes(self._model_bytes or b"", encode_path(self._external_folder()), options)
+        return _core.Session.load_bytes(self._model_bytes or b"", self._external_folder(), options)
 
-    def _external_folder(self) -> str:
-        return self._sess_options._entries.get(_options.EXTERNAL_DATA_FOLDER, "")
+    def _external_folder(self) -> bytes:
+        return encode_path(self._sess_options._entries.get(_options.EXTERNAL_DATA_FOLDER, ""))
 
-    def _save(self, output: str) -> None:
+    def _save(self, output: bytes) -> None:
         options = _options.to_core(self._sess_options, self._chosen)
         if self._model_path is not None:
-            _core.optimize(encode_path(self._model_path), encode_path(output), options)
-            return
-        # A file's external data is looked up beside it.
-        with tempfile.NamedTemporaryFile(suffix=".onnx", dir=self._external_folder() or None) as stand_in:
-            Path(stand_in.name).write_bytes(self._model_bytes or b"")
-            _core.optimize(encode_path(stand_in.name), encode_path(output), options)
+            _core.optimize(encode_path(self._model_path), output, options)
+        else:
+            _core.optimize_bytes(self._model_bytes or b"", self._external_folder(), output, options)
 
     def _to_values(self, feeds: Feeds) -> dict[str, _core.Value]:
         return _convert.to_values(feeds, self._input_types)

@@ -55,6 +55,7 @@ struct frit_options {
   frit::ModelSource::Lifetime model_bytes = frit::ModelSource::Lifetime::kCall;
   bool tf32 = false;
   frit::SessionOptions session;
+  std::optional<uint64_t> seed;
 };
 
 struct frit_run_options {

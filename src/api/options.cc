@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_join.h"
 #include "contrib_ops/contrib_ops.h"
+#include "providers/cpu/kernels/generators.h"
 #include "src/api/devices.h"
 #include "src/api/handles.h"
 #include "src/generate/search_kernel.h"
@@ -51,10 +52,11 @@ SessionOptions frit_options::ForSession() const {
     result.rewrites.allows_tf32 = [passes = session.passes](const Node& node) { return MayRoundFactors(node, passes); };
   }
   if (HasProvider(result.providers, "cpu")) result.providers.pop_back();
-  result.providers.push_back(cpu::CreateProvider(custom_kernels));
-  KernelTable with_search = custom_kernels;
-  generate::AddSearchKernel(with_search, result.providers, {result.rewrites.disabled});
-  result.providers.back() = cpu::CreateProvider(std::move(with_search));
+  KernelTable kernels = custom_kernels;
+  if (seed) cpu::AddRandomKernels(kernels, *seed);
+  result.providers.push_back(cpu::CreateProvider(kernels));
+  generate::AddSearchKernel(kernels, result.providers, {result.rewrites.disabled});
+  result.providers.back() = cpu::CreateProvider(std::move(kernels));
   return result;
 }
 
@@ -132,6 +134,13 @@ frit_status* frit_options_set_threads(frit_options* options, int threads) {
     FRIT_REQUIRE(threads >= 0 && threads <= kMaxThreads, "the thread count is ", threads, "; expected 0 to ",
                  kMaxThreads);
     options->session.threads = threads;
+    return OkStatus();
+  });
+}
+
+frit_status* frit_options_set_seed(frit_options* options, uint64_t seed) {
+  return Change(options, [&] {
+    options->seed = seed;
     return OkStatus();
   });
 }

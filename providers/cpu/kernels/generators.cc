@@ -1,3 +1,5 @@
+#include "providers/cpu/kernels/generators.h"
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -77,29 +79,31 @@ class Noise {
   uint64_t key_;
 };
 
+using Counter = std::shared_ptr<std::atomic<uint64_t>>;
+
 // Gives each run of a node its noise. A seeded node repeats its own, unless it is in a body: iterations must differ.
 class NoiseSource {
  public:
-  explicit NoiseSource(const Node& node) {
+  NoiseSource(const Node& node, Counter unseeded) : unseeded_(std::move(unseeded)) {
     if (!node.attributes.Has("seed")) return;
     seed_ = std::bit_cast<uint32_t>(node.attributes.GetFloat("seed"));
     if (node.graph().is_body) runs_ = std::make_shared<std::atomic<uint64_t>>();
   }
 
   Noise Next() const {
-    static std::atomic<uint64_t> unseeded = uint64_t{std::random_device()()} << 32;
-    if (!seed_) return Noise(unseeded++);
+    if (!seed_) return Noise((*unseeded_)++);
     return Noise(runs_ == nullptr ? *seed_ : *seed_ + ((*runs_)++ << 32));
   }
 
  private:
   std::optional<uint64_t> seed_;
-  std::shared_ptr<std::atomic<uint64_t>> runs_;
+  Counter runs_;
+  Counter unseeded_;
 };
 
-StatusOr<Step> PrepareNormal(PrepareContext& context) {
+StatusOr<Step> PrepareNormal(PrepareContext& context, const NoiseSource& source) {
   const Attributes& attributes = context.attributes();
-  return [dtype = context.output(0).dtype, count = context.output(0).count(), source = NoiseSource(context.node()),
+  return [dtype = context.output(0).dtype, count = context.output(0).count(), source,
           mean = attributes.GetFloat("mean"), scale = attributes.GetFloat("scale")](const RunContext& run) {
     const Noise noise = source.Next();
     Generate<double>(run, dtype, count, 200, [&](int64_t i) { return mean + scale * noise.Normal(i); });
@@ -107,28 +111,26 @@ StatusOr<Step> PrepareNormal(PrepareContext& context) {
   };
 }
 
-StatusOr<Step> PrepareUniform(PrepareContext& context) {
+StatusOr<Step> PrepareUniform(PrepareContext& context, const NoiseSource& source) {
   const Attributes& attributes = context.attributes();
   const DataType dtype = context.output(0).dtype;
   // With more bits than the type holds, a draw from [0, 1) could round up to 1.
   const int bits = dtype == kFloat64 ? 53 : dtype == kFloat32 ? 24 : dtype == kFloat16 ? 11 : 8;
   const double low = attributes.GetFloat("low");
-  return [=, count = context.output(0).count(), source = NoiseSource(context.node()),
-          width = attributes.GetFloat("high") - low](const RunContext& run) {
+  return [=, count = context.output(0).count(), width = attributes.GetFloat("high") - low](const RunContext& run) {
     const Noise noise = source.Next();
     Generate<double>(run, dtype, count, 20, [&](int64_t i) { return low + width * noise.Uniform(i, bits); });
     return OkStatus();
   };
 }
 
-StatusOr<Step> PrepareMultinomial(PrepareContext& context) {
+StatusOr<Step> PrepareMultinomial(PrepareContext& context, const NoiseSource& source) {
   const TensorSpec& logits = context.input(0);
   const int64_t rows = logits.shape[0];
   const int64_t classes = logits.shape[1];
   const int64_t samples = context.output(0).shape[1];
   const size_t sums_at = context.ReserveScratch(logits.count() * sizeof(double));
-  return [=, from = logits.dtype, to = context.output(0).dtype,
-          source = NoiseSource(context.node())](const RunContext& run) {
+  return [=, from = logits.dtype, to = context.output(0).dtype](const RunContext& run) {
     auto* sums = run.scratch<double>(sums_at);
     ConvertElements(from, run.input(0), kFloat64, sums, rows * classes);
     run.pool().ForRanges(rows, classes * 50, [&](int64_t begin, int64_t end, int /*worker*/) {
@@ -149,14 +151,22 @@ StatusOr<Step> PrepareMultinomial(PrepareContext& context) {
 
 }  // namespace
 
+void AddRandomKernels(KernelTable& table, uint64_t seed) {
+  // The odd factor puts the sequences of neighbouring seeds far apart.
+  const auto drawing = [unseeded = std::make_shared<std::atomic<uint64_t>>(seed * 0x9E3779B97F4A7C15)](auto* prepare) {
+    return [=](PrepareContext& context) { return prepare(context, NoiseSource(context.node(), unseeded)); };
+  };
+  table.Add("RandomNormal", kFloatTypes, drawing(PrepareNormal));
+  table.Add("RandomNormalLike", kAllTypes, drawing(PrepareNormal));
+  table.Add("RandomUniform", kFloatTypes, drawing(PrepareUniform));
+  table.Add("RandomUniformLike", kAllTypes, drawing(PrepareUniform));
+  table.Add("Multinomial", kFloatTypes, drawing(PrepareMultinomial));
+}
+
 void AddGenerators(KernelTable& table) {
   table.Add("Range", kFloatTypes | kInt16 | kIndexTypes, PrepareRange);
   table.Add("ConstantOfShape", kInt64, PrepareConstantOfShape);
-  table.Add("RandomNormal", kFloatTypes, PrepareNormal);
-  table.Add("RandomNormalLike", kAllTypes, PrepareNormal);
-  table.Add("RandomUniform", kFloatTypes, PrepareUniform);
-  table.Add("RandomUniformLike", kAllTypes, PrepareUniform);
-  table.Add("Multinomial", kFloatTypes, PrepareMultinomial);
+  AddRandomKernels(table, std::random_device()());
 }
 
 }  // namespace frit::cpu

@@ -1,0 +1,3 @@
+"""Another name for the binding."""
+
+from .onnxruntime_pybind11_state import *

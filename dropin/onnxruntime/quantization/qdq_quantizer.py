@@ -1,0 +1,5 @@
+"""Quantising with QuantizeLinear and DequantizeLinear."""
+
+from .quant_utils import needs_quantizer
+
+QDQQuantizer = needs_quantizer("QDQQuantizer")
