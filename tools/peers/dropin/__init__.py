@@ -1,0 +1,1 @@
+"""Runs other people's programs unchanged, on ONNX Runtime and on the drop-in, and compares results and times."""
