@@ -171,6 +171,8 @@ void BindOptions(nb::module_& module) {
                                  bool required) { options.SetInitializer(name, value, required); })
       .def("set_external_file", [](Options& options, const std::string& location,
                                    const Value& bytes) { options.SetExternalFile(location, bytes); })
+      .def("add_operator_library",
+           [](Options& options, const nb::bytes& path) { options.AddOperatorLibrary(Bytes(path)); })
       .def("set_profiling", [](Options& options, const nb::bytes& prefix) { options.SetProfiling(Bytes(prefix)); })
       .def("set_fusion", [](Options& options, bool enabled) { options.SetFusion(enabled); })
       .def("disable_pass", [](Options& options, const std::string& name) { options.DisablePass(name); });

@@ -92,6 +92,7 @@ class SessionOptions:
     _shared_initializers: dict[str, Any] = field(default_factory=dict, repr=False)
     _external_initializers: dict[str, Any] = field(default_factory=dict, repr=False)
     _external_files: dict[str, tuple[Any, int]] = field(default_factory=dict, repr=False)
+    _operator_libraries: list[bytes] = field(default_factory=list, repr=False)
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, value: int, /) -> None:
@@ -108,8 +109,10 @@ class SessionOptions:
     def get_session_config_entry(self, key: str, /) -> str:
         return _look_up(self._entries, key)
 
-    def register_custom_ops_library(self, path: str, /) -> None:
-        warn(f"Frit cannot load ONNX Runtime's operator library {path}; a model that needs it will not load")
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        """Loads a custom-operator library that was made for ONNX Runtime, which runs its code."""
+        _core.Options().add_operator_library(encode_path(path))  # A bad library fails here, and not with the model.
+        self._operator_libraries.append(encode_path(path))
 
     def add_initializer(self, name: str, value: Any, /) -> None:
         """Replaces the initializer of this name in models that have one. Sessions share the tensor, so it must stay."""
@@ -244,5 +247,7 @@ def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Opti
         core.set_seed(int(options.seed) % 2**64)
     if options.enable_profiling:
         core.set_profiling(encode_path(options.profile_file_prefix))
+    for path in options._operator_libraries:
+        core.add_operator_library(path)
     _replace_weights(core, options)
     return core
