@@ -1,7 +1,8 @@
 # ONNX Runtime's value types and function table, on Frit's public interface.
-set(header ${FRIT_ORT_INCLUDE_DIR}/onnxruntime_c_api.h)
-add_custom_command(OUTPUT ort_entries.inc DEPENDS list_entries.py ${header}
-  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/list_entries.py ${header} ort_entries.inc)
+set(headers ${FRIT_ORT_INCLUDE_DIR}/onnxruntime_c_api.h ${FRIT_ORT_INCLUDE_DIR}/onnxruntime_ep_c_api.h
+  ${CMAKE_CURRENT_SOURCE_DIR}/later_api.h)
+add_custom_command(OUTPUT ort_entries.inc DEPENDS list_entries.py ${headers}
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/list_entries.py ort_entries.inc ${headers})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(frit_ort_api OBJECT ${sources} ort_entries.inc)

@@ -6,6 +6,7 @@
 
 #include "frit/frit.hpp"
 #include "ort_api/entry.h"
+#include "ort_api/environment.h"
 #include "ort_api/key_value_pairs.h"
 
 // Frit plans its arenas itself.
@@ -49,6 +50,38 @@ class Allocator : public OrtAllocator {
   std::map<void*, Value> device_blocks_;
 };
 
+// Memory is one whether or not an arena hands it out.
+OrtMemoryInfo WithoutArena(OrtMemoryInfo memory) {
+  memory.allocator = OrtDeviceAllocator;
+  return memory;
+}
+
+void Register(OrtEnv& env, OrtAllocator& allocator) {
+  const OrtMemoryInfo memory = WithoutArena(*Required(allocator.Info(&allocator)));
+  const std::scoped_lock lock(EnvironmentMutex());
+  env.allocators[memory] = &allocator;
+}
+
+// The application can fetch what it registers. Sessions keep to their own arenas.
+void AddSharing(OrtApi& api) {
+  using Memory = const OrtMemoryInfo&;
+  using Texts = const char* const*;
+  Serve(api.RegisterAllocator, [](OrtEnv& env, OrtAllocator& allocator) { Register(env, allocator); });
+  Serve(api.CreateAndRegisterAllocator,
+        [](OrtEnv& env, Memory memory, const OrtArenaCfg*) { Register(env, AllocatorOf(memory)); });
+  Serve(api.CreateAndRegisterAllocatorV2, [](OrtEnv& env, const char* /*provider*/, Memory memory, const OrtArenaCfg*,
+                                             Texts, Texts, size_t) { Register(env, AllocatorOf(memory)); });
+  Serve(api.UnregisterAllocator, [](OrtEnv& env, Memory memory) {
+    const std::scoped_lock lock(EnvironmentMutex());
+    Require(env.allocators.erase(WithoutArena(memory)) > 0, "no allocator is registered for this memory");
+  });
+  Serve(api.GetSharedAllocator, [](OrtEnv& env, Memory memory, OrtAllocator*& out) {
+    const std::scoped_lock lock(EnvironmentMutex());
+    const auto found = env.allocators.find(WithoutArena(memory));
+    out = found != env.allocators.end() ? found->second : memory.is_host() ? &AllocatorOf(memory) : nullptr;
+  });
+}
+
 }  // namespace
 
 OrtAllocator& AllocatorOf(const OrtMemoryInfo& memory) {
@@ -72,13 +105,11 @@ Allocated<char> CopyText(OrtAllocator& allocator, std::string_view text) {
 }
 
 void AddAllocators(OrtApi& api) {
+  AddSharing(api);
   Serve(api.GetAllocatorWithDefaultOptions, [](OrtAllocator*& out) { out = &AllocatorOf(); });
   Serve(api.CreateAllocator, [](const OrtSession* /*session*/, const OrtMemoryInfo& memory, OrtAllocator*& out) {
     Options().AddProvider(memory.device());  // Fails if the device is not there.
     out = &AllocatorOf(memory);
-  });
-  Serve(api.GetSharedAllocator, [](OrtEnv* /*env*/, const OrtMemoryInfo& memory, OrtAllocator*& out) {
-    out = memory.is_host() ? &AllocatorOf(memory) : nullptr;
   });
   api.ReleaseAllocator = [](OrtAllocator* /*allocator*/) {};
 
@@ -98,8 +129,6 @@ void AddAllocators(OrtApi& api) {
   Serve(api.CreateArenaCfgV2,
         [](const char* const*, const size_t*, size_t, OrtArenaCfg*& out) { out = new OrtArenaCfg; });
   ServeRelease(api.ReleaseArenaCfg);
-  Accept(api.CreateAndRegisterAllocator, api.CreateAndRegisterAllocatorV2, api.RegisterAllocator,
-         api.UnregisterAllocator);
 }
 
 }  // namespace frit::ort

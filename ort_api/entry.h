@@ -84,9 +84,11 @@ inline void FillText(const std::string& text, char* buffer, size_t& size) {
 // Each fills in the entries of its file.
 void AddAllocators(OrtApi& api);
 void AddContainers(OrtApi& api);
+void AddDevices(OrtApi& api);
 void AddEnvironment(OrtApi& api);
 void AddIoBinding(OrtApi& api);
 void AddKeyValuePairs(OrtApi& api);
+void AddLoraAdapters(OrtApi& api);
 void AddMemoryInfo(OrtApi& api);
 void AddMetadata(OrtApi& api);
 void AddProviders(OrtApi& api);

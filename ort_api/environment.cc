@@ -1,7 +1,6 @@
 #include "ort_api/environment.h"
 
 #include <cstdio>
-#include <mutex>
 
 #include "ort_api/entry.h"
 
@@ -63,6 +62,8 @@ void AddCreation(OrtApi& api) {
 }
 
 }  // namespace
+
+std::mutex& EnvironmentMutex() { return TheProcess().mutex; }
 
 OrtLogger DefaultLogger() {
   const std::scoped_lock lock(TheProcess().mutex);

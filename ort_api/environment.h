@@ -2,8 +2,12 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
+
+#include "ort_api/memory_info.h"
 
 struct OrtLogger {
   void Log(OrtLoggingLevel level, const std::string& message, const std::string& location = "frit") const;
@@ -23,9 +27,13 @@ struct OrtEnv {
   int holders = 0;
   OrtLogger logger;
   std::optional<OrtThreadingOptions> global_threads;
+  std::map<OrtMemoryInfo, OrtAllocator*> allocators;  // Those that were registered.
 };
 
 namespace frit::ort {
+
+// Held while the environment is read or changed.
+std::mutex& EnvironmentMutex();
 
 // That of the environment, if there is one.
 OrtLogger DefaultLogger();

@@ -5,11 +5,13 @@
 #include "ort_api/run.h"
 
 struct OrtIoBinding {
-  void BindOutput(frit::ort::Fetch fetch) {
-    session.FindOutput(fetch.name);
-    const auto old = std::ranges::find(outputs, fetch.name, &frit::ort::Fetch::name);
-    (old != outputs.end() ? *old : outputs.emplace_back()) = std::move(fetch);
-    results.clear();
+  // As in ONNX Runtime, it is the run that checks the name.
+  void BindOutput(const frit::ort::Fetch& fetch) {
+    const size_t index = std::ranges::find(outputs, fetch.name, &frit::ort::Fetch::name) - outputs.begin();
+    for (auto* fetches : {&outputs, &results}) {
+      fetches->resize(std::max(fetches->size(), index + 1));
+      (*fetches)[index] = fetch;
+    }
   }
 
   OrtSession session;
@@ -36,8 +38,7 @@ void ListNames(const OrtIoBinding& binding, OrtAllocator& allocator, char*& text
 
 void ListValues(const OrtIoBinding& binding, OrtAllocator& allocator, OrtValue**& values, size_t& count) {
   std::vector<std::unique_ptr<OrtValue>> copies;
-  for (const Fetch& fetch : binding.results.empty() ? binding.outputs : binding.results)
-    copies.push_back(std::make_unique<OrtValue>(fetch.value));
+  for (const Fetch& fetch : binding.results) copies.push_back(std::make_unique<OrtValue>(fetch.value));
   values = Allocate<OrtValue*>(allocator, copies.size()).release();
   std::ranges::transform(copies, values, [](auto& copy) { return copy.release(); });
   count = copies.size();

@@ -18,6 +18,11 @@ std::string Lookup(const Settings& settings, std::string_view key) {
   return found != settings.end() ? found->second : "";
 }
 
+void Configure(Settings& settings, const std::string& key, const std::string& value) {
+  Require(!key.empty(), "Config key is empty");
+  settings[key] = value;
+}
+
 void Update(Settings& settings, const char* const* keys, const char* const* values, size_t count) {
   for (size_t i = 0; i < count; ++i) settings[Required(Required(keys)[i])] = Required(Required(values)[i]);
 }

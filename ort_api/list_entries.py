@@ -1,4 +1,7 @@
-"""Lists the members of ONNX Runtime's function table as FRIT_ORT_ENTRY(Name). Arguments: the header, and the output."""
+"""Lists the members of each function table as a macro: FRIT_ENTRIES_OF_OrtApi(ENTRY) is ENTRY(CreateStatus) and so on.
+
+Arguments: the output, and the headers.
+"""
 
 import re
 import sys
@@ -16,13 +19,16 @@ def name_of(declaration: str) -> str:
     for pattern, form in DECLARATIONS:
         if match := re.search(pattern, declaration):
             return form.format(match[1])
-    raise SystemExit(f"cannot read this member of OrtApi: {declaration}")
+    raise SystemExit(f"cannot read this member of a function table: {declaration}")
 
 
 def main() -> None:
-    code = re.sub(r"/\*.*?\*/|//[^\n]*", "", Path(sys.argv[1]).read_text(), flags=re.DOTALL)
-    members = code.partition("struct OrtApi {")[2].partition("\n};")[0].split(";")[:-1]
-    Path(sys.argv[2]).write_text("".join(f"FRIT_ORT_ENTRY({name_of(member)})\n" for member in members))
+    output, *headers = map(Path, sys.argv[1:])
+    code = re.sub(r"/\*.*?\*/|//[^\n]*", "", "".join(header.read_text() for header in headers), flags=re.DOTALL)
+    with output.open("w") as file:
+        for table, body in re.findall(r"struct (\w+Api) \{(.*?)\n\};", code, flags=re.DOTALL):
+            entries = " ".join(f"ENTRY({name_of(member)})" for member in body.split(";")[:-1])
+            file.write(f"#define FRIT_ENTRIES_OF_{table}(ENTRY) {entries}\n")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,9 @@ void AddMetadata(OrtApi& api) {
   ServeField<FRIT_DOMAIN>(api.ModelMetadataGetDomain);
   ServeField<FRIT_DESCRIPTION>(api.ModelMetadataGetDescription);
   ServeField<FRIT_GRAPH_DESCRIPTION>(api.ModelMetadataGetGraphDescription);
-  Serve(api.ModelMetadataGetVersion, [](Metadata metadata, int64_t& out) { out = metadata.version; });
+  // Where a model states no version, Frit gives zero and ONNX Runtime the largest number.
+  Serve(api.ModelMetadataGetVersion,
+        [](Metadata metadata, int64_t& out) { out = metadata.version != 0 ? metadata.version : INT64_MAX; });
 
   Serve(api.ModelMetadataLookupCustomMetadataMap,
         [](Metadata metadata, OrtAllocator& allocator, const std::string& key, char*& out) {

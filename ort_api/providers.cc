@@ -15,6 +15,8 @@ constexpr const char* kStream = "user_compute_stream";
 
 uint64_t Number(const Settings& settings, const std::string& key) {
   const std::string text = settings.contains(key) ? Lookup(settings, key) : "0";
+  if (text == "true" || text == "True") return 1;
+  if (text == "false" || text == "False") return 0;
   uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || *end != '\0')
@@ -26,19 +28,26 @@ void* StreamOf(const Settings& settings) {
   return reinterpret_cast<void*>(Number(settings, kStream));  // NOLINT(performance-no-int-to-ptr)
 }
 
+// Programs tell from these failures that a provider is not there, and go on with the CPU.
+[[noreturn]] void Unavailable(const OrtLogger& logger, const std::string& reason, OrtErrorCode code) {
+  logger.Log(ORT_LOGGING_LEVEL_WARNING, reason);
+  Refuse(reason, code);
+}
+
+std::string RequireDevice(const OrtLogger& logger, const Settings& settings) try {
+  std::string device = "cuda:" + std::to_string(Number(settings, "device_id"));
+  Options().AddProvider(device);
+  return device;
+} catch (const Error& error) {
+  Unavailable(logger, error.what(), ORT_FAIL);
+}
+
 // The other options tune ONNX Runtime's allocator, kernel search and launches, which Frit arranges for itself.
 void AppendCuda(OrtSessionOptions& session, const Settings& settings) {
-  const auto add = [device = "cuda:" + std::to_string(Number(settings, "device_id")),
-                    limit = Number(settings, "gpu_mem_limit"), tf32 = Number(settings, "use_tf32") != 0](
-                       Options& options) { options.AddProvider(device).SetMemoryLimit(0, limit).SetTf32(tf32); };
-  // Programs tell from this call whether there is a GPU, and go on with the CPU if not.
-  try {
-    Options trial;
-    add(trial);
-  } catch (const Error& error) {
-    session.Logger().Log(ORT_LOGGING_LEVEL_WARNING, error.what());
-    Refuse(error.what(), ORT_FAIL);
-  }
+  const auto add = [device = RequireDevice(session.Logger(), settings), limit = Number(settings, "gpu_mem_limit"),
+                    tf32 = Number(settings, "use_tf32") != 0](Options& options) {
+    options.AddProvider(device).SetMemoryLimit(0, limit).SetTf32(tf32);
+  };
   session.additions.emplace_back(add);
   if (StreamOf(settings) != nullptr) session.stream = StreamOf(settings);
 }
@@ -56,8 +65,13 @@ void AddCuda(OrtApi& api) {
   using Cuda = OrtCUDAProviderOptionsV2;
   Serve(api.CreateCUDAProviderOptions, [](Cuda*& out) { out = new Cuda; });
   ServeRelease(api.ReleaseCUDAProviderOptions);
-  Serve(api.UpdateCUDAProviderOptions, [](Cuda& cuda, const char* const* keys, const char* const* values,
-                                          size_t count) { Update(cuda.settings, keys, values, count); });
+  Serve(api.UpdateCUDAProviderOptions,
+        [](Cuda& cuda, const char* const* keys, const char* const* values, size_t count) {
+          Settings given;
+          Update(given, keys, values, count);
+          if (given.contains("device_id")) RequireDevice(DefaultLogger(), given);
+          Update(cuda.settings, keys, values, count);
+        });
   Serve(api.UpdateCUDAProviderOptionsWithValue, [](Cuda& cuda, const std::string& key, void* value) {
     if (key == kStream) cuda.settings[key] = std::to_string(reinterpret_cast<uintptr_t>(value));
   });
@@ -88,7 +102,7 @@ void AddCuda(OrtApi& api) {
 void AddProviders(OrtApi& api) {
   AddCuda(api);
   Serve(api.GetAvailableProviders, [](char**& names, int& count) {
-    const std::vector<const char*> available = AvailableProviders();
+    static const std::vector<const char*> available = AvailableProviders();
     names = new char*[available.size()];
     std::ranges::transform(available, names, [](const char* name) { return const_cast<char*>(name); });
     count = static_cast<int>(available.size());
@@ -99,7 +113,8 @@ void AddProviders(OrtApi& api) {
            size_t count) {
           if (name == "CPU" || name == "CPUExecutionProvider") return;
           if (name != "CUDA" && name != "CUDAExecutionProvider")
-            Refuse("Frit has no execution provider '" + name + "'");
+            Unavailable(session.Logger(), name + " execution provider is not supported in this build, which is Frit",
+                        ORT_INVALID_ARGUMENT);
           Settings settings = OrtCUDAProviderOptionsV2().settings;
           Update(settings, keys, values, count);
           AppendCuda(session, settings);

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "ort_api/entry.h"
+#include "ort_api/run_errors.h"
 
 namespace frit::ort {
 namespace {
@@ -27,21 +28,34 @@ RunOptions ToFrit(const OrtSession& session, const OrtRunOptions* given, std::sp
   return options;
 }
 
+std::vector<Value> Compute(const OrtSession& session, const OrtRunOptions* options, const Inputs& inputs,
+                           std::span<const Fetch> fetches) try {
+  return session.session.Run(inputs, ToFrit(session, options, fetches));
+} catch (const Error& error) {
+  RefuseRun(session, inputs, error);
+}
+
 // The arguments of Run and RunAsync.
 struct Request {
   Request(const char* const* input_names, const OrtValue* const* input_values, size_t input_count,
           const char* const* output_names, size_t output_count, OrtValue** output_values)
       : outputs(Items(output_values, output_count)) {
-    for (size_t i = 0; i < input_count; ++i) {
-      const OrtValue& value = held.emplace_back(*Required(Required(input_values)[i]));
-      const std::string name = Required(Required(input_names)[i]);
-      if (!inputs.emplace(name, value.ToFrit()).second) Refuse("the input '" + name + "' is given twice");
-    }
+    held.reserve(input_count);
+    for (size_t i = 0; i < input_count; ++i)
+      Feed(Required(Required(input_names)[i]), held.emplace_back(*Required(Required(input_values)[i])));
+    fetches.reserve(output_count);
     for (size_t i = 0; i < output_count; ++i)
       fetches.push_back({Required(Required(output_names)[i]), outputs[i] != nullptr ? *outputs[i] : OrtValue()});
   }
 
+  void Feed(const std::string& name, const OrtValue& value) {
+    if (!inputs.emplace(name, value.ToFrit()).second) Refuse("the input '" + name + "' is given twice");
+  }
+
   void Serve(const OrtSession& session, const OrtRunOptions* options) {
+    if (options != nullptr) {
+      for (const auto& [name, value] : options->adapter_inputs) Feed(name, value);
+    }
     Run(session, options, inputs, fetches);
     std::vector<std::unique_ptr<OrtValue>> made;
     made.reserve(fetches.size());
@@ -49,7 +63,7 @@ struct Request {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] == nullptr) {
         outputs[i] = made[i].release();
-      } else {
+      } else if (outputs[i]->tensor == nullptr) {
         *outputs[i] = std::move(*made[i]);
       }
     }
@@ -91,10 +105,10 @@ void AddRunOptions(OrtApi& api) {
   Serve(api.RunOptionsGetRunLogSeverityLevel, [](const Self& self, int& out) { out = self.log_severity; });
   Serve(api.RunOptionsSetRunLogVerbosityLevel, [](Self& self, int level) { self.log_verbosity = level; });
   Serve(api.RunOptionsGetRunLogVerbosityLevel, [](const Self& self, int& out) { out = self.log_verbosity; });
-  Serve(api.AddRunConfigEntry, [](Self& self, const std::string& key, const std::string& value) {
-    Require(!key.empty(), "the configuration entry's key is empty");
-    self.config[key] = value;
-  });
+  Serve(api.AddRunConfigEntry,
+        [](Self& self, const std::string& key, const std::string& value) { Configure(self.config, key, value); });
+  // No stream can be made, so the call only ever clears it.
+  api.RunOptionsSetSyncStream = [](Self* /*self*/, OrtSyncStream* /*stream*/) noexcept {};
   api.GetRunConfigEntry = [](const Self* self, const char* key) noexcept {
     const auto found = self->config.find(key);
     return found != self->config.end() ? found->second.c_str() : nullptr;
@@ -106,8 +120,11 @@ void AddRunOptions(OrtApi& api) {
 void Run(const OrtSession& session, const OrtRunOptions* options, const Inputs& inputs, std::span<Fetch> fetches) {
   Require(!fetches.empty(), "at least one output must be requested");
   std::vector<size_t> positions;
+  positions.reserve(fetches.size());
   for (const Fetch& fetch : fetches) positions.push_back(session.FindOutput(fetch.name));
-  const std::vector<Value> results = session.session.Run(inputs, ToFrit(session, options, fetches));
+  const std::vector<Value> results = Compute(session, options, inputs, fetches);
+  // The flag is read between nodes, and fusion may have left only one.
+  RequireNotTerminated(options);
   for (size_t i = 0; i < fetches.size(); ++i) {
     Fetch& fetch = fetches[i];
     const Value& result = results[positions[i]];

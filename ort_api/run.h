@@ -7,12 +7,17 @@
 #include "ort_api/session.h"
 #include "ort_api/value.h"
 
+namespace frit::ort {
+using NamedValues = std::vector<std::pair<std::string, OrtValue>>;
+}
+
 struct OrtRunOptions {
   std::atomic<bool> terminate = false;
   std::string tag;
   int log_severity = -1;
   int log_verbosity = 0;
   frit::ort::Settings config;
+  frit::ort::NamedValues adapter_inputs;  // The parameters of the active LoRA adapters.
 };
 
 namespace frit::ort {

@@ -1,6 +1,7 @@
 #include "ort_api/session.h"
 
 #include "ort_api/allocator.h"
+#include "ort_api/devices.h"
 #include "ort_api/entry.h"
 #include "ort_api/session_options.h"
 #include "ort_api/type_info.h"
@@ -36,6 +37,19 @@ Options ForSaving(const OrtSessionOptions& chosen, const OrtEnv& env) {
   return options;
 }
 
+// In ONNX Runtime's codes and opening words, which programs test.
+[[noreturn]] void RefuseModel(const Source& source, const Error& error) {
+  const std::string_view reason = error.what();
+  const std::string failed = (source.path ? "Load model from " + *source.path : "Load model") + " failed: ";
+  if (reason.find("not an ONNX model") != std::string_view::npos)
+    Refuse(failed + "Protobuf parsing failed: " + error.what(), ORT_INVALID_PROTOBUF);
+  Refuse(failed + error.what(), error.code() == FRIT_INVALID ? ORT_INVALID_GRAPH : CodeOf(error.code()));
+}
+
+void RequireNotCancelled(const OrtSessionOptions& options) {
+  if (*options.is_cancelled) Refuse("loading the model was canceled due to user request", ORT_MODEL_LOAD_CANCELED);
+}
+
 Session Load(const Source& source, const OrtSessionOptions& chosen, const OrtEnv& env) try {
   const std::string folder = Lookup(chosen.config, "session.model_external_initializers_file_folder_path");
   const char* external = folder.empty() ? nullptr : folder.c_str();
@@ -46,14 +60,16 @@ Session Load(const Source& source, const OrtSessionOptions& chosen, const OrtEnv
   const Options options = chosen.ToFrit(env);
   return source.path ? Session(*source.path, options) : Session::FromBytes(source.bytes, options, external);
 } catch (const Error& error) {
-  if (error.code() != FRIT_INVALID) throw;
-  Refuse(error.what(), ORT_INVALID_GRAPH);
+  RefuseModel(source, error);
 }
 
 OrtSession* Create(const OrtEnv& env, const Source& source, const OrtSessionOptions* given) {
   const OrtSessionOptions defaults;
   const OrtSessionOptions& options = given != nullptr ? *given : defaults;
+  RequireNotCancelled(options);
   auto result = std::make_unique<OrtSession>(Load(source, options, env), options.Logger(), options.stream);
+  RequireNotCancelled(options);
+  AskForDevice(options, result->session);
   for (const Port& port : result->session.inputs())
     (port.has_default() ? result->initializers : result->inputs).push_back(port);
   result->outputs = result->session.outputs();
@@ -104,10 +120,16 @@ void ServePorts(auto& count, auto& name, auto& type) {
 
 // A run takes and gives tensors on the host unless it is told otherwise.
 template <std::vector<Port> OrtSession::* ports>
-void ServeMemories(auto& entry) {
-  Serve(entry, [](const OrtSession& session, const OrtMemoryInfo** memories, size_t count) {
+void ServePlaces(auto& memories_entry, auto& devices_entry) {
+  static constexpr auto kFill = [](const OrtSession& session, auto* places, size_t count, auto place) {
     Require(count == (session.*ports).size(), "the array needs one element for each input or output");
-    std::ranges::fill(Items(memories, count), AllocatorOf().Info(&AllocatorOf()));
+    std::ranges::fill(Items(places, count), place);
+  };
+  Serve(memories_entry, [](const OrtSession& session, const OrtMemoryInfo** memories, size_t count) {
+    kFill(session, memories, count, AllocatorOf().Info(&AllocatorOf()));
+  });
+  Serve(devices_entry, [](const OrtSession& session, const OrtEpDevice** devices, size_t count) {
+    kFill(session, devices, count, CpuDevice());
   });
 }
 
@@ -120,8 +142,8 @@ void frit::ort::AddSessions(OrtApi& api) {
   ServePorts<&OrtSession::initializers>(api.SessionGetOverridableInitializerCount,
                                         api.SessionGetOverridableInitializerName,
                                         api.SessionGetOverridableInitializerTypeInfo);
-  ServeMemories<&OrtSession::inputs>(api.SessionGetMemoryInfoForInputs);
-  ServeMemories<&OrtSession::outputs>(api.SessionGetMemoryInfoForOutputs);
+  ServePlaces<&OrtSession::inputs>(api.SessionGetMemoryInfoForInputs, api.SessionGetEpDeviceForInputs);
+  ServePlaces<&OrtSession::outputs>(api.SessionGetMemoryInfoForOutputs, api.SessionGetEpDeviceForOutputs);
 
   Serve(api.SessionEndProfiling, [](const OrtSession& session, OrtAllocator& allocator, char*& out) {
     out = CopyText(allocator, session.session.EndProfiling()).release();

@@ -69,10 +69,8 @@ void AddModelContents(OrtApi& api) {
 }
 
 void AddConfig(OrtApi& api) {
-  Serve(api.AddSessionConfigEntry, [](Self& self, const std::string& key, const std::string& value) {
-    Require(!key.empty(), "the configuration entry's key is empty");
-    self.config[key] = value;
-  });
+  Serve(api.AddSessionConfigEntry,
+        [](Self& self, const std::string& key, const std::string& value) { Configure(self.config, key, value); });
   Serve(api.HasSessionConfigEntry,
         [](const Self& self, const std::string& key, int& out) { out = self.config.contains(key) ? 1 : 0; });
   Serve(api.GetSessionConfigEntry, [](const Self& self, const std::string& key, char* buffer, size_t& size) {
@@ -115,6 +113,10 @@ void frit::ort::AddSessionOptions(OrtApi& api) {
             "the graph optimization level is not valid");
     self.level = level;
   });
-  Accept(api.SetSessionExecutionMode, api.SetInterOpNumThreads, api.EnableMemPattern, api.DisableMemPattern,
-         api.EnableCpuMemArena, api.DisableCpuMemArena, api.SetSessionLogVerbosityLevel, api.SetDeterministicCompute);
+  Serve(api.SessionOptionsSetLoadCancellationFlag, [](Self& self, bool cancel) { *self.is_cancelled = cancel; });
+  Serve(api.SetSessionExecutionMode, [](Self& self, ExecutionMode mode) { self.execution_mode = mode; });
+  Serve(api.EnableMemPattern, [](Self& self) { self.memory_pattern = true; });
+  Serve(api.DisableMemPattern, [](Self& self) { self.memory_pattern = false; });
+  Accept(api.SetInterOpNumThreads, api.EnableCpuMemArena, api.DisableCpuMemArena, api.SetSessionLogVerbosityLevel,
+         api.SetDeterministicCompute);
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +26,15 @@ struct OrtSessionOptions {
   std::string optimized_model_path;
   std::optional<std::string> profile_prefix;
   std::optional<void*> stream;  // The application's, on the GPU.
+
+  // Another thread may set it during a load. Copies share it.
+  std::shared_ptr<std::atomic<bool>> is_cancelled = std::make_shared<std::atomic<bool>>();
+  EpSelectionDelegate select_device = nullptr;
+  void* selection_state = nullptr;
+
+  // Only for the caller to read back: Frit always plans its memory, and runs one node at a time.
+  bool memory_pattern = true;
+  ExecutionMode execution_mode = ORT_SEQUENTIAL;
 
   std::optional<std::string> log_id;
   std::optional<OrtLoggingLevel> log_severity;

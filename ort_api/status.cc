@@ -9,6 +9,12 @@ namespace {
 // Reporting that memory ran out must not need any.
 OrtStatus out_of_memory{ORT_FAIL, "out of memory"};
 
+void Release(OrtStatus* status) {
+  if (status != &out_of_memory) delete status;
+}
+
+}  // namespace
+
 OrtErrorCode CodeOf(frit_code code) {
   switch (code) {
     case FRIT_INVALID:
@@ -21,12 +27,6 @@ OrtErrorCode CodeOf(frit_code code) {
       return ORT_FAIL;
   }
 }
-
-void Release(OrtStatus* status) {
-  if (status != &out_of_memory) delete status;
-}
-
-}  // namespace
 
 void Refuse(const std::string& message, OrtErrorCode code) { throw Failure(code, message); }
 

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "frit/frit.h"
+
 struct OrtStatus {
   OrtErrorCode code;
   std::string message;
@@ -20,6 +22,8 @@ class Failure : public std::runtime_error {
  private:
   OrtErrorCode code_;
 };
+
+OrtErrorCode CodeOf(frit_code code);
 
 [[noreturn]] void Refuse(const std::string& message, OrtErrorCode code = ORT_INVALID_ARGUMENT);
 

@@ -1,67 +1,92 @@
 #include "ort_api/table.h"
 
 #include <array>
+#include <cstring>
 #include <string_view>
 
 #include "frit/frit.h"
 #include "ort_api/entry.h"
 #include "ort_api/environment.h"
+#include "ort_api/later_api.h"
+#include "ort_entries.inc"
 
+// A table starts with every entry refusing under its own name. Then each file replaces those that it serves.
 namespace frit::ort {
 namespace {
 
-// The table only grows, so one serves every version. What is newer than the header follows it, as entries that refuse.
+// The tables only grow, so one of each serves every version.
 constexpr uint32_t kNewestVersion = 32;
-constexpr size_t kLaterEntries = 128;
 
-using LaterEntry = OrtStatus* (*)() noexcept;
-
-struct Table {
-  OrtApi api;
-  std::array<LaterEntry, kLaterEntries> later;
-};
-
-constexpr size_t kKnownEntries = sizeof(OrtApi) / sizeof(LaterEntry);
-
-constexpr std::array<const char*, kKnownEntries> kNames = {
-#define FRIT_ORT_ENTRY(name) #name,
-#include "ort_entries.inc"
-#undef FRIT_ORT_ENTRY
-};
-static_assert(kNames.back() != nullptr, "list_entries.py missed a member");
-
-OrtStatus* NotImplemented(size_t index) noexcept {
+OrtStatus* NotImplemented(const char* name) noexcept {
   try {
-    const std::string name = index < kKnownEntries ? kNames[index] : "entry " + std::to_string(index) + " of OrtApi";
-    Refuse(name + " is not implemented by Frit, which stands in for ONNX Runtime here", ORT_NOT_IMPLEMENTED);
+    Refuse(std::string(name) + " is not implemented by Frit, which stands in for ONNX Runtime here",
+           ORT_NOT_IMPLEMENTED);
   } catch (...) {
     return StatusOfException();
   }
 }
 
 // For an entry that has no status to give. No object that needs releasing can exist, so a release has nothing to say.
-void Complain(size_t index) noexcept {
-  if (std::string_view(kNames[index]).starts_with("Release")) return;
-  OrtStatus* status = NotImplemented(index);
+void Complain(const char* name) noexcept {
+  if (std::string_view(name).starts_with("Release")) return;
+  OrtStatus* status = NotImplemented(name);
   DefaultLogger().Log(ORT_LOGGING_LEVEL_ERROR, status->message);
   Api().ReleaseStatus(status);
 }
 
-template <size_t index, class Result, class... Arguments, bool is_noexcept>
-void Stub(Result (*&entry)(Arguments...) noexcept(is_noexcept)) {
+template <class Name, class Result, class... Arguments, bool is_noexcept>
+void Stub(Result (*&entry)(Arguments...) noexcept(is_noexcept), Name /*name*/) {
   entry = [](Arguments... /*arguments*/) noexcept -> Result {
     if constexpr (std::is_same_v<Result, OrtStatus*>) {
-      return NotImplemented(index);
+      return NotImplemented(Name()());
     } else {
-      Complain(index);
+      Complain(Name()());
       return Result();
     }
   };
 }
 
-template <size_t... offsets>
-constexpr std::array<LaterEntry, kLaterEntries> LaterEntries(std::index_sequence<offsets...> /*offsets*/) {
-  return {[]() noexcept { return NotImplemented(kKnownEntries + offsets); }...};
+using Entry = OrtStatus* (*)() noexcept;
+using SpareEntries = std::array<Entry, 128>;
+
+// A binding that is newer than the header reads, and may call, entries past the end of the header's table.
+template <class Known>
+struct Table {
+  Known api;
+  SpareEntries spare;
+};
+
+template <class Name>
+SpareEntries Spare(Name name) {
+  SpareEntries spare;
+  Stub(spare[0], name);
+  spare.fill(spare[0]);
+  return spare;
+}
+
+#define FRIT_COUNT(name) +1  // NOLINT(bugprone-macro-parentheses)
+#define FRIT_STUB(name) Stub(table.api.name, [] { return #name; });
+#define FRIT_REFUSING_TABLE(Known)                                                           \
+  [] {                                                                                       \
+    static_assert(sizeof(Known) / sizeof(Entry) == FRIT_ENTRIES_OF_##Known(FRIT_COUNT));     \
+    Table<Known> table = {.spare = Spare([] { return "an entry that is new in " #Known; })}; \
+    FRIT_ENTRIES_OF_##Known(FRIT_STUB) return table;                                         \
+  }()
+
+// Bindings read these tables as they start, whether or not the program uses them.
+void AddOtherTables(OrtApi& api, LaterApi& later) {
+  static const auto compiling = FRIT_REFUSING_TABLE(OrtCompileApi);
+  static const auto editing = FRIT_REFUSING_TABLE(OrtModelEditorApi);
+  static const auto providers = FRIT_REFUSING_TABLE(OrtEpApi);
+  static const auto interop = FRIT_REFUSING_TABLE(OrtInteropApi);
+  static const SpareEntries packages = Spare([] { return "OrtModelPackageApi"; });
+  api.GetCompileApi = []() noexcept { return &compiling.api; };
+  api.GetModelEditorApi = []() noexcept { return &editing.api; };
+  api.GetEpApi = []() noexcept { return &providers.api; };
+  api.GetInteropApi = []() noexcept { return &interop.api; };
+  later.GetModelPackageApi = []() noexcept -> const void* { return &packages; };
+  // Null is how a build without training answers.
+  api.GetTrainingApi = [](uint32_t /*version*/) noexcept -> const OrtTrainingApi* { return nullptr; };
 }
 
 const char* BuildInfo() {
@@ -70,21 +95,23 @@ const char* BuildInfo() {
   return info.c_str();
 }
 
-Table MakeTable() {
-  Table table = {.later = LaterEntries(std::make_index_sequence<kLaterEntries>())};
-  OrtApi& api = table.api;
-#define FRIT_ORT_ENTRY(name) Stub<offsetof(OrtApi, name) / sizeof(LaterEntry)>(api.name);
-#include "ort_entries.inc"
-#undef FRIT_ORT_ENTRY
+Table<OrtApi> MakeTable() {
+  Table<OrtApi> whole = FRIT_REFUSING_TABLE(OrtApi);
+  OrtApi& api = whole.api;
   for (const auto add :
        {AddAllocators, AddContainers, AddEnvironment, AddIoBinding, AddKeyValuePairs, AddMemoryInfo, AddMetadata,
         AddProviders, AddRuns, AddSessionOptions, AddSessions, AddStatus, AddStrings, AddTensors, AddTypeInfo}) {
     add(api);
   }
+  AddDevices(api);
+  AddLoraAdapters(api);
   api.GetBuildInfoString = BuildInfo;
-  // Bindings ask for it as they start, and null is how a build without training answers.
-  api.GetTrainingApi = [](uint32_t /*version*/) noexcept -> const OrtTrainingApi* { return nullptr; };
-  return table;
+
+  LaterApi later = FRIT_REFUSING_TABLE(LaterApi).api;
+  AddLaterEntries(later);
+  AddOtherTables(api, later);
+  std::memcpy(reinterpret_cast<Entry*>(&whole) + kFirstLaterEntry, &later, sizeof(later));
+  return whole;
 }
 
 const OrtApi* ApiOfVersion(uint32_t version) noexcept {
@@ -98,7 +125,7 @@ const OrtApi* ApiOfVersion(uint32_t version) noexcept {
 }  // namespace
 
 const OrtApi& Api() {
-  static const Table table = MakeTable();
+  static const Table<OrtApi> table = MakeTable();
   return table.api;
 }
 

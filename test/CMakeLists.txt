@@ -73,6 +73,10 @@ if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
   set_tests_properties(Install PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
+if(TARGET frit_dropin)
+  add_subdirectory(dropin)
+endif()
+
 # It replaces operator new, so it is a program of its own.
 add_executable(frit_failing_allocations api/failing_allocations.cc)
 target_link_libraries(frit_failing_allocations PRIVATE frit_test_support GTest::gmock_main)

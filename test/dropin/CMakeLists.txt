@@ -1,0 +1,24 @@
+# One program, on the official C++ header and linked against the real library, runs on that and then on Frit's.
+find_library(FRIT_REAL_ORT onnxruntime REQUIRED)
+add_executable(frit_dropin_client client.cc sessions.cc values.cc)
+target_include_directories(frit_dropin_client SYSTEM PRIVATE ${FRIT_ORT_INCLUDE_DIR})
+target_link_libraries(frit_dropin_client PRIVATE ${FRIT_REAL_ORT} frit_test_support GTest::gmock_main)
+target_precompile_headers(frit_dropin_client REUSE_FROM frit_test_headers)
+# LD_LIBRARY_PATH comes before a RUNPATH, but after an RPATH.
+target_link_options(frit_dropin_client PRIVATE LINKER:--enable-new-dtags)
+add_dependencies(frit_dropin_client frit_dropin)
+
+add_test(NAME DropIn.ClientOnFrit COMMAND frit_dropin_client)
+set_tests_properties(DropIn.ClientOnFrit PROPERTIES
+  ENVIRONMENT "EXPECTED_LIBRARY=Frit;LD_LIBRARY_PATH=$<TARGET_FILE_DIR:frit_dropin>"
+  FAIL_REGULAR_EXPRESSION "no version information")
+# The real library is not instrumented, and its leaks are not ours.
+if(NOT FRIT_SANITIZE MATCHES thread)
+  add_test(NAME DropIn.ClientOnOnnxRuntime COMMAND frit_dropin_client --gtest_filter=-FritOnly.*)
+  set_tests_properties(DropIn.ClientOnOnnxRuntime PROPERTIES
+    ENVIRONMENT "EXPECTED_LIBRARY=ORT;ORT_DISABLE_TELEMETRY=1;LSAN_OPTIONS=detect_leaks=0")
+endif()
+if(NOT FRIT_SANITIZE)
+  add_test(NAME DropIn.Symbols COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/symbols.py
+    $<TARGET_FILE:frit_dropin> ${CMAKE_C_COMPILER})
+endif()
