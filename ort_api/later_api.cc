@@ -1,11 +1,13 @@
 #include "ort_api/later_api.h"
 
 #include "ort_api/entry.h"
+#include "ort_api/operators/entries.h"
 #include "ort_api/session_options.h"
 
 namespace frit::ort {
 
 void AddLaterEntries(LaterApi& api) {
+  AddLaterKernelInfo(api);
   using Chosen = const OrtSessionOptions&;
   Serve(api.GetMemPatternEnabled, [](Chosen options, int& out) { out = options.memory_pattern ? 1 : 0; });
   Serve(api.GetSessionExecutionMode, [](Chosen options, ExecutionMode& out) { out = options.execution_mode; });

@@ -90,7 +90,9 @@ class Node {
   Value constant(size_t index) const { return Value::Make(frit_node_constant, handle_, index); }
 
  private:
-  static std::optional<Port> IfPresent(const frit_port* port) { return port ? std::optional(Port(port)) : std::nullopt; }
+  static std::optional<Port> IfPresent(const frit_port* port) {
+    return port ? std::optional(Port(port)) : std::nullopt;
+  }
 
   const frit_node* handle_;
 };

@@ -41,7 +41,8 @@ void AddAttributeReaders(OrtApi& api) {
     FillText(text, buffer, size);
   });
   Serve(api.KernelInfoGetAttribute_tensor, [](Info info, Name name, OrtAllocator& allocator, OrtValue*& out) {
-    out = new OrtValue(OrtValue::Of(OrtValue::From(Attribute(info, name, ORT_OP_ATTR_TENSOR)).tensor->Clone(allocator)));
+    out =
+        new OrtValue(OrtValue::Of(OrtValue::From(Attribute(info, name, ORT_OP_ATTR_TENSOR)).tensor->Clone(allocator)));
   });
   ServeList<float, ORT_OP_ATTR_FLOATS>(api.KernelInfoGetAttributeArray_float);
   ServeList<int64_t, ORT_OP_ATTR_INTS>(api.KernelInfoGetAttributeArray_int64);
@@ -84,7 +85,8 @@ void AddKernelInfo(OrtApi& api) {
     is_constant = out != nullptr ? 1 : 0;
   });
 
-  Serve(api.KernelInfo_GetNodeName, [](Info info, char* text, size_t& size) { FillText(info.node.name(), text, size); });
+  Serve(api.KernelInfo_GetNodeName,
+        [](Info info, char* text, size_t& size) { FillText(info.node.name(), text, size); });
   Serve(api.KernelInfo_GetOperatorDomain,
         [](Info info, char* text, size_t& size) { FillText(info.op->domain, text, size); });
   Serve(api.KernelInfo_GetOperatorType,
@@ -98,6 +100,20 @@ void AddKernelInfo(OrtApi& api) {
         [](Info /*info*/, OrtMemType /*memory*/, OrtAllocator*& out) { out = &AllocatorOf(); });
   Serve(api.CopyKernelInfo, [](Info info, OrtKernelInfo*& out) { out = new OrtKernelInfo(info); });
   ServeRelease(api.ReleaseKernelInfo);
+}
+
+void AddLaterKernelInfo(LaterApi& api) {
+  Serve(api.KernelInfoGetAttributeArray_string,
+        [](Info info, Name name, OrtAllocator* allocator, char*** out, size_t& count) {
+          const Value list = Attribute(info, name, ORT_OP_ATTR_STRINGS);
+          count = list.count();
+          if (out == nullptr) return;
+          std::vector<Allocated<char>> texts;
+          texts.reserve(count);
+          for (size_t i = 0; i < count; ++i) texts.push_back(CopyText(*Required(allocator), list.string(i)));
+          *out = Allocate<char*>(*Required(allocator), count).release();
+          std::ranges::transform(texts, *out, &Allocated<char>::release);
+        });
 }
 
 }  // namespace frit::ort

@@ -39,7 +39,9 @@ std::string AttributeProto(const OrtOpAttr& attribute) {
   Require(attribute.type != ORT_OP_ATTR_TENSOR, "CreateOp takes no tensor as an attribute");
   const Value& value = attribute.value;
   // ONNX's code for the type: float, int, string, and five more for a list. Its field's number is one more.
-  const int type = (value.dtype() == FRIT_FLOAT32 ? 1 : value.dtype() == FRIT_INT64 ? 2 : 3) +
+  const int type = (value.dtype() == FRIT_FLOAT32 ? 1
+                    : value.dtype() == FRIT_INT64 ? 2
+                                                  : 3) +
                    (value.shape().empty() ? 0 : 5);
   std::string proto = Bytes(1, attribute.name) + Number(20, type);
   for (size_t i = 0; i < value.count(); ++i) {
@@ -58,7 +60,8 @@ std::string ModelProto(const OrtOp& op, const std::vector<frit_dtype>& inputs) {
   std::string ports;
   for (size_t i = 0; i < inputs.size(); ++i) {
     node += Bytes(1, inputs[i] != FRIT_UNDEFINED ? InputName(i) : "");
-    if (inputs[i] != FRIT_UNDEFINED) ports += Bytes(11, Bytes(1, InputName(i)) + Bytes(2, Bytes(1, Number(1, inputs[i]))));
+    if (inputs[i] != FRIT_UNDEFINED)
+      ports += Bytes(11, Bytes(1, InputName(i)) + Bytes(2, Bytes(1, Number(1, inputs[i]))));
   }
   for (size_t i = 0; i < op.output_count; ++i) {
     const std::string name = "output " + std::to_string(i);
@@ -107,8 +110,7 @@ void frit::ort::AddStandaloneOperators(OrtApi& api) {
                           static_cast<size_t>(output_count)};
         });
   Serve(api.InvokeOp, [](const OrtKernelContext* /*context*/, const OrtOp& op, const OrtValue* const* inputs,
-                         int input_count, OrtValue* const* outputs, int output_count) {
-    Invoke(op, Items(inputs, input_count), Items(outputs, output_count));
-  });
+                         int input_count, OrtValue* const* outputs,
+                         int output_count) { Invoke(op, Items(inputs, input_count), Items(outputs, output_count)); });
   ServeRelease(api.ReleaseOp);
 }

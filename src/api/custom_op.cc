@@ -117,7 +117,8 @@ frit_status* frit_options_add_operator(frit_options* options, const char* domain
     FRIT_TRY(RequirePointers({options, domain, name, result_count > 0 ? static_cast<const void*>(results) : ""}));
     FRIT_REQUIRE(run != nullptr, "the operator's function is NULL");
     FRIT_ASSIGN(const std::string op, Qualify(domain, name));
-    FRIT_REQUIRE(FindOperator(*options->ops, op) == nullptr, "the operator ", op, " is taken; use a domain of your own");
+    FRIT_REQUIRE(FindOperator(*options->ops, op) == nullptr, "the operator ", op,
+                 " is taken; use a domain of your own");
     const std::vector<frit_result> declared(results, results + result_count);
     FRIT_TRY(CheckDeclarations(declared));
     const auto compile = [=](const frit_node& /*node*/, frit_kernel& kernel) {
@@ -150,7 +151,8 @@ frit_status* frit_options_add_operator_library(frit_options* options, const char
     FRIT_TRY(RequirePointers({options, path}));
     const StatusOr<void*> entry = LoadSymbol(LibraryFolder() + "/libfrit_ort.so", "frit_register_operator_library");
     if (!entry.ok()) {
-      return Unsupported("cannot load ", path, ": that takes a module which Frit builds only if it finds ONNX Runtime's ",
+      return Unsupported("cannot load ", path,
+                         ": that takes a module which Frit builds only if it finds ONNX Runtime's ",
                          "header, onnxruntime_c_api.h (", entry.status().message(), ")");
     }
     return TakeStatus(reinterpret_cast<decltype(&frit_options_add_operator_library)>(*entry)(options, path));

@@ -33,7 +33,11 @@ OrtStatus* Guard(const std::function<void()>& body) try {
 
 struct Op : OrtCustomOp {
   Op(const char* name, std::vector<Parameter> inputs, std::vector<Parameter> outputs, Create create)
-      : OrtCustomOp{ORT_API_VERSION}, name(name), inputs(std::move(inputs)), outputs(std::move(outputs)), create(create) {
+      : OrtCustomOp{ORT_API_VERSION},
+        name(name),
+        inputs(std::move(inputs)),
+        outputs(std::move(outputs)),
+        create(create) {
     using Self = const OrtCustomOp*;
     GetName = [](Self op) { return Of(op).name; };
     GetExecutionProviderType = [](Self op) { return Of(op).provider; };
@@ -221,7 +225,7 @@ std::list<Ort::CustomOpDomain>& MakeDomains() {
   add({"Bump", {{kFloat}}, {{kFloat}}, Plus<float, 1>});
   add({"Bump", {{kInt64}}, {{kInt64}}, Plus<int64_t, 2>}).provider = "CPUExecutionProvider";
   add({"Recent", {{kFloat}}, {{kFloat}}, Plus<float, 1>}).GetStartVersion = [](const OrtCustomOp*) { return 3; };
-  add({"Count", {}, {{kInt64}}, Count});
+  add({"Count", {{kFloat}}, {{kInt64}}, Count});
   add({"Copy", {{kAny}}, {{kAny}}, Copy});
   add({"CopyAll", {{kAny, kVariadic}}, {{kAny, kVariadic}}, Copy}).is_homogeneous = 0;
   add({"Join", {{kString, kVariadic}}, {{kString}}, Join});
@@ -240,7 +244,8 @@ std::list<Ort::CustomOpDomain>& MakeDomains() {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
+extern "C" [[gnu::visibility("default")]] OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
+                                                                       const OrtApiBase* base) {
   Ort::InitApi(base->GetApi(ORT_API_VERSION));
   static std::list<Ort::CustomOpDomain>& domains = MakeDomains();
   return Guard([&] {
