@@ -41,19 +41,9 @@ foreach(release 10.0 11.0 11.1 12.0 12.1 13.1 14.0 14.1 15.0 15.1 16.0 16.1 16.2
   list(APPEND old_names ${folder}/libonnxruntime.so.1.${release})
 endforeach()
 
-# The package onnxruntime, as links so that an edit needs no build. Clients also ask for its distribution's version.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} onnxruntime/*.py onnxruntime/py.typed)
-file(MAKE_DIRECTORY ${folder}/onnxruntime/capi)
-foreach(source IN LISTS sources)
-  cmake_path(GET source PARENT_PATH parent)
-  file(MAKE_DIRECTORY ${folder}/${parent})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${folder}/${source} SYMBOLIC)
-endforeach()
-file(CREATE_LINK ../../libonnxruntime.so.1 ${folder}/onnxruntime/capi/libonnxruntime.so.1 SYMBOLIC)
-set(distribution ${folder}/onnxruntime-${FRIT_ORT_VERSION}.dist-info)
-file(CONFIGURE OUTPUT ${distribution}/METADATA
-  CONTENT "Metadata-Version: 2.1\nName: onnxruntime\nVersion: @FRIT_ORT_VERSION@\nSummary: Frit's drop-in\n" @ONLY)
-
+if(FRIT_PYTHON)
+  include(package.cmake)
+endif()
 if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
   include(install.cmake)
 endif()

@@ -24,12 +24,22 @@ install(CODE [[
 frit_install_dropin(${native} .. "\${prefix}/${native}" COMPONENT dropin)
 install(FILES ${folder}/libonnxruntime.so ${old_names} DESTINATION ${native} COMPONENT dropin)
 
+if(NOT FRIT_PYTHON)
+  return()
+endif()
+
 # tools/dev/wheels.py packs these. frit_onnxruntime/__init__.py says why the package lies where it does.
 set(wheel COMPONENT dropin_wheel EXCLUDE_FROM_ALL)
+set(capi frit_onnxruntime/onnxruntime/capi)
 install(DIRECTORY frit_onnxruntime DESTINATION . ${wheel} PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY onnxruntime ${distribution} DESTINATION frit_onnxruntime ${wheel} PATTERN __pycache__ EXCLUDE)
 install(FILES frit_onnxruntime.pth DESTINATION . ${wheel})
-frit_install_dropin(frit_onnxruntime/onnxruntime/capi ../../../frit/lib $ORIGIN ${wheel})
+install(DIRECTORY onnxruntime ${folder}/onnxruntime.dist-info DESTINATION frit_onnxruntime ${wheel}
+  REGEX "__pycache__$|\\.in$" EXCLUDE)
+install(FILES ${package}/capi/build_and_package_info.py DESTINATION ${capi} ${wheel})
+frit_install_dropin(${capi} ../../../frit/lib $ORIGIN ${wheel})
+install(CODE "file(COPY_FILE \"\${folder}/libonnxruntime.so.1\" \"\${folder}/libonnxruntime.so.${FRIT_ORT_VERSION}\")"
+  ${wheel})
+
 configure_file(METADATA.in wheel/METADATA @ONLY)
 file(CONFIGURE OUTPUT wheel/WHEEL CONTENT
   "Wheel-Version: 1.0\nGenerator: cmake\nRoot-Is-Purelib: false\nTag: py3-none-linux_@CMAKE_SYSTEM_PROCESSOR@\n" @ONLY)

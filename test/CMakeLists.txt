@@ -78,6 +78,10 @@ if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
   endif()
 endif()
 
+if(TARGET frit_dropin)
+  add_subdirectory(dropin)
+endif()
+
 # It replaces operator new, so it is a program of its own.
 add_executable(frit_failing_allocations api/failing_allocations.cc)
 target_link_libraries(frit_failing_allocations PRIVATE frit_test_support GTest::gmock_main)
@@ -102,7 +106,16 @@ if(FRIT_PYTHON)
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
     set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python TIMEOUT 600)
   endforeach()
+  if(TARGET frit_test_operators)
+    add_test(NAME Python.OperatorLibrary COMMAND ${Python_EXECUTABLE} -B -m unittest operator_library_test
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.OperatorLibrary PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPERATOR_LIBRARY=$<TARGET_FILE:frit_test_operators>")
+  endif()
   set_tests_properties(Python.Torch Python.Ray PROPERTIES SKIP_REGULAR_EXPRESSION "(^|\n)s+\n")
+endif()
+
+if(FRIT_PYTHON AND TARGET frit_dropin)
   add_test(NAME Python.Wheel COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/install/python_wheel.py
     ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
   # It configures the build folder again.

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import venv
 import zipfile
+from importlib.metadata import Distribution
 from pathlib import Path
 
 # As clients look, and with no import, which would need the real frit.
@@ -62,8 +63,7 @@ class Installers:
 
     def assert_frit_is_in_effect(self, beside):
         result = self.python("-c", LOOK)
-        [distribution] = self.site.glob("frit_onnxruntime/onnxruntime-*.dist-info")
-        version = distribution.stem.split("-")[1]
+        version = Distribution.at(self.site / "frit_onnxruntime/onnxruntime.dist-info").version
         self.assertEqual(result.stdout.split(), [f"{self.site}/frit_onnxruntime/onnxruntime/__init__.py", version])
         if beside:
             self.assertIn(f"onnxruntime is Frit here, not the one in {self.site}/onnxruntime.", result.stderr)

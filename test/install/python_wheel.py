@@ -27,14 +27,15 @@ print(open("/proc/self/maps").read())
 """
 # As onnxruntime-genai finds the library, and then a program the package.
 DROPIN_PROGRAM = """
-import ctypes, glob, importlib.util
-[library] = glob.glob(importlib.util.find_spec("onnxruntime").submodule_search_locations[0] + "/capi/libonnxruntime.so*")
+import ctypes, glob, importlib.metadata, importlib.util
+[package] = importlib.util.find_spec("onnxruntime").submodule_search_locations
+library = min(glob.glob(package + "/capi/libonnxruntime.so*"))
 base = ctypes.CDLL(library).OrtGetApiBase
 base.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_uint32))
 assert base()[0](17)
 import onnxruntime
 assert "Frit" in onnxruntime.get_build_info()
-assert importlib.import_module("importlib.metadata").version("onnxruntime") == onnxruntime.__version__
+assert importlib.metadata.version("onnxruntime") == onnxruntime.__version__
 print(onnxruntime.InferenceSession("model.onnx").run(None, {"x": ["frit"]})[0])
 print(open("/proc/self/maps").read())
 """
