@@ -1,8 +1,8 @@
 #include "ort_api/allocator.h"
 
+#include <cstdlib>
 #include <map>
 #include <mutex>
-#include <new>
 
 #include "frit/frit.hpp"
 #include "ort_api/entry.h"
@@ -30,17 +30,19 @@ class Allocator : public OrtAllocator {
   }
 
  private:
-  static constexpr std::align_val_t kAlignment{64};
+  static constexpr size_t kAlignment = 64;
 
   void* Take(size_t bytes) {
-    if (memory_.is_host()) return ::operator new(bytes, kAlignment, std::nothrow);
+    // From malloc, as is ONNX Runtime's: some programs give the names that they get to free.
+    if (void* block = nullptr; memory_.is_host())
+      return posix_memalign(&block, kAlignment, bytes) == 0 ? block : nullptr;
     const Value block = Value::Allocate(FRIT_UINT8, {static_cast<int64_t>(bytes)}, memory_.device());
     const std::scoped_lock lock(mutex_);
     return device_blocks_.emplace(const_cast<void*>(block.data()), block).first->first;
   }
 
   void GiveBack(void* block) {
-    if (memory_.is_host()) return ::operator delete(block, kAlignment);
+    if (memory_.is_host()) return std::free(block);
     const std::scoped_lock lock(mutex_);
     device_blocks_.erase(block);
   }

@@ -70,7 +70,8 @@ SpareEntries Spare(Name name) {
   [] {                                                                                       \
     static_assert(sizeof(Known) / sizeof(Entry) == FRIT_ENTRIES_OF_##Known(FRIT_COUNT));     \
     Table<Known> table = {.spare = Spare([] { return "an entry that is new in " #Known; })}; \
-    FRIT_ENTRIES_OF_##Known(FRIT_STUB) return table;                                         \
+    FRIT_ENTRIES_OF_##Known(FRIT_STUB);                                                      \
+    return table;                                                                            \
   }()
 
 // Bindings read these tables as they start, whether or not the program uses them.
@@ -98,13 +99,11 @@ const char* BuildInfo() {
 Table<OrtApi> MakeTable() {
   Table<OrtApi> whole = FRIT_REFUSING_TABLE(OrtApi);
   OrtApi& api = whole.api;
-  for (const auto add :
-       {AddAllocators, AddContainers, AddEnvironment, AddIoBinding, AddKeyValuePairs, AddMemoryInfo, AddMetadata,
-        AddProviders, AddRuns, AddSessionOptions, AddSessions, AddStatus, AddStrings, AddTensors, AddTypeInfo}) {
+  for (const auto add : {AddAllocators, AddContainers, AddDevices, AddEnvironment, AddIoBinding, AddKeyValuePairs,
+                         AddLoraAdapters, AddMemoryInfo, AddMetadata, AddProviders, AddRuns, AddSessionOptions,
+                         AddSessions, AddStatus, AddStrings, AddTensors, AddTypeInfo}) {
     add(api);
   }
-  AddDevices(api);
-  AddLoraAdapters(api);
   api.GetBuildInfoString = BuildInfo;
 
   LaterApi later = FRIT_REFUSING_TABLE(LaterApi).api;
