@@ -7,6 +7,8 @@ import re
 import sys
 from pathlib import Path
 
+# Comments, and the placeholder that a minimal build has for a table.
+IGNORED = re.compile(r"/\*.*?\*/|//[^\n]*|#if defined\(ORT_MINIMAL_BUILD\).*?#else", re.DOTALL)
 DECLARATIONS = [
     (r"ORT_API2_STATUS\(\s*(\w+)", "{}"),
     (r"ORT_CLASS_RELEASE\((\w+)", "Release{}"),
@@ -24,7 +26,7 @@ def name_of(declaration: str) -> str:
 
 def main() -> None:
     output, *headers = map(Path, sys.argv[1:])
-    code = re.sub(r"/\*.*?\*/|//[^\n]*", "", "".join(header.read_text() for header in headers), flags=re.DOTALL)
+    code = IGNORED.sub("", "".join(header.read_text() for header in headers))
     with output.open("w") as file:
         for table, body in re.findall(r"struct (\w+Api) \{(.*?)\n\};", code, flags=re.DOTALL):
             entries = " ".join(f"ENTRY({name_of(member)})" for member in body.split(";")[:-1])

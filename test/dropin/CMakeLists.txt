@@ -1,7 +1,8 @@
 # One program, on the official C++ header and linked against the real library, runs on that and then on Frit's.
 find_library(FRIT_REAL_ORT onnxruntime REQUIRED)
 add_executable(frit_dropin_client client.cc sessions.cc values.cc)
-target_include_directories(frit_dropin_client SYSTEM PRIVATE ${FRIT_ORT_INCLUDE_DIR})
+target_include_directories(frit_dropin_client SYSTEM PRIVATE ${FRIT_ORT_INCLUDE_DIR}
+  ${FRIT_ORT_INCLUDE_DIR}/../providers/cpu)
 target_link_libraries(frit_dropin_client PRIVATE ${FRIT_REAL_ORT} frit_test_support GTest::gmock_main)
 target_precompile_headers(frit_dropin_client REUSE_FROM frit_test_headers)
 # LD_LIBRARY_PATH comes before a RUNPATH, but after an RPATH.

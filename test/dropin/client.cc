@@ -2,6 +2,8 @@
 
 #include "test/dropin/client.h"
 
+#include <cpu_provider_factory.h>
+
 #include <cstdlib>
 #include <fstream>
 
@@ -132,7 +134,7 @@ TEST_F(Providers, EndWithTheCpuAndRefuseOthers) {
   EXPECT_THAT([&] { options.AppendExecutionProvider("QNN"); },
               Fails(ORT_INVALID_ARGUMENT, "QNN execution provider is not supported in this build"));
   EXPECT_THROW(options.AppendExecutionProvider_TensorRT({}), Ort::Exception);
-  options.AppendExecutionProvider_CPU(1);
+  Ort::ThrowOnError(OrtSessionOptionsAppendExecutionProvider_CPU(options, 1));
   EXPECT_EQ(Load(kAddAndNegate).GetInputCount(), 1);
 }
 

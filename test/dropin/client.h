@@ -35,7 +35,7 @@ Ort::Value Over(Floats& elements, const Extents& shape);
 template <class T = float>
 std::vector<T> Elements(const Ort::Value& tensor) {
   const T* data = tensor.GetTensorData<T>();
-  return {data, data + tensor.GetTensorTypeAndShapeInfo().GetElementCount()};
+  return std::vector<T>(data, data + tensor.GetTensorTypeAndShapeInfo().GetElementCount());
 }
 
 // One output from one input.

@@ -48,7 +48,8 @@ TEST_F(Options, ThatTuneChangeNoResult) {
     options.SetGraphOptimizationLevel(level);
     EXPECT_THAT(SumWithOneAndTwo(Load(kAddAndNegate)), ElementsAre(11, 22));
   }
-  EXPECT_THAT([&] { options.SetGraphOptimizationLevel(GraphOptimizationLevel{10}); }, Fails(ORT_INVALID_ARGUMENT));
+  EXPECT_THAT([&] { options.SetGraphOptimizationLevel(static_cast<GraphOptimizationLevel>(10)); },
+              Fails(ORT_INVALID_ARGUMENT));
 }
 
 TEST_F(Options, FixADimension) {
