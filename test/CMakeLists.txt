@@ -97,6 +97,11 @@ if(FRIT_PYTHON)
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
     set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python TIMEOUT 600)
   endforeach()
+  if(TARGET frit_dropin)
+    add_test(NAME Python.Dropin COMMAND ${Python_EXECUTABLE} -B -m unittest dropin_test
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.Dropin PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/dropin TIMEOUT 600)
+  endif()
   set_tests_properties(Python.Torch Python.Ray PROPERTIES SKIP_REGULAR_EXPRESSION "(^|\n)s+\n")
   add_test(NAME Python.Wheel COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/install/python_wheel.py
     ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})

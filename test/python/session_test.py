@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import queue
@@ -16,7 +17,7 @@ import frit
 import numpy as np
 import onnx
 from numpy.testing import assert_allclose, assert_array_equal
-from support import DOUBLE, model, session, zoo_case
+from support import DOUBLE, LOOKUP, model, session, zoo_case
 
 X = np.float32([[1, 2], [3, 4]])
 CPU = "CPUExecutionProvider"
@@ -36,6 +37,16 @@ class Running(unittest.TestCase):
         assert_array_equal(both.run(None, {"x": X}), [-X, 2 * X])
         assert_array_equal(both.run([], {"x": X}), [-X, 2 * X])
         assert_array_equal(both.run(output_names=["b", "a"], input_feed={"x": X}), [2 * X, -X])
+
+    def test_outputs_that_are_not_asked_for_are_not_computed(self):
+        lookup, feeds = session(LOOKUP), {"x": np.int64([99])}
+        self.assertRaisesRegex(frit.InvalidArgument, "99", lookup.run, None, feeds)
+        assert_array_equal(lookup.run(["rows", "rows"], feeds), [[1], [1]])
+        binding = lookup.io_binding()
+        binding.bind_cpu_input("x", feeds["x"])
+        binding.bind_output("rows")
+        lookup.run_with_iobinding(binding)
+        assert_array_equal(binding.copy_outputs_to_cpu(), [[1]])
 
     def test_mistakes_say_what_the_model_expects(self):
         double = session(DOUBLE)
@@ -126,11 +137,23 @@ class Describing(unittest.TestCase):
         self.assertEqual([port.name for port in loaded.get_overridable_initializers()], ["w"])
         self.assertEqual(loaded.get_outputs()[1], frit.NodeArg("v", "tensor(float)", [1]))
 
+    def test_containers_are_described_to_their_leaves(self):
+        loaded = session(
+            """g (map(string, double) m, optional(seq(int32[1])) o, float[n, 1] x) => (seq(map(int64, float)) y)
+               { y = ai.onnx.ml.ZipMap<classlabels_int64s = [1]>(x) }"""
+        )
+        self.assertEqual(
+            [port.type for port in loaded.get_inputs()[:2] + loaded.get_outputs()],
+            ["map(string,tensor(double))", "optional(seq(tensor(int32)))", "seq(map(int64,tensor(float)))"],
+        )
+
     def test_metadata(self):
         header = ', producer_name: "me", domain: "here", doc_string: "é", model_version: 7, metadata_props: ["k": "v"]'
+        proto = onnx.load_from_string(model(DOUBLE, header))
+        proto.graph.doc_string = "doubles"
         self.assertEqual(
-            frit.InferenceSession(model(DOUBLE, header)).get_modelmeta(),
-            frit.ModelMetadata("me", "g", "here", "é", "", 7, {"k": "v"}),
+            frit.InferenceSession(proto.SerializeToString()).get_modelmeta(),
+            frit.ModelMetadata("me", "g", "here", "é", "doubles", 7, {"k": "v"}),
         )
 
 
@@ -158,7 +181,6 @@ class Options(unittest.TestCase):
         self.assertEqual(loaded.get_provider_options(), {CPU: {"enable_cuda_graph": "True", "device_id": "0"}})
 
     def test_options_that_are_not_honoured_warn(self):
-        self.assertWarnsRegex(UserWarning, "enable_profiling", session, DOUBLE, enable_profiling=True)
         self.assertWarnsRegex(UserWarning, "odd", frit.SessionOptions().add_session_config_entry, "odd", "1")
         self.assertWarnsRegex(UserWarning, "odd", frit.InferenceSession, model(DOUBLE), None, [CPU], [{"odd": 1}])
 
@@ -166,12 +188,37 @@ class Options(unittest.TestCase):
         self.assertRaises(AttributeError, setattr, frit.SessionOptions(), "intra_op_threads", 1)
         self.assertRaisesRegex(frit.InvalidArgument, "bfloat16", session, DOUBLE, precision="half-ish")
         self.assertRaisesRegex(frit.InvalidArgument, "thread", session, DOUBLE, intra_op_num_threads=-1)
-        self.assertRaises(frit.Unsupported, frit.SessionOptions().add_initializer, "w", None)
+        self.assertRaisesRegex(
+            frit.InvalidArgument, "1 names, 0", frit.SessionOptions().add_external_initializers, ["w"], []
+        )
 
     def test_a_dimension_can_be_fixed(self):
         options = frit.SessionOptions()
-        options.add_free_dimension_override_by_name("n", 5)
-        self.assertEqual(frit.InferenceSession(model(DOUBLE), options).get_inputs()[0].shape, [5, 2])
+        options.add_free_dimension_override_by_name("n", np.int64(5))
+        options.add_free_dimension_override_by_name("of another model", 1)
+        options.add_free_dimension_override_by_denotation("DATA_CHANNEL", 3)
+        proto = onnx.load_from_string(model("g (float[n, c] x) => (float[n, c] y) { y = Neg(x) }"))
+        proto.graph.input[0].type.tensor_type.shape.dim[1].denotation = "DATA_CHANNEL"
+        self.assertEqual(frit.InferenceSession(proto.SerializeToString(), options).get_inputs()[0].shape, [5, 3])
+
+    def test_a_seed_repeats_the_sequence_of_runs(self):
+        def draws(**options):
+            noise = session("g (float[n] x) => (float[n] y) { y = RandomUniformLike(x) }", **options)
+            return [noise.run(None, {"x": np.zeros(size, np.float32)})[0][0] for size in (1, 2, 1)]
+
+        self.assertEqual(draws(seed=1), draws(seed=1))
+        self.assertEqual(len({*draws(seed=1), *draws(seed=2)}), 6)
+        self.assertNotEqual(draws(), draws())
+
+    def test_profiling_writes_the_runs_until_it_is_ended(self):
+        loaded = session(DOUBLE, enable_profiling=True, profile_file_prefix=self.folder / "trace")
+        self.assertTrue(loaded.compare({"x": X})["agrees"])
+        loaded.run(None, {"x": X})
+        self.assertGreater(loaded.get_profiling_start_time_ns(), 0)
+        path = Path(loaded.end_profiling())
+        self.assertEqual(list(self.folder.iterdir()), [path])
+        self.assertIn("Node", [event["cat"] for event in json.loads(path.read_text())])
+        self.assertEqual((loaded.end_profiling(), session(DOUBLE).end_profiling()), ("", ""))
 
     def test_bytes_find_their_external_data(self):
         proto = onnx.load_from_string(model("g (float[2] x) => (float[2] y) { y = Add(x, w) }"))
@@ -196,6 +243,61 @@ class Options(unittest.TestCase):
             restored = pickle.loads(pickled)
             assert_array_equal(restored.run(None, {"x": X}), [2 * X])
             self.assertEqual(restored.get_session_options().intra_op_num_threads, 3)
+
+
+class Weights(unittest.TestCase):
+    def setUp(self):
+        proto = onnx.load_from_string(model("g (float[2] x) => (float[2] y) { y = Add(x, w) }"))
+        weight = proto.graph.initializer.add(name="w", data_type=1, dims=[2], data_location=onnx.TensorProto.EXTERNAL)
+        weight.external_data.add(key="location", value="weights")
+        self.model, self.options = proto.SerializeToString(), frit.SessionOptions()
+
+    def check(self, loaded):
+        assert_array_equal(loaded.run(None, {"x": X[0]}), [[4, 6]])
+
+    def test_an_initializer_serves_the_models_that_have_it(self):
+        self.options.add_initializer("w", frit.OrtValue.ortvalue_from_numpy(X[1]))
+        self.check(pickle.loads(pickle.dumps(frit.InferenceSession(self.model, self.options))))
+        assert_array_equal(frit.InferenceSession(model(DOUBLE), self.options).run(None, {"x": X}), [2 * X])
+        self.options.add_initializer("w", X)
+        self.assertRaisesRegex(frit.InvalidArgument, "'w'", frit.InferenceSession, self.model, self.options)
+
+    def test_external_initializers_are_required_and_copied(self):
+        self.options.add_external_initializers(["w"], [frit.OrtValue.ortvalue_from_numpy(weight := X[1].copy())])
+        self.assertRaisesRegex(frit.InvalidArgument, "'w'", frit.InferenceSession, model(DOUBLE), self.options)
+        loaded = frit.InferenceSession(self.model, self.options)
+        weight[:] = 0
+        self.check(loaded)
+
+    def test_files_in_memory_are_copied(self):
+        add, file = self.options.add_external_initializers_from_files_in_memory, bytearray(X[1].tobytes())
+        self.assertRaisesRegex(frit.InvalidArgument, "has 8 bytes", add, ["weights"], [file], [9])
+        add(["weights"], [file], [8])
+        loaded = frit.InferenceSession(self.model, self.options)
+        file[:] = bytes(1)
+        self.check(loaded)
+
+
+class Labelled(frit.InferenceSession):
+    def __init__(self, label):
+        super().__init__(model(DOUBLE))
+        self.label = label
+
+
+class WithOwnState(Labelled):
+    def __getstate__(self):
+        return {"label": self.label}
+
+    def __setstate__(self, state):
+        self.__init__(state["label"])
+
+
+class Subclasses(unittest.TestCase):
+    def test_survive_pickling(self):
+        for kind in (Labelled, WithOwnState):
+            restored = pickle.loads(pickle.dumps(kind("mine")))
+            self.assertEqual((type(restored), restored.label), (kind, "mine"))
+            assert_array_equal(restored.run(None, {"x": X}), [2 * X])
 
 
 class Bert(unittest.TestCase):

@@ -17,6 +17,13 @@ EXPORTERS = {
     "torchscript": {"dynamo": False, "opset_version": 17},
     "dynamo": {"dynamo": True, "opset_version": 18},
 }
+# A script that takes a repository, a folder and a task. Optimum is written for the TorchScript exporter, which is no
+# longer PyTorch's default, and for an older diffusers.
+OPTIMUM_EXPORT = (
+    "import functools, sys, torch; torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False);"
+    "sys.modules['diffusers'] = None;"
+    "from optimum.exporters.onnx import main_export; main_export(*sys.argv[1:], do_validation=False)"
+)
 
 
 @dataclass(frozen=True)
@@ -100,13 +107,7 @@ def export_with_optimum(repository: str, task: str, folder: Path) -> None:
     if not packages.exists():
         pip = ["pip", "install", "--quiet", "--no-deps", "--target", str(packages), "--requirement", str(requirements)]
         subprocess.run([sys.executable, "-m", *pip], check=True)
-    # Optimum is written for the TorchScript exporter, which is no longer PyTorch's default, and for an older diffusers.
-    script = (
-        "import functools, sys, torch; torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False);"
-        "sys.modules['diffusers'] = None;"
-        "from optimum.exporters.onnx import main_export; main_export(*sys.argv[1:], do_validation=False)"
-    )
-    command = [sys.executable, "-W", "ignore", "-c", script, repository, str(folder), task]
+    command = [sys.executable, "-W", "ignore", "-c", OPTIMUM_EXPORT, repository, str(folder), task]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(packages)}, check=True)
 
 
