@@ -1,8 +1,8 @@
 """InferenceSession with ONNX Runtime's defaults, and the private members of it that libraries read."""
 
 import copy
+import functools
 import os
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -93,6 +93,11 @@ class InferenceSession(frit.InferenceSession):
 
     get_provider_graph_assignment_info = missing("get_provider_graph_assignment_info", "call explain()")
 
+    @functools.cached_property
+    def _sess(self) -> "InnerSession":
+        """Made on demand, as the cycle keeps a session's memory until the next garbage collection."""
+        return InnerSession(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_sess"}
 
@@ -120,7 +125,7 @@ class InferenceSession(frit.InferenceSession):
         self._inputs_meta, self._outputs_meta = own.get_inputs(self), own.get_outputs(self)
         self._overridable_initializers = own.get_overridable_initializers(self)
         self._model_meta = own.get_modelmeta(self)
-        self._sess = InnerSession(weakref.proxy(self))
+        vars(self).pop("_sess", None)
 
     def _run(
         self,
