@@ -133,10 +133,21 @@ void BindValues(nb::module_& module) {
       .def_prop_ro("dtype", [](const Value& value) { return static_cast<int>(value.dtype()); })
       .def_prop_ro("shape", &Value::shape)
       .def_prop_ro("count", &Value::count)
+      // All that making an array of it needs, in one call; None unless it is a writable tensor on the host.
+      .def("host_layout",
+           [](const Value& value) -> nb::object {
+             if (value.kind() != FRIT_TENSOR || value.is_read_only() || value.device() != "cpu") return nb::none();
+             return nb::make_tuple(static_cast<int>(value.dtype()), value.shape());
+           })
       .def("string", [](const Value& value, size_t index) { return Text(value.string(index)); })
       .def("item", &Value::item)
       .def("entries", &Value::entries);
 
+  module.def("are_on_host", [](const nb::dict& values) {
+    bool result = true;
+    for (const auto [name, value] : values) result = result && nb::cast<const Value&>(value).device() == "cpu";
+    return result;
+  });
   module.def("memory_at", [](uintptr_t address, Py_ssize_t size) {
     return nb::steal(PyMemoryView_FromMemory(static_cast<char*>(Pointer(address)), size, PyBUF_WRITE));
   });
@@ -176,19 +187,23 @@ void BindOptions(nb::module_& module) {
       .def("disable_pass", [](Options& options, const std::string& name) { options.DisablePass(name); });
   module.def("pass_names", PassNames);
 
-  using Name = const std::string&;
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<>())
       .def("set_timeout",
            [](RunOptions& options, double seconds) { options.SetTimeout(std::chrono::duration<double>(seconds)); })
       .def("request_outputs",
            [](RunOptions& options, const std::vector<std::string>& outputs) {
-             for (Name output : outputs) options.RequestOutput(output);
+             for (const std::string& output : outputs) options.RequestOutput(output);
            })
-      .def("set_output_device",
-           [](RunOptions& options, Name output, Name device) { options.SetOutputDevice(output, device); })
-      .def("set_output_buffer",
-           [](RunOptions& options, Name output, const Value& buffer) { options.SetOutputBuffer(output, buffer); })
+      // For each output, a device's name or a buffer.
+      .def("set_destinations",
+           [](RunOptions& options, const nb::dict& destinations) {
+             for (const auto [output, destination] : destinations) {
+               const auto name = nb::cast<std::string>(output);
+               nb::isinstance<Value>(destination) ? options.SetOutputBuffer(name, nb::cast<const Value&>(destination))
+                                                  : options.SetOutputDevice(name, nb::cast<std::string>(destination));
+             }
+           })
       .def("set_stream", [](RunOptions& options, uintptr_t stream, bool asynchronous) {
         options.SetStream(Pointer(stream), asynchronous);
       });

@@ -132,7 +132,7 @@ class InferenceSession(frit.InferenceSession):
         output_names: Sequence[str] | None,
         feeds: Feeds,
         run_options: frit.RunOptions | None,
-        destinations: Mapping[str, str | _core.Value],
+        destinations: dict[str, str | _core.Value],
     ) -> list[_core.Value]:
         try:
             return super()._run(output_names, feeds, run_options, destinations)

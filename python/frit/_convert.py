@@ -14,6 +14,14 @@ Array = NDArray[Any]
 
 NONE, TENSOR, SEQUENCE, MAP = range(4)
 
+# The types whose elements NumPy and Frit store alike.
+_PLAIN_TYPES = {
+    code: kind.numpy
+    for code, kind in _dtypes.BY_CODE.items()
+    if kind is not _dtypes.STRING and code not in _dtypes.NARROW_INTEGERS
+}
+_PLAIN_CODES = {dtype: code for code, dtype in _PLAIN_TYPES.items()}
+
 
 def _to_array(given: Any, dtype: int = 0) -> Array:
     """Python's own numbers and lists take the type `dtype`; anything that has a type keeps it."""
@@ -28,6 +36,14 @@ def _to_array(given: Any, dtype: int = 0) -> Array:
 
 def _encode(text: object) -> bytes:
     return text if isinstance(text, bytes) else str(text).encode()
+
+
+def share(given: Any) -> _core.Value | None:
+    """The common case, in few steps: a value over an array's own elements. None where they need converting."""
+    if type(given) is not np.ndarray:
+        return given if type(given) is _core.Value else None
+    code, flags = _PLAIN_CODES.get(given.dtype), given.flags
+    return _core.Value.borrow(code, given) if code and flags.c_contiguous and flags.aligned else None
 
 
 def _tensor(array: Array) -> _core.Value:
@@ -74,7 +90,7 @@ def to_values(
     values = {}
     for name, given in feeds.items():
         try:
-            values[name] = to_value(given, *expected.get(name, (TENSOR, 0)), stream)
+            values[name] = share(given) or to_value(given, *expected.get(name, (TENSOR, 0)), stream)
         except (Fail, TypeError, ValueError, OverflowError, BufferError) as error:
             raise (type(error) if isinstance(error, Fail) else InvalidArgument)(f"input '{name}': {error}") from None
     return values
@@ -99,6 +115,9 @@ def _array(value: _core.Value) -> Array:
 
 
 def from_value(value: _core.Value) -> Any:
+    layout = value.host_layout()
+    if layout is not None and layout[0] in _PLAIN_TYPES:
+        return np.ndarray(layout[1], _PLAIN_TYPES[layout[0]], value)
     kind = value.kind
     if kind == TENSOR:
         return _array(value)

@@ -58,7 +58,7 @@ def element_type(given: int | DTypeLike) -> ElementType:
         found = BY_CODE.get(int(given))
     else:
         dtype = np.dtype(given)
-        found = STRING if dtype.kind in "SUT" else BY_NUMPY.get(dtype.newbyteorder("="))
+        found = BY_NUMPY.get(dtype) or (STRING if dtype.kind in "SUT" else BY_NUMPY.get(dtype.newbyteorder("=")))
     if found is None:
         raise InvalidArgument(f"ONNX has no element type {given}")
     return found

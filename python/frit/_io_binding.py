@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -49,10 +49,12 @@ class IOBinding:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | str] = {}
+        # What each run would otherwise work out again: the host's buffers among the outputs, and the devices.
+        self._destinations: dict[str, str | _core.Value | None] = {}
         self._results: list[OrtValue] | None = None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        self._inputs[name] = arr_on_cpu
+        self._inputs[name] = _convert.share(arr_on_cpu) or arr_on_cpu
 
     def bind_input(
         self,
@@ -64,10 +66,11 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         device = _devices.name_of(device_type, device_id)
-        self._inputs[name] = OrtValue(_view(name, device, element_type, shape, buffer_ptr))
+        tensor = _view(name, device, element_type, shape, buffer_ptr)
+        self._inputs[name] = _convert.share(tensor) or OrtValue(tensor)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue
+        self._inputs[name] = _convert.share(ortvalue._contents) or ortvalue
 
     def bind_output(
         self,
@@ -80,14 +83,15 @@ class IOBinding:
     ) -> None:
         device = _devices.name_of(device_type, device_id)
         if buffer_ptr is None:
-            self._outputs[name] = device
+            self._outputs[name] = self._destinations[name] = device
         elif element_type is None or shape is None:
             raise InvalidArgument(f"the buffer for '{name}' needs an element_type and a shape")
         else:
-            self._outputs[name] = self._session._value_type(_view(name, device, element_type, shape, buffer_ptr))
+            tensor = _view(name, device, element_type, shape, buffer_ptr)
+            self.bind_ortvalue_output(name, self._session._value_type(tensor))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue
+        self._outputs[name], self._destinations[name] = ortvalue, _convert.share(ortvalue._contents)
 
     def get_outputs(self) -> list[OrtValue]:
         """The last run's results, in the order of binding."""
@@ -103,6 +107,7 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._destinations.clear()
         self._results = None
 
     def synchronize_inputs(self) -> None:
@@ -123,8 +128,8 @@ class IOBinding:
         if not self._outputs:
             raise InvalidArgument("no output is bound; call bind_output first")
         destinations = {
-            name: bound if isinstance(bound, str) else _as_buffer(name, bound, session._stream)
-            for name, bound in self._outputs.items()
+            name: known or _as_buffer(name, cast(OrtValue, self._outputs[name]), session._stream)
+            for name, known in self._destinations.items()
         }
         values = session._run(list(destinations), self._inputs, run_options, destinations)
         self._results = [

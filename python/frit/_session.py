@@ -201,19 +201,20 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         feeds: Feeds,
         run_options: RunOptions | None,
-        destinations: Mapping[str, str | _core.Value],
+        destinations: dict[str, str | _core.Value],
     ) -> list[_core.Value]:
-        wanted = [self._output_index(name) for name in output_names] if output_names else None
+        indices = self._output_indices
+        try:
+            wanted = [indices[name] for name in output_names] if output_names else None
+        except KeyError as name:
+            raise InvalidArgument(f"the model has no output {name}; it gives {', '.join(indices)}") from None
         inputs, options = _convert.to_values(feeds, self._input_types, self._stream), _core.RunOptions()
-        if wanted is not None and len(set(wanted)) < len(self._output_indices):
+        if wanted is not None and len(set(wanted)) < len(indices):
             options.request_outputs(list(output_names or ()))
-        for name, destination in destinations.items():
-            if isinstance(destination, str):
-                options.set_output_device(name, destination)
-            else:
-                options.set_output_buffer(name, destination)
+        if destinations:
+            options.set_destinations(destinations)
         # Host tensors alone need no order with the caller's stream.
-        if destinations or any(value.device != _devices.HOST for value in inputs.values()):
+        if destinations or not _core.are_on_host(inputs):
             options.set_stream(self._stream, run_options is not None and run_options._is_asynchronous())
         if run_options is not None and run_options.timeout is not None:
             options.set_timeout(run_options.timeout)
@@ -239,8 +240,3 @@ class InferenceSession:
 
     def _to_values(self, feeds: Feeds) -> dict[str, _core.Value]:
         return _convert.to_values(feeds, self._input_types)
-
-    def _output_index(self, name: str) -> int:
-        if name not in self._output_indices:
-            raise InvalidArgument(f"the model has no output '{name}'; it gives {', '.join(self._output_indices)}")
-        return self._output_indices[name]
