@@ -112,6 +112,11 @@ if(FRIT_PYTHON)
     set_tests_properties(Python.OperatorLibrary PROPERTIES
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPERATOR_LIBRARY=$<TARGET_FILE:frit_test_operators>")
   endif()
+  if(TARGET frit_dropin)
+    add_test(NAME Python.Dropin COMMAND ${Python_EXECUTABLE} -B -m unittest dropin_test
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.Dropin PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/dropin TIMEOUT 600)
+  endif()
   set_tests_properties(Python.Torch Python.Ray PROPERTIES SKIP_REGULAR_EXPRESSION "(^|\n)s+\n")
 endif()
 
