@@ -81,7 +81,9 @@ class Wheel(unittest.TestCase):
     def test_the_dropin_and_its_library_run_on_the_same_libfrit(self):
         result, *maps = self.output_of("venv/bin/python", "-c", DROPIN_PROGRAM).splitlines()
         self.assertEqual(result, "[ True]")
-        self.assertEqual({line.split()[-1] for line in maps if "libfrit.so" in line}, {f"{self.package}/lib/libfrit.so.0"})
+        self.assertEqual(
+            {line.split()[-1] for line in maps if "libfrit.so" in line}, {f"{self.package}/lib/libfrit.so.0"}
+        )
         library = self.output_of("venv/bin/python", "-m", "frit_onnxruntime", "--library").strip()
         self.assertIn(library, {line.split()[-1] for line in maps if line})
 
