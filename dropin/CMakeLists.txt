@@ -30,7 +30,7 @@ target_compile_options(frit_dropin PRIVATE -fno-exceptions)
 target_link_options(frit_dropin PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map
   LINKER:--no-undefined LINKER:--as-needed LINKER:-z,nodelete)
 # An install writes its own folder over the RPATH, so that has room for a long one.
-string(REPEAT /. 500 room)
+string(REPEAT /. 200 room)
 set_target_properties(frit_dropin PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${folder}
   BUILD_RPATH "${folder};${folder}${room}")
 add_dependencies(frit_dropin frit_dropin_module)
