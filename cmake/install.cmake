@@ -14,12 +14,19 @@ endfunction()
 frit_install(frit lib)
 frit_install(frit_regex lib)
 frit_install(frit_cli bin)
+if(TARGET frit_ort)
+  frit_install(frit_ort lib)
+endif()
 if(TARGET frit_cuda)
   frit_install(frit_cuda lib)
   frit_install(frit_cuda_device lib ${CUDAToolkit_LIBRARY_DIR})
 endif()
 install(RUNTIME_DEPENDENCY_SET frit_dependencies DESTINATION lib/frit
   PRE_EXCLUDE_REGEXES "^libcu" "^libnv" POST_EXCLUDE_REGEXES "^/(usr/)?lib")
+install(CODE "
+  list(TRANSFORM CMAKE_INSTALL_MANIFEST_FILES PREPEND \"\$ENV{DESTDIR}\" OUTPUT_VARIABLE files)
+  execute_process(COMMAND [[${Python3_EXECUTABLE}]] -B [[${CMAKE_CURRENT_LIST_DIR}/older_runtime.py]] \${files}
+    COMMAND_ERROR_IS_FATAL ANY)")
 install(DIRECTORY include/frit DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/frit)
 

@@ -71,6 +71,15 @@ if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
   add_test(NAME Install COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/install/archive.py
     ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
   set_tests_properties(Install PROPERTIES SKIP_RETURN_CODE 77)
+  if(TARGET frit_dropin)
+    add_test(NAME Install.Swap COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/install/swap.py
+      ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} ${FRIT_ORT_INCLUDE_DIR})
+    set_tests_properties(Install.Swap PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
+endif()
+
+if(TARGET frit_dropin)
+  add_subdirectory(dropin)
 endif()
 
 # It replaces operator new, so it is a program of its own.
@@ -97,7 +106,21 @@ if(FRIT_PYTHON)
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
     set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python TIMEOUT 600)
   endforeach()
+  if(TARGET frit_test_operators)
+    add_test(NAME Python.OperatorLibrary COMMAND ${Python_EXECUTABLE} -B -m unittest operator_library_test
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.OperatorLibrary PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPERATOR_LIBRARY=$<TARGET_FILE:frit_test_operators>")
+  endif()
+  if(TARGET frit_dropin)
+    add_test(NAME Python.Dropin COMMAND ${Python_EXECUTABLE} -B -m unittest dropin_test
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.Dropin PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/dropin TIMEOUT 600)
+  endif()
   set_tests_properties(Python.Torch Python.Ray PROPERTIES SKIP_REGULAR_EXPRESSION "(^|\n)s+\n")
+endif()
+
+if(FRIT_PYTHON AND TARGET frit_dropin)
   add_test(NAME Python.Wheel COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/install/python_wheel.py
     ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
   # It configures the build folder again.

@@ -1,9 +1,8 @@
 """Inputs and outputs that stay attached from run to run."""
 
-import ctypes
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,16 +17,18 @@ if TYPE_CHECKING:
     from ._session import InferenceSession
 
 
-def _view(name: str, device: str, element_type: int | DTypeLike, shape: Sequence[int], address: int) -> OrtValue:
+def _view(
+    name: str, device: str, element_type: int | DTypeLike, shape: Sequence[int], address: int
+) -> _convert.Array | DeviceTensor:
     kind = _dtypes.element_type(element_type)
     if kind is _dtypes.STRING:
         raise InvalidArgument(f"'{name}' cannot be bound to strings by address")
     size = math.prod(shape) * kind.numpy.itemsize
-    if any(extent < 0 for extent in shape) or (size > 0 and not address):
+    if min(shape, default=0) < 0 or (size > 0 and not address):
         raise InvalidArgument(f"'{name}' cannot be bound to the shape {list(shape)} at the address {address}")
     if device != _devices.HOST:
-        return OrtValue(DeviceTensor(_core.Value.borrow_on(device, kind.code, address, shape)))
-    return OrtValue(np.ndarray(shape, kind.numpy, (ctypes.c_char * size).from_address(address) if size else None))
+        return DeviceTensor(_core.Value.borrow_on(device, kind.code, address, shape))
+    return np.ndarray(shape, kind.numpy, _core.memory_at(address, size) if size else None)
 
 
 def _as_buffer(name: str, bound: OrtValue, stream: int) -> _core.Value:
@@ -37,8 +38,8 @@ def _as_buffer(name: str, bound: OrtValue, stream: int) -> _core.Value:
     return value
 
 
-def _as_result(value: _core.Value) -> OrtValue:
-    return OrtValue(_convert.from_value(value) if value.device == _devices.HOST else DeviceTensor(value))
+def _as_result(value: _core.Value) -> Any:
+    return _convert.from_value(value) if value.device == _devices.HOST else DeviceTensor(value)
 
 
 class IOBinding:
@@ -48,10 +49,12 @@ class IOBinding:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | str] = {}
+        # What each run would otherwise work out again: the host's buffers among the outputs, and the devices.
+        self._destinations: dict[str, str | _core.Value | None] = {}
         self._results: list[OrtValue] | None = None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        self._inputs[name] = arr_on_cpu
+        self._inputs[name] = _convert.share(arr_on_cpu) or arr_on_cpu
 
     def bind_input(
         self,
@@ -62,10 +65,12 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        self._inputs[name] = _view(name, _devices.name_of(device_type, device_id), element_type, shape, buffer_ptr)
+        device = _devices.name_of(device_type, device_id)
+        tensor = _view(name, device, element_type, shape, buffer_ptr)
+        self._inputs[name] = _convert.share(tensor) or OrtValue(tensor)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue
+        self._inputs[name] = _convert.share(ortvalue._contents) or ortvalue
 
     def bind_output(
         self,
@@ -78,14 +83,15 @@ class IOBinding:
     ) -> None:
         device = _devices.name_of(device_type, device_id)
         if buffer_ptr is None:
-            self._outputs[name] = device
+            self._outputs[name] = self._destinations[name] = device
         elif element_type is None or shape is None:
             raise InvalidArgument(f"the buffer for '{name}' needs an element_type and a shape")
         else:
-            self._outputs[name] = _view(name, device, element_type, shape, buffer_ptr)
+            tensor = _view(name, device, element_type, shape, buffer_ptr)
+            self.bind_ortvalue_output(name, self._session._value_type(tensor))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue
+        self._outputs[name], self._destinations[name] = ortvalue, _convert.share(ortvalue._contents)
 
     def get_outputs(self) -> list[OrtValue]:
         """The last run's results, in the order of binding."""
@@ -101,6 +107,7 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._destinations.clear()
         self._results = None
 
     def synchronize_inputs(self) -> None:
@@ -121,12 +128,12 @@ class IOBinding:
         if not self._outputs:
             raise InvalidArgument("no output is bound; call bind_output first")
         destinations = {
-            name: bound if isinstance(bound, str) else _as_buffer(name, bound, session._stream)
-            for name, bound in self._outputs.items()
+            name: known or _as_buffer(name, cast(OrtValue, self._outputs[name]), session._stream)
+            for name, known in self._destinations.items()
         }
         values = session._run(list(destinations), self._inputs, run_options, destinations)
         self._results = [
-            bound if isinstance(bound, OrtValue) else _as_result(value)
+            bound if isinstance(bound, OrtValue) else session._value_type(_as_result(value))
             for bound, value in zip(self._outputs.values(), values, strict=True)
         ]
         if run_options is not None and run_options._is_asynchronous():
