@@ -13,7 +13,7 @@ bool HasBuffer(const Fetch& fetch) { return fetch.value.tensor != nullptr && fet
 RunOptions ToFrit(const OrtSession& session, const OrtRunOptions* given, std::span<const Fetch> fetches) {
   RunOptions options;
   for (const Fetch& fetch : fetches) {
-    options.RequestOutput(fetch.name);
+    if (fetches.size() < session.outputs.size()) options.RequestOutput(fetch.name);
     if (HasBuffer(fetch)) {
       options.SetOutputBuffer(fetch.name, fetch.value.tensor->View());
     } else if (fetch.device != "cpu") {
@@ -40,9 +40,8 @@ struct Request {
   Request(const char* const* input_names, const OrtValue* const* input_values, size_t input_count,
           const char* const* output_names, size_t output_count, OrtValue** output_values)
       : outputs(Items(output_values, output_count)) {
-    held.reserve(input_count);
     for (size_t i = 0; i < input_count; ++i)
-      Feed(Required(Required(input_names)[i]), held.emplace_back(*Required(Required(input_values)[i])));
+      Feed(Required(Required(input_names)[i]), *Required(Required(input_values)[i]));
     fetches.reserve(output_count);
     for (size_t i = 0; i < output_count; ++i)
       fetches.push_back({Required(Required(output_names)[i]), outputs[i] != nullptr ? *outputs[i] : OrtValue()});
@@ -57,6 +56,7 @@ struct Request {
       for (const auto& [name, value] : options->adapter_inputs) Feed(name, value);
     }
     Run(session, options, inputs, fetches);
+    // The caller's array changes only once nothing can fail.
     std::vector<std::unique_ptr<OrtValue>> made;
     made.reserve(fetches.size());
     for (Fetch& fetch : fetches) made.push_back(std::make_unique<OrtValue>(std::move(fetch.value)));
@@ -69,7 +69,7 @@ struct Request {
     }
   }
 
-  std::vector<OrtValue> held;  // The inputs borrow from these.
+  std::vector<OrtValue> held;  // The inputs of a run that outlasts its call borrow from these.
   Inputs inputs;
   std::vector<Fetch> fetches;
   std::span<OrtValue*> outputs;
@@ -151,8 +151,9 @@ void AddRuns(OrtApi& api) {
   Serve(api.RunAsync, [](const OrtSession& session, const OrtRunOptions* options, Names input_names,
                          const OrtValue* const* inputs, size_t input_count, Names output_names, size_t output_count,
                          OrtValue** outputs, RunAsyncCallbackFn callback, void* user) {
-    RunOnThread(session, options, Request(input_names, inputs, input_count, output_names, output_count, outputs),
-                Required(callback), user);
+    Request request(input_names, inputs, input_count, output_names, output_count, outputs);
+    for (const OrtValue* input : Items(inputs, input_count)) request.held.push_back(*input);
+    RunOnThread(session, options, std::move(request), Required(callback), user);
   });
 }
 

@@ -39,11 +39,12 @@ Options ForSaving(const OrtSessionOptions& chosen, const OrtEnv& env) {
 
 // In ONNX Runtime's codes and opening words, which programs test.
 [[noreturn]] void RefuseModel(const Source& source, const Error& error) {
-  const std::string_view reason = error.what();
+  std::string reason = error.what();
+  if (source.path && reason.starts_with(*source.path + ": ")) reason.erase(0, source.path->size() + 2);
   const std::string failed = (source.path ? "Load model from " + *source.path : "Load model") + " failed: ";
-  if (reason.find("not an ONNX model") != std::string_view::npos)
-    Refuse(failed + "Protobuf parsing failed: " + error.what(), ORT_INVALID_PROTOBUF);
-  Refuse(failed + error.what(), error.code() == FRIT_INVALID ? ORT_INVALID_GRAPH : CodeOf(error.code()));
+  if (reason.find("not an ONNX model") != std::string::npos)
+    Refuse(failed + "Protobuf parsing failed: " + reason, ORT_INVALID_PROTOBUF);
+  Refuse(failed + reason, error.code() == FRIT_INVALID ? ORT_INVALID_GRAPH : CodeOf(error.code()));
 }
 
 void RequireNotCancelled(const OrtSessionOptions& options) {

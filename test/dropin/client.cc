@@ -220,6 +220,12 @@ TEST_F(FritOnly, EntriesNewerThanTheHeaderAreInTheirPlaces) {
   EXPECT_EQ(Slot<const void* (*)(const char*)>(api, 422)("Nonsense"), nullptr);
 }
 
+// The real library crashes on this.
+TEST_F(FritOnly, AnEmptyOptionalCanBeFedBack) {
+  Ort::Session session = Load("g (optional(float[1]) x) => (optional(float[1]) y) { y = Identity(x) }");
+  EXPECT_FALSE(Fetch(session, "y", session.Run({}, nullptr, nullptr, 0, Names{"y"}.data(), 1)[0]).HasValue());
+}
+
 TEST_F(FritOnly, ANullArgumentIsAnError) {
   size_t count = 0;
   EXPECT_THAT([&] { Ort::ThrowOnError(Ort::GetApi().SessionGetInputCount(nullptr, &count)); },

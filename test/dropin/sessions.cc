@@ -346,7 +346,7 @@ TEST_F(Binding, AllocatesOutputsThatOutliveIt) {
 TEST_F(Binding, ChecksAnInputsNameAtOnceAndAnOutputsInTheRun) {
   Ort::Session session = Load(kAddAndNegate);
   Ort::IoBinding binding(session);
-  EXPECT_THROW(binding.BindInput("other", Row({1, 2})), Ort::Exception);
+  EXPECT_THROW(Ort::IoBinding(session).BindInput("other", Row({1, 2})), Ort::Exception);
   binding.BindInput("x", Row({1, 2}));
   binding.BindOutput("other", Row({1, 2}));
   EXPECT_THAT([&] { session.Run({}, binding); }, Fails(ORT_INVALID_ARGUMENT, "other"));

@@ -23,7 +23,9 @@ def link_client(folder, release):
     (folder / "client.c").write_text(CLIENT)
     linker = "-Wl,-soname=libonnxruntime.so.1,--version-script=release.map"
     subprocess.run([COMPILER, "-shared", "-fPIC", linker, "release.c", "-o", "release.so"], cwd=folder, check=True)
-    subprocess.run([COMPILER, "-Wl,--enable-new-dtags", "client.c", "release.so", "-o", "client"], cwd=folder, check=True)
+    subprocess.run(
+        [COMPILER, "-Wl,--enable-new-dtags", "client.c", "release.so", "-o", "client"], cwd=folder, check=True
+    )
     return folder / "client"
 
 
