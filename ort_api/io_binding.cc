@@ -38,6 +38,7 @@ void ListNames(const OrtIoBinding& binding, OrtAllocator& allocator, char*& text
 
 void ListValues(const OrtIoBinding& binding, OrtAllocator& allocator, OrtValue**& values, size_t& count) {
   std::vector<std::unique_ptr<OrtValue>> copies;
+  copies.reserve(binding.results.size());
   for (const Fetch& fetch : binding.results) copies.push_back(std::make_unique<OrtValue>(fetch.value));
   values = Allocate<OrtValue*>(allocator, copies.size()).release();
   std::ranges::transform(copies, values, [](auto& copy) { return copy.release(); });

@@ -1,4 +1,3 @@
-#include <cstring>
 #include <fstream>
 #include <sstream>
 
@@ -24,7 +23,7 @@ struct Cursor {
   template <class T>
   T Read() const {
     T number;
-    std::memcpy(&number, Take(sizeof(T)).data(), sizeof(T));
+    Take(sizeof(T)).copy(reinterpret_cast<char*>(&number), sizeof(T));
     return number;
   }
   Cursor operator+(int64_t distance) const { return {file, position + distance}; }

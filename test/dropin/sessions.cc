@@ -180,7 +180,8 @@ TEST_F(Describing, AScalarAndAnUnknownRank) {
 TEST_F(Running, OverridesAnInitializerThatIsAnInput) {
   Ort::Session session = Load("g (float[1, 2] x, float[2] w = {10, 20}) => (float[1, 2] sum) { sum = Add(x, w) }");
   EXPECT_THAT(session.GetInputNames(), ElementsAre("x"));
-  EXPECT_THAT(session.GetOverridableInitializerNames(), ElementsAre("w"));
+  ASSERT_EQ(session.GetOverridableInitializerCount(), 1);
+  EXPECT_STREQ(session.GetOverridableInitializerNameAllocated(0, allocator).get(), "w");
   EXPECT_THAT(session.GetOverridableInitializerTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape(), ElementsAre(2));
   const Ort::Value inputs[] = {Filled<float>({3, 4}, {2}), Row({1, 2})};
   EXPECT_THAT(Elements(session.Run({}, Names{"w", "x"}.data(), inputs, 2, Names{"sum"}.data(), 1)[0]),
