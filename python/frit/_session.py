@@ -27,7 +27,7 @@ _MADE_BY_OPEN = {"_core", "_stream", "_input_ports", "_output_ports", "_input_ty
 class InferenceSession:
     """A model, ready to run from any number of threads. It pickles as its path or bytes, with its options."""
 
-    _value_type = OrtValue
+    _value_type: type[OrtValue] = OrtValue
 
     def __init__(
         self,

@@ -32,7 +32,7 @@ def limit_threads(threads: int) -> None:
         options.intra_op_num_threads = threads
         create(self, model, options, *rest, **named)
 
-    onnxruntime.InferenceSession.__init__ = create_limited
+    onnxruntime.InferenceSession.__init__ = create_limited  # type: ignore[method-assign, assignment]
 
 
 def steady_seconds(work: Work) -> float:
