@@ -2,6 +2,8 @@
 
 #include "test/dropin/client.h"
 
+#include <cpu_provider_factory.h>
+
 #include <cstdlib>
 #include <fstream>
 
@@ -132,7 +134,7 @@ TEST_F(Providers, EndWithTheCpuAndRefuseOthers) {
   EXPECT_THAT([&] { options.AppendExecutionProvider("QNN"); },
               Fails(ORT_INVALID_ARGUMENT, "QNN execution provider is not supported in this build"));
   EXPECT_THROW(options.AppendExecutionProvider_TensorRT({}), Ort::Exception);
-  options.AppendExecutionProvider_CPU(1);
+  Ort::ThrowOnError(OrtSessionOptionsAppendExecutionProvider_CPU(options, 1));
   EXPECT_EQ(Load(kAddAndNegate).GetInputCount(), 1);
 }
 
@@ -216,6 +218,12 @@ TEST_F(FritOnly, EntriesNewerThanTheHeaderAreInTheirPlaces) {
   EXPECT_EQ(has_pattern, 0);
   EXPECT_EQ(mode, ORT_PARALLEL);
   EXPECT_EQ(Slot<const void* (*)(const char*)>(api, 422)("Nonsense"), nullptr);
+}
+
+// The real library crashes on this.
+TEST_F(FritOnly, AnEmptyOptionalCanBeFedBack) {
+  Ort::Session session = Load("g (optional(float[1]) x) => (optional(float[1]) y) { y = Identity(x) }");
+  EXPECT_FALSE(Fetch(session, "y", session.Run({}, nullptr, nullptr, 0, Names{"y"}.data(), 1)[0]).HasValue());
 }
 
 TEST_F(FritOnly, ANullArgumentIsAnError) {
