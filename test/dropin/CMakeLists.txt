@@ -13,7 +13,8 @@ add_library(frit_test_operators MODULE operator_library.cc)
 target_include_directories(frit_test_operators SYSTEM PRIVATE ${FRIT_ORT_INCLUDE_DIR})
 # Its copy of the C++ header's globals must not merge with the client's.
 set_target_properties(frit_test_operators PROPERTIES CXX_VISIBILITY_PRESET hidden)
-target_compile_definitions(frit_dropin_client PRIVATE OPERATOR_LIBRARY="$<TARGET_FILE:frit_test_operators>")
+set_source_files_properties(operators.cc PROPERTIES
+  COMPILE_DEFINITIONS OPERATOR_LIBRARY="$<TARGET_FILE:frit_test_operators>")
 
 add_test(NAME DropIn.ClientOnFrit COMMAND frit_dropin_client)
 set_tests_properties(DropIn.ClientOnFrit PROPERTIES
