@@ -3,7 +3,7 @@ find_library(FRIT_REAL_ORT onnxruntime REQUIRED)
 add_executable(frit_dropin_client client.cc operators.cc sessions.cc values.cc)
 target_include_directories(frit_dropin_client SYSTEM PRIVATE ${FRIT_ORT_INCLUDE_DIR}
   ${FRIT_ORT_INCLUDE_DIR}/../providers/cpu)
-target_link_libraries(frit_dropin_client PRIVATE ${FRIT_REAL_ORT} frit_test_support GTest::gmock_main)
+target_link_libraries(frit_dropin_client PRIVATE ${FRIT_REAL_ORT} frit_test_support GTest::gmock_main ${CMAKE_DL_LIBS})
 target_precompile_headers(frit_dropin_client REUSE_FROM frit_test_headers)
 # LD_LIBRARY_PATH comes before a RUNPATH, but after an RPATH.
 target_link_options(frit_dropin_client PRIVATE LINKER:--enable-new-dtags)
