@@ -116,9 +116,11 @@ TEST_F(Operators, ReadTheirNode) {
 }
 
 TEST_F(Operators, InferShapes) {
-  Ort::Session session = Load(R"(g (float[N] x) => (int64[?, ?] y) { y = test.Zeros<word = "four">(x) })");
-  EXPECT_THAT(session.GetOutputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape(), ElementsAre(-1, 4));
+  Ort::Session session = Load(R"(g (float[3] x) => (int64[?, ?] y) { y = test.Zeros<word = "four">(x) })");
+  EXPECT_THAT(session.GetOutputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape(), ElementsAre(3, 4));
   EXPECT_THAT(Fetch(session, "y", Filled(kSamples, {3})).GetTensorTypeAndShapeInfo().GetShape(), ElementsAre(3, 4));
+  EXPECT_EQ(Elements<int64_t>(Run(R"(g (float[N] x) => (int64[N, ?] y) { y = test.Zeros<word = "two">(x) })")).size(),
+            9);
 }
 
 TEST_F(Operators, UseTheSessionsThreadsMemoryAndLogger) {
