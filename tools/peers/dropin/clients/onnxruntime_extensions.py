@@ -10,6 +10,7 @@ from common import Array, Feeds
 from dropin.case import Case, Trial, Work, in_python
 from dropin.side import Side
 
+TOKENIZER_FILES = ["config.json", "tokenizer*.json", "vocab.*", "merges.txt", "spiece.model"]
 HEADER = '<ir_version: 9, opset_import: ["": 18, "ai.onnx.contrib": 1]>'
 STRINGS = """g (string[n] text) => (string[n] joined, int64[n] lengths, int64[?, 2] places, string[?] words) {
   upper = ai.onnx.contrib.StringUpper(text)
@@ -80,12 +81,14 @@ def job_of(folder: Path, name: str, model: onnx.ModelProto, *inputs: Array) -> J
 
 def tokenizer_jobs(folder: Path, sentences: Array) -> list[Job]:
     """WordPiece, byte-pair encoding there and back, and SentencePiece."""
+    from huggingface_hub import snapshot_download
     from onnxruntime_extensions import gen_processing_models
     from transformers import AutoTokenizer
 
-    bert, gpt2, t5 = map(
-        AutoTokenizer.from_pretrained,
-        ["google-bert/bert-base-uncased", "openai-community/gpt2", "google-t5/t5-small"],
+    # The converter opens the tokenizer's files by its name, which must therefore be a folder.
+    bert, gpt2, t5 = (
+        AutoTokenizer.from_pretrained(snapshot_download(repository, allow_patterns=TOKENIZER_FILES))
+        for repository in ("google-bert/bert-base-uncased", "openai-community/gpt2", "google-t5/t5-small")
     )
     encode, decode = gen_processing_models(gpt2, pre_kwargs={}, post_kwargs={})
     return [
