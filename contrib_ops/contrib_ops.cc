@@ -1,5 +1,6 @@
 #include "contrib_ops/contrib_ops.h"
 
+#include "contrib_ops/append_cache.h"
 #include "contrib_ops/families.h"
 
 namespace frit::contrib {
@@ -9,6 +10,7 @@ const OpRegistry& AllOps() {
     OpRegistry all(&StandardOps());
     DefineActivations(all);
     DefineAlignments(all);
+    DefineAppendCache(all);
     DefineBlockQuantized(all);
     DefineEmbeddings(all);
     DefineExperimental(all);

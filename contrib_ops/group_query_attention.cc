@@ -1,3 +1,4 @@
+#include "contrib_ops/append_cache.h"
 #include "contrib_ops/attention_parts.h"
 #include "contrib_ops/families.h"
 #include "src/ops/attention.h"
@@ -22,6 +23,9 @@ enum Input : uint8_t {
   kFirstUnsupported,
 };
 
+// Decoding steps round their reach up to a multiple of this many keys, so that as many steps share one plan.
+constexpr int64_t kKeysPerPlan = 256;
+
 // Where the rows of the batch stand. Each row's new tokens follow its own past, and padding follows them.
 struct Timeline {
   Value* added;     // [1]: new tokens.
@@ -30,6 +34,7 @@ struct Timeline {
   Value* is_first;  // [1]: whether this is a first prompt, which has no past.
   Value* lengths;   // [batch]: real tokens, new ones included.
   Value* past;      // [batch]: tokens before the new ones.
+  Value* reach;     // [1]: the longest past; in a step of one token, maybe more.
 };
 
 Status RefuseNewerFeatures(const Node& node) {
@@ -82,6 +87,10 @@ Timeline ReadTimeline(Builder& b, const Node& node, Value* query) {
   b.set_name(StrCat(node.name, ": the past length that seqlens_k implies"));
   t.past = Gather(b, allowed, t.past);
   b.set_name(node.name);
+  // Taken from the data and not from the total, the reach starts a new stage, which sees no shape that grows.
+  Value* granule = b.Op("Where", {b.Op("Equal", {t.added, b.Int(1)}), b.Int(kKeysPerPlan), b.Int(1)});
+  Value* granules = b.Op("Div", {b.Op("ReduceMax", {Concat(b, {t.past, b.Ints({0})})}), granule});
+  t.reach = b.Op("Sub", {b.Op("Mul", {b.Op("Add", {granules, b.Int(1)}), granule}), b.Int(1)});
   return t;
 }
 
@@ -103,27 +112,9 @@ Status Rotate(Builder& b, const Node& node, Value* past, Value* is_first, Attent
   return OkStatus();
 }
 
-// The present cache: in each row its past, then its new tokens, then zeros. One gather does it from a pool of the
-// three.
-Value* Present(Builder& b, const Timeline& t, Value* past, Value* added) {
-  Values parts = {added, Zeros(b, {b.Extent(added, 0), b.Extent(added, 1), b.Ints({1}), b.Extent(added, 3)}, added)};
-  if (past != nullptr) parts.push_back(past);
-  Value* pool = Concat(b, parts, 2);
-
-  Value* slots = Positions(b, t.capacity);
-  Value* step = b.Op("Sub", {slots, b.Unsqueeze(t.past, {1, 2})});
-  Value* in_past = b.Op("Add", {slots, b.Op("Add", {t.added, b.Int(1)})});
-  Value* source = b.Op("Where", {b.Op("Less", {step, b.Int(0)}), in_past, b.Op("Min", {step, t.added})});
-
-  Value* heads = b.Op("Mul", {b.Extent(pool, 0), b.Extent(pool, 1)});
-  Value* head_start = b.Op("Mul", {Positions(b, heads), b.Extent(pool, 2)});
-  head_start = ReshapeTo(b, head_start, {b.Extent(pool, 0), b.Extent(pool, 1), b.Ints({1})});
-  return Gather(b, b.Op("Flatten", {pool}, {{"axis", 3}}), b.Op("Add", {head_start, source}));
-}
-
 // Where all rows have the same past, the band gives causality and the window, and the mask is one flag per key.
 // Otherwise the mask has a row per query, which in a decoding step is still one.
-void HideKeys(Builder& b, const Timeline& t, int64_t window, AttentionCall& call) {
+void HideKeys(Builder& b, const Timeline& t, Value* keys, int64_t window, AttentionCall& call) {
   Value* one = b.Ints({1});
   Value* is_chunk = b.Op("And", {b.Op("Equal", {b.Extent(call.query, 0), one}), b.Op("Greater", {t.added, one})});
   Value* aligned = b.Op("Or", {t.is_first, is_chunk});
@@ -131,40 +122,62 @@ void HideKeys(Builder& b, const Timeline& t, int64_t window, AttentionCall& call
 
   // Key j lies this far ahead of the first query that a row of the mask stands for.
   Value* first_query = b.Op("Add", {b.Unsqueeze(t.past, {1, 2, 3}), b.Unsqueeze(Positions(b, mask_rows), {1})});
-  Value* ahead = b.Op("Sub", {Positions(b, t.capacity), first_query});
-  call.mask = LengthMask(b, t.lengths, t.capacity);
+  Value* ahead = b.Op("Sub", {Positions(b, keys), first_query});
+  call.mask = LengthMask(b, t.lengths, keys);
   AddMask(b, call, b.Op("LessOrEqual", {ahead, b.Op("Sub", {t.added, mask_rows})}));
 
-  Value* longest_past = b.Op("Sub", {t.total, t.added});
-  call.band = CausalBand(b, longest_past);
+  call.band = CausalBand(b, t.reach);
   if (window <= 0) return;
   AddMask(b, call, b.Op("Greater", {ahead, b.Int(-window)}));
-  Value* low = b.Op("Where", {aligned, b.Op("Sub", {longest_past, b.Int(window - 1)}), b.Ints({-kUnboundedBand})});
-  call.band = Concat(b, {low, longest_past});
+  Value* is_exact = b.Op("And", {aligned, b.Op("Greater", {t.added, one})});
+  Value* low = b.Op("Where", {is_exact, b.Op("Sub", {t.reach, b.Int(window - 1)}), b.Ints({-kUnboundedBand})});
+  call.band = Concat(b, {low, t.reach});
   call.nan_to_zero = true;  // A padding token's window may hold only padding.
 }
 
-// These two give the call its keys, values and masks, and return the number of tokens in the longest row.
+// The keys and values so far.
+struct Present {
+  Value* key;
+  Value* value;
+  Value* total;  // [1]: tokens in the longest row.
+};
 
-StatusOr<Value*> ExtendRaggedRows(Builder& b, const Node& node, int64_t window, AttentionCall& call) {
+// These two give the call its keys, values and masks.
+
+StatusOr<Present> ExtendRaggedRows(Builder& b, const Node& node, int64_t window, AttentionCall& call) {
+  FRIT_ASSIGN(Value * past_key, InputOfRank(b, node, kPastKey, 4));
+  FRIT_ASSIGN(Value * past_value, InputOfRank(b, node, kPastValue, 4));
   const Timeline t = ReadTimeline(b, node, call.query);
   FRIT_TRY(Rotate(b, node, t.past, t.is_first, call));
-  call.key = Present(b, t, node.input(kPastKey), SplitHeads(b, call.key, call.kv_heads));
-  call.value = Present(b, t, node.input(kPastValue), SplitHeads(b, call.value, call.kv_heads));
-  HideKeys(b, t, window, call);
-  if (call.bias != nullptr) call.bias = PadLastAxis(b, call.bias, t.capacity, 0);
-  return t.total;
+  // Scores that are built as a tensor read every slot of the cache, so the spare ones must hold zeros.
+  const bool skips_hidden = node.output(3) == nullptr && call.query->dtype() != kFloat64 &&
+ call.head_size.is_constant() && call.value_size.is_constant();
+  const auto extend = past_key != nullptr && skips_hidden ? AppendCache : CopyCache;
+  call.key = extend(b, past_key, SplitHeads(b, call.key, call.kv_heads), t.past, t.capacity);
+  call.value = extend(b, past_value, SplitHeads(b, call.value, call.kv_heads), t.past, t.capacity);
+  const Present present = {call.key, call.value, t.total};
+
+  Value* keys = t.capacity;
+  if (extend == AppendCache && kHalfTypes.contains(call.query->dtype())) {
+    // A provider may widen all that the attention is given, so that is only the part in use.
+    keys = b.Op("Min", {keys, b.Op("Add", {t.reach, t.added})});
+    call.key = Prefix(b, call.key, 2, keys);
+    call.value = Prefix(b, call.value, 2, keys);
+  }
+  HideKeys(b, t, keys, window, call);
+  if (call.bias != nullptr) call.bias = PadLastAxis(b, call.bias, keys, 0);
+  return present;
 }
 
 // Frit's decoding loop leaves out the lengths, to say that the past fills every row.
-StatusOr<Value*> ExtendFullRows(Builder& b, const Node& node, int64_t window, AttentionCall& call) {
+StatusOr<Present> ExtendFullRows(Builder& b, const Node& node, int64_t window, AttentionCall& call) {
   Value* past = node.input(kPastKey) != nullptr ? TokenCount(b, node.input(kPastKey)) : b.Ints({0});
   FRIT_TRY(Rotate(b, node, past, b.Op("Equal", {past, b.Int(0)}), call));
   const Values present = PrependPast(b, {node.input(kPastKey), node.input(kPastValue)}, call);
   call.key = present[0];
   call.value = present[1];
   call.band = window > 0 ? Concat(b, {b.Op("Sub", {past, b.Int(window - 1)}), past}) : CausalBand(b, past);
-  return TokenCount(b, call.key);
+  return Present{call.key, call.value, TokenCount(b, call.key)};
 }
 
 StatusOr<Values> LowerGroupQueryAttention(Builder& b, const Node& node) {
@@ -176,7 +189,7 @@ StatusOr<Values> LowerGroupQueryAttention(Builder& b, const Node& node) {
   FRIT_TRY(ReadOperands(b, node, call));
   call.bias = node.input(kScoreBias);
   const auto extend = node.input(kLastPositions) != nullptr ? ExtendRaggedRows : ExtendFullRows;
-  FRIT_ASSIGN(Value * total, extend(b, node, std::min(attributes.GetInt("local_window_size"), kUnboundedBand), call));
+  FRIT_ASSIGN(const Present present, extend(b, node, std::min(attributes.GetInt("local_window_size"), kUnboundedBand), call));
   call.softcap = attributes.GetFloat("softcap");
   call.sink = node.input(kHeadSink);
   if (call.sink == nullptr && attributes.GetInt("smooth_softmax") == 1) {
@@ -188,9 +201,9 @@ StatusOr<Values> LowerGroupQueryAttention(Builder& b, const Node& node) {
     const int64_t mode = attributes.GetInt("qk_output");
     FRIT_REQUIRE(mode == 1 || mode == 2, "output_qk needs qk_output to be 1 or 2, but it is ", mode);
     const ScoreStages stages = BuildScores(b, call);
-    scores = b.Cast(Prefix(b, mode == 1 ? stages.masked : stages.weights, 3, total), call.query->dtype());
+    scores = b.Cast(Prefix(b, mode == 1 ? stages.masked : stages.weights, 3, present.total), call.query->dtype());
   }
-  return ResultsFor(node, {Attend(b, call), call.key, call.value, scores});
+  return ResultsFor(node, {Attend(b, call), present.key, present.value, scores});
 }
 
 }  // namespace

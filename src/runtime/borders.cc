@@ -71,6 +71,15 @@ StatusOr<Tensor> Borders::Place(size_t output, DataType dtype, const Shape& shap
   return place;
 }
 
+Tensor Borders::PlaceOver(size_t output, const Tensor& old, const Shape& shape, Span<const Datum> live) const {
+  const Tensor& buffer = destinations_[output].buffer;
+  const bool is_same = buffer.defined() && buffer.data() == old.data() && buffer.device() == nullptr &&
+                       old.device() == nullptr && Fits(buffer, old.dtype(), shape);
+  const auto lies_in_buffer = [&](const Datum& datum) { return Overlap(buffer, {&datum, 1}); };
+  if (!is_same || std::ranges::count_if(live, lies_in_buffer) != 1) return {};
+  return Tensor::Borrow(old.dtype(), shape, buffer.data());
+}
+
 Status Borders::Deliver(std::vector<Datum>& outputs) {
   // An output may be an input that passed through, and another's buffer may be about to overwrite that.
   for (size_t i = 0; i < destinations_.size(); ++i) {

@@ -21,6 +21,9 @@ class Borders {
   StatusOr<Datum> Admit(size_t input);
   // Memory in which to compute the output, so that it needs no further copy; undefined if there is none.
   StatusOr<Tensor> Place(size_t output, DataType dtype, const Shape& shape);
+  // The output's buffer, if the caller has made that of `old`, which the output is an update of, and no other of the
+  // `live` values lies in it; else undefined.
+  Tensor PlaceOver(size_t output, const Tensor& old, const Shape& shape, Span<const Datum> live) const;
   // Whether this end of a copy, which the graph takes to be on the host, is on the device.
   bool IsOnDevice(const void* address) const { return std::ranges::count(on_device_, address) > 0; }
   // Moves the outputs that are not yet at their destinations.

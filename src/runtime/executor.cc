@@ -220,6 +220,11 @@ Status Executor::PlaceOutputs(const Stage& stage, const Plan& plan) {
     const size_t output = std::ranges::find(registers, stage.outputs[i].register_index) - registers.begin();
     const int allocation = plan.results[i].allocation;
     if (output == registers.size() || allocation == kAbsent || allocations_[allocation].defined()) continue;
+    if (const int updated = plan.allocations[allocation].updated_register; updated != kAbsent) {
+      allocations_[allocation] =
+          borders_->PlaceOver(output, registers_[updated].tensor(), plan.results[i].shape, registers_);
+      if (allocations_[allocation].defined()) continue;
+    }
     FRIT_ASSIGN(allocations_[allocation],
                 borders_->Place(output, plan.allocations[allocation].dtype, plan.results[i].shape));
   }

@@ -207,7 +207,7 @@ class Planner {
   void PlaceOutput(int index, int output, const TensorSpec& spec, Span<const TensorSpec> inputs) {
     Slot& slot = slots_[output];
     const int memory = stage_.slots[output].memory;
-    Slot* updated = FindUpdated(index, output);
+    Slot* updated = FindUpdated(index, output, spec);
     if (updated != nullptr && updated->allocation != kAbsent) {
       slot.address = updated->address;
       slot.allocation = updated->allocation;
@@ -231,10 +231,10 @@ class Planner {
     slot.address = {memory, arenas_[memory].Allocate(slot.arena_bytes)};
   }
 
-  // The operand that `output` is an update of, if the step may write over it.
-  Slot* FindUpdated(int index, int output) {
+  // The operand that `output` is an update of, if the step may write over it. A cache that grows needs new memory.
+  Slot* FindUpdated(int index, int output, const TensorSpec& spec) {
     const Stage::Instruction& instruction = stage_.instructions[index];
-    if (!instruction.node->def().is(Trait::kUpdate)) return nullptr;
+    if (!instruction.node->def().is(Trait::kUpdate) || Spec(instruction.inputs[0]).shape != spec.shape) return nullptr;
     const int storage = stage_.slots[instruction.inputs[0]].storage;
     return stage_.slots[storage].updated_as == output ? &slots_[storage] : nullptr;
   }

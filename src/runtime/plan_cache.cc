@@ -44,8 +44,10 @@ void MakePlanKey(const Stage& stage, Span<const Datum> registers, const Bindings
     Append(tensor.shape(), key);
     if (input.contents_are_planned) key.append(tensor.data<char>(), tensor.bytes());
   }
-  if (!stage.reads_symbols) return;
-  for (const auto& [symbol, extent] : bindings) Append({extent}, key);
+  for (const Dim& size : stage.sizes) {
+    const std::optional<int64_t> value = size.Evaluate(bindings);
+    Append({value.has_value() ? 1 : 0, value.value_or(0)}, key);
+  }
 }
 
 }  // namespace frit

@@ -11,6 +11,12 @@ namespace {
 
 constexpr int kAbsent = Stage::kAbsent;
 
+void AddSizes(const Node& dims, Stage& stage) {
+  for (const Dim& size : dims.attributes.GetDims("dims")) {
+    if (!size.is_constant() && std::ranges::count(stage.sizes, size) == 0) stage.sizes.push_back(size);
+  }
+}
+
 void FindUpdates(Stage& stage) {
   for (size_t index = 0; index < stage.instructions.size(); ++index) {
     const Stage::Instruction& update = stage.instructions[index];
@@ -39,7 +45,7 @@ class Scheduler {
   void Add(const Node& node) {
     if (NeedsNewStage(node)) schedule_.stages.push_back({.self_sized = node.def().is(Trait::kSelfSized)});
     Stage& stage = schedule_.stages.back();
-    stage.reads_symbols |= node.is("frit.Dims");
+    if (node.is("frit.Dims")) AddSizes(node, stage);
     Stage::Instruction instruction{&node, kernels_.Find(node), MemoryOf(node.provider), plan_time_.contains(node)};
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       const Value* input = node.input(i);

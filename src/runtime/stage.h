@@ -40,7 +40,7 @@ struct Stage {
   };
 
   bool self_sized = false;
-  bool reads_symbols = false;
+  std::vector<Dim> sizes;  // The expressions over the graph's input symbols that a plan evaluates.
   std::vector<Slot> slots;
   std::vector<Instruction> instructions;
   std::vector<Link> inputs, outputs;

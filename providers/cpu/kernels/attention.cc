@@ -160,9 +160,9 @@ class AttentionTask {
     }
   }
 
-  // From the first key that a row of the mask shows to the last.
+  // From the first key that a row of the mask shows to the last. Most of a roomy cache lies outside the band.
   KeyRange Unmasked(const bool* mask) const {
-    KeyRange range = {0, problem_.keys};
+    KeyRange range = KeyRange{problem_.band_low, problem_.queries + problem_.band_high}.Within({0, problem_.keys});
     if (problem_.mask.column == 0) return problem_.keys > 0 && *mask ? range : KeyRange{};
     while (range.size() > 0 && !mask[range.end - 1]) --range.end;
     while (range.size() > 0 && !mask[range.begin]) ++range.begin;

@@ -128,12 +128,44 @@ StatusOr<Step> PrepareTensorScatter(PrepareContext& context) {
   };
 }
 
+// frit.AppendCache. In place, it writes the added tokens and nothing else.
+StatusOr<Step> PrepareAppendCache(PrepareContext& context) {
+  const TensorSpec& present = context.output(0);
+  const int64_t batch = present.shape[0];
+  const int64_t heads = present.shape[1];
+  const int64_t capacity = present.shape[2];
+  const int64_t stored = context.input(0).shape[2];
+  const int64_t added = context.input(1).shape[2];
+  const auto token = static_cast<int64_t>(present.shape[3] * ElementSize(present.dtype));
+  return [=](const RunContext& run) {
+    const auto* starts = run.input<int64_t>(2);
+    for (int64_t b = 0; b < batch; ++b) {
+      FRIT_REQUIRE(starts[b] >= 0 && starts[b] <= std::min(stored, capacity - added), added, " tokens after ",
+                   starts[b], " do not fit a cache that grows from ", stored, " to ", capacity);
+    }
+    const bool in_place = stored == capacity && run.input(0) == run.output(0);
+    const int64_t bytes = (in_place ? added : capacity) * token;
+    run.pool().ForRanges(batch * heads, bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t start = starts[i / heads];
+        std::byte* to = run.output<std::byte>(0) + i * capacity * token;
+        std::copy_n(run.input<std::byte>(1) + i * added * token, added * token, to + start * token);
+        if (in_place) continue;
+        std::copy_n(run.input<std::byte>(0) + i * stored * token, start * token, to);
+        std::fill(to + (start + added) * token, to + capacity * token, std::byte());
+      }
+    });
+    return OkStatus();
+  };
+}
+
 }  // namespace
 
 void AddScatter(KernelTable& table) {
   table.Add("ScatterElements", kAllTypes, PrepareScatterElements).accepts = CanReduce;
   table.Add("ScatterND", kAllTypes, PrepareScatterND).accepts = CanReduce;
   table.Add("TensorScatter", kAllTypes, PrepareTensorScatter);
+  table.Add("frit.AppendCache", kAllTypes, PrepareAppendCache);
 }
 
 }  // namespace frit::cpu
