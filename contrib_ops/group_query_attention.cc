@@ -151,7 +151,7 @@ StatusOr<Present> ExtendRaggedRows(Builder& b, const Node& node, int64_t window,
   FRIT_TRY(Rotate(b, node, t.past, t.is_first, call));
   // Scores that are built as a tensor read every slot of the cache, so the spare ones must hold zeros.
   const bool skips_hidden = node.output(3) == nullptr && call.query->dtype() != kFloat64 &&
- call.head_size.is_constant() && call.value_size.is_constant();
+                            call.head_size.is_constant() && call.value_size.is_constant();
   const auto extend = past_key != nullptr && skips_hidden ? AppendCache : CopyCache;
   call.key = extend(b, past_key, SplitHeads(b, call.key, call.kv_heads), t.past, t.capacity);
   call.value = extend(b, past_value, SplitHeads(b, call.value, call.kv_heads), t.past, t.capacity);
@@ -189,7 +189,8 @@ StatusOr<Values> LowerGroupQueryAttention(Builder& b, const Node& node) {
   FRIT_TRY(ReadOperands(b, node, call));
   call.bias = node.input(kScoreBias);
   const auto extend = node.input(kLastPositions) != nullptr ? ExtendRaggedRows : ExtendFullRows;
-  FRIT_ASSIGN(const Present present, extend(b, node, std::min(attributes.GetInt("local_window_size"), kUnboundedBand), call));
+  FRIT_ASSIGN(const Present present,
+              extend(b, node, std::min(attributes.GetInt("local_window_size"), kUnboundedBand), call));
   call.softcap = attributes.GetFloat("softcap");
   call.sink = node.input(kHeadSink);
   if (call.sink == nullptr && attributes.GetInt("smooth_softmax") == 1) {

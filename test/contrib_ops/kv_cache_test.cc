@@ -207,7 +207,8 @@ TEST(SharedKvCache, OnlyTheCacheThatIsBoundAsItsOwnOutputIsWritten) {
 TEST(SharedKvCache, AScatterWritesOverItsInputOnlyIfNothingElseReadsThat) {
   for (const std::string_view source : {"cache", "changed"}) {
     const auto session = Check(Load(StrCat(R"(g (float[1, 3] cache, float[1, 1] row, int64[1] at) => (changed, y) {
-      changed = TensorScatter <axis = 1> (cache, row, at)  y = Neg()", source, ") }")));
+      changed = TensorScatter <axis = 1> (cache, row, at)  y = Neg()",
+                                           source, ") }")));
     const Tensor cache = Floats({1, 3}, {1, 2, 3});
     const Inputs inputs = {{"cache", cache}, {"row", Floats({1, 1}, {7})}, {"at", Ints({1}, {1})}};
     const std::vector<Datum> outputs = Check(RunInto(*session, inputs, {cache, {}}));

@@ -4,10 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import Array
+from common import ROOT, Array
 
 from dropin.case import Case, Work, in_python
 
@@ -38,14 +39,23 @@ def start(folder: Path, question: str, prompt_tokens: int, new_tokens: int) -> W
     return answer
 
 
+def build(model: Path) -> None:
+    """The builder needs a newer transformers than optimum allows, and gets one for the time that it runs."""
+    with tempfile.TemporaryDirectory() as scratch:
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", scratch]
+        subprocess.run([*pip, "--constraint", ROOT / "tools/peers/requirements.txt", "transformers"], check=True)
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", REPOSITORY, "-o", str(model)]
+        options = ["-p", "int4", "-e", "cpu", "-c", f"{scratch}/weights", "--extra_options", "hf_token=false"]
+        environment = os.environ | {"PYTHONPATH": f"{scratch}:{os.environ['PYTHONPATH']}"}
+        subprocess.run([*builder, *options], env=environment, stdout=sys.stderr, check=True)
+
+
 def cases(folder: Path) -> list[Case]:
     from samples import SENTENCES
 
     model = folder / "int4"
     if not (model / "tokenizer.json").exists():
-        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-p", "int4", "-e", "cpu"]
-        places = ["-m", REPOSITORY, "-o", str(model), "-c", str(folder / "weights")]
-        subprocess.run([*builder, *places, "--extra_options", "hf_token=false"], stdout=sys.stderr, check=True)
+        build(model)
     essay = f"{' '.join(SENTENCES * 8)} What must cool overnight?"
     count = "Continue the list up to 40: 1, 2, 3, 4, 5, 6,"
     return [
