@@ -38,6 +38,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
       {
           Sweeping("fuse_gelu", FuseGelu, Sweep::kBackwards),
           Sweeping("fuse_silu", FuseSilu, Sweep::kBackwards),
+          Sweeping("fuse_hard_swish", FuseHardSwish, Sweep::kBackwards),
           Sweeping("fuse_softmax", FuseSoftmax, Sweep::kBackwards),
           Sweeping("fuse_layer_norm", FuseLayerNorm),
           Sweeping("fuse_rms_norm", FuseRmsNorm),

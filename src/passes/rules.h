@@ -8,6 +8,7 @@ namespace frit::passes {
 // fusions/activations.cc
 void FuseGelu(Rewrite& at);
 void FuseSilu(Rewrite& at);
+void FuseHardSwish(Rewrite& at);
 
 // fusions/normalizations.cc
 void FuseLayerNorm(Rewrite& at);

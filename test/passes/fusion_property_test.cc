@@ -75,6 +75,15 @@ Name Silu(Draft& d) {
   return d.Combine("Mul", {d.x, d.flaw == Flaw::kOtherConstant ? d.Combine("Add", {gate, d.Number(0.5)}) : gate});
 }
 
+Name HardSwish(Draft& d) {
+  if (d.Flip()) {
+    const std::string gate = StrCat("HardSigmoid <alpha = ", d.Constant(1.0 / 6), ">");
+    return d.Combine("Mul", {d.x, d.Inner(d.Op(gate, {d.x}))});
+  }
+  const Name shifted = d.Combine("Add", {d.x, d.Number(d.Constant(3))});
+  return d.Product({d.x, d.Inner(d.Op("Clip", {shifted, d.Number(0), d.Number(6)}))}, 1.0 / 6);
+}
+
 Name LayerNorm(Draft& d) {
   const Name mean = d.Op("ReduceMean", {d.x, d.Ints({d.Axis()})});
   const Name centered = d.Op("Sub", {d.x, mean});
@@ -168,6 +177,7 @@ TEST(FusionProperty, EverySpellingFusesAndNoNearMissDoes) {
       {"fuse_gelu", Gelu, without_axes},
       {"fuse_gelu", TanhGelu, without_axes},
       {"fuse_silu", Silu, without_axes},
+      {"fuse_hard_swish", HardSwish, without_axes},
       {"fuse_layer_norm", LayerNorm, all},
       {"fuse_rms_norm", RmsNorm, all},
       {"fuse_softmax", Softmax, all},

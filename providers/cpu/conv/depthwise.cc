@@ -97,7 +97,20 @@ struct Stretch {
   float* target;
 };
 
-// Keeps a row of taps in registers and loads each pixel once for all the windows that cover it.
+// Fetches `Count` floats from `offset` on. They may lie past the end of the array.
+template <int Count>
+HWY_INLINE void Prefetch(const float* array, int64_t offset) {
+  constexpr int kLineBytes = 64;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(array) + offset * sizeof(float);
+#pragma GCC unroll 16
+  for (size_t byte = 0; byte < Count * sizeof(float); byte += kLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + byte));  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
+// Keeps a row of taps in registers and loads each pixel once for all the windows that cover it. That walks across the
+// pixels, one vector of channels at a time, which the processor does not see as a stream. So each turn also fetches its
+// share of what is new to the next stretch: the results, and the pixels in the lowest rows of the windows.
 template <int Taps, int Stride, int Pixels>
 void Slide(const Stretch& stretch, const ConvOperands& operands) {
   constexpr int kSpan = (Pixels - 1) * Stride + Taps;
@@ -106,6 +119,10 @@ void Slide(const Stretch& stretch, const ConvOperands& operands) {
   for (int64_t next = 0; next < channels; next += kLanes) {
     // The last vector overlaps its neighbour.
     const WholeVector at{std::min(next, channels - kLanes)};
+    Prefetch<Pixels * kLanes>(target, Pixels * (channels + next));
+    for (int64_t line = std::max<int64_t>(lines - Stride, 0); line < lines; ++line) {
+      Prefetch<Pixels * Stride * kLanes>(table[(line + 1) * kSpan - 1], channels + Pixels * Stride * next);
+    }
     Floats sums[Pixels];
 #pragma GCC unroll 8
     for (Floats& sum : sums) sum = bias != nullptr ? at.Load(bias) : Splat(0);

@@ -42,6 +42,11 @@ bool IsPointwise(const ConvWindow& window) {
   });
 }
 
+// Weights up to this size stay in the second-level cache from one block to the next, beside the block's pixels.
+constexpr int64_t kResidentWeightBytes = 128 << 10;
+
+// A block's sums go straight into the result if they are whole vectors of consecutive pixels. Others are staged in the
+// worker's scratch memory, as whole vectors all the same, and copied from there.
 class ImplicitProduct {
  public:
   ImplicitProduct(const ConvProblem& problem, PrepareContext& context)
@@ -56,7 +61,7 @@ class ImplicitProduct {
                   problem.groups * RoundUp(problem.filters, kLanes) * depth_),
         tables_(context, kBlockRows * patches_.segments()),
         borders_(context, kBlockRows * patches_.border_size()),
-        staged_(context, FillsResult(problem) ? 0 : kBlockRows * kTileColumns) {}
+        staged_(context, FillsResult(problem) && problem.filters % kLanes == 0 ? 0 : kBlockRows * kTileColumns) {}
 
   void operator()(const ConvOperands& operands, const RunContext& run) const {
     const int64_t panels = CeilDiv(problem_.filters, kTileColumns);
@@ -85,11 +90,14 @@ class ImplicitProduct {
                      const float* const* table, float* staged) const {
     const int64_t pixel = problem_.groups * problem_.filters;
     const int64_t column = group * problem_.filters + first_filter;
-    const bool in_place = FillsResult(problem_);
     const int64_t columns = std::min(kTileColumns, problem_.filters - first_filter);
-    const float* bias = operands.epilogue.bias != nullptr ? operands.epilogue.bias + column : nullptr;
+    const bool in_place = FillsResult(problem_) && columns % kLanes == 0;
+    // A residual is laid out like the result, so staged sums meet it only there.
+    const bool tiles_finish = in_place || operands.epilogue.residual == nullptr;
+    alignas(kAlignment) float bias[kTileColumns] = {};
+    if (operands.epilogue.bias != nullptr) std::copy_n(operands.epilogue.bias + column, columns, bias);
     float* sums = in_place ? operands.result + block.first * pixel + column : staged;
-    Tile tile{.columns = columns,
+    Tile tile{.columns = PanelWidth(columns),
               .panel = operands.packed + (group * RoundUp(problem_.filters, kLanes) + first_filter) * depth_,
               .panel_stride = PanelWidth(columns),
               .addend = bias,
@@ -107,9 +115,14 @@ class ImplicitProduct {
       tile.segments = segments.size;
       tile.depth = slice.size;
       const float* next = tile.panel + segments.size * slice.size * tile.panel_stride;
-      tile.prefetch = next;
-      tile.prefetch_bytes = (next - tile.panel) * sizeof(float);
-      if (in_place && pass + 1 == runs * slices) tile.finish = &operands.epilogue;
+      const int64_t panel = group * CeilDiv(problem_.filters, kTileColumns) + first_filter / kTileColumns;
+      const Span<const float> ahead = pixel * depth_ * int64_t{sizeof(float)} > kResidentWeightBytes
+                                          ? Span<const float>(next, next - tile.panel)
+                                          : PixelsAhead(operands.image, block, panel * runs * slices + pass,
+                                                        problem_.groups * CeilDiv(problem_.filters, kTileColumns) * runs * slices);
+      tile.prefetch = ahead.data();
+      tile.prefetch_bytes = ahead.size() * sizeof(float);
+      if (tiles_finish && pass + 1 == runs * slices) tile.finish = &operands.epilogue;
       MultiplyRows(block.size,
                    {.table = table + segments.first * kTileRows,
                     .table_stride = pointwise_ ? 0 : patches_.segments() * kTileRows,
@@ -120,16 +133,38 @@ class ImplicitProduct {
       tile.addend_stride = tile.result_stride;
       tile.panel = next;
     }
-    if (!in_place) Scatter(operands, block, staged, column, columns);
+    if (!in_place) Scatter(operands, block, staged, column, columns, !tiles_finish);
   }
 
-  void Scatter(const ConvOperands& operands, const Part& block, const float* staged, int64_t column,
-               int64_t columns) const {
+  // One of `shares` parts of the pixels that are new to the next block. Its first panel would otherwise wait for memory
+  // while the later ones leave that idle. Windows move through the image at an even pace, their last row in front.
+  Span<const float> PixelsAhead(const float* image, const Part& block, int64_t share, int64_t shares) const {
+    const auto& [depth, height, width] = problem_.window;
+    const int64_t row = width.input * problem_.groups * problem_.channels;
+    const int64_t size = problem_.batch * depth.input * height.input * row;
+    const double pace = static_cast<double>(size) / static_cast<double>(patches_.count());
+    const double lead = height.kernel > 1 ? static_cast<double>(height.reach() - height.pad_begin) * row : 0;
+    const auto front = [&](int64_t part) {
+      const double position = block.first + block.size * (1 + static_cast<double>(part) / shares);
+      return static_cast<int64_t>(std::clamp<double>(lead + pace * position, 0, size));
+    };
+    return {image + front(share), static_cast<size_t>(front(share + 1) - front(share))};
+  }
+
+  void Scatter(const ConvOperands& operands, const Part& block, const float* staged, int64_t column, int64_t columns,
+               bool finishes) const {
+    const int64_t pixel = problem_.groups * problem_.filters;
     Patches::Cursor cursor = patches_.Seek(block.first);
-    for (int64_t row = 0; row < block.size; ++row, patches_.Advance(cursor)) {
-      const int64_t offset = PixelAt(problem_, cursor) * problem_.groups * problem_.filters + column;
-      std::copy_n(staged + row * kTileColumns, columns, operands.result + offset);
-      FinishRow(operands.epilogue, offset, operands.result + offset, columns);
+    for (int64_t left = block.size; left > 0; patches_.Advance(cursor)) {
+      // Along a row of the result, pixels are evenly spaced.
+      const int64_t count = std::min(left, problem_.window[2].output - cursor.index[2]);
+      int64_t offset = PixelAt(problem_, cursor) * pixel + column;
+      for (int64_t i = 0; i < count; ++i, staged += kTileColumns, offset += problem_.placement[2].step * pixel) {
+        std::copy_n(staged, columns, operands.result + offset);
+        if (finishes) FinishRow(operands.epilogue, offset, operands.result + offset, columns);
+      }
+      left -= count;
+      cursor.index[2] += count - 1;
     }
   }
 

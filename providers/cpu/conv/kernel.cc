@@ -30,17 +30,35 @@ Shape WithLeadingOnes(Span<const int64_t> values) {
   return padded;
 }
 
+// Where the windows of a transposed convolution lie side by side along a row, each pixel alone makes its own run of
+// result pixels. A run is dense in memory, so it can count as one pixel with that many times the filters, which fills
+// the vectors better and reads the image once. Returns the pixels in a run, or 1 for any other convolution.
+int64_t RunOfPixels(const Node& node, const Shape& weights) {
+  const Attributes& attributes = node.attributes;
+  if (!node.is("last.ConvTranspose") || attributes.GetInt("group") != 1) return 1;
+  const size_t rank = weights.size() - 2;
+  const WindowAxis width = ReadWindow(attributes, rank).back();
+  const bool abuts = width.stride == weights.back() && width.dilation == 1;
+  const bool is_uncropped = width.pad_begin == 0 && width.pad_end == 0 &&
+                            IntsOr(attributes, "output_padding", rank, 0).back() == 0 &&
+                            IntsOr(attributes, "output_shape", 0, 0).empty();
+  return abuts && is_uncropped ? width.stride : 1;
+}
+
 // All that follows from the weights' shape and the attributes, whatever the image.
 class Filters {
  public:
-  Filters(const Node& node, const Shape& shape, const Tensor* constant) : transposed_(node.is("last.ConvTranspose")) {
+  Filters(const Node& node, const Shape& shape, const Tensor* constant)
+      : transposed_(node.is("last.ConvTranspose")), run_(RunOfPixels(node, shape)) {
     const size_t rank = shape.size() - 2;
-    const Shape kernel = WithLeadingOnes(Spatial(shape));
-    const Shape strides = WithLeadingOnes(IntsOr(node.attributes, "strides", rank, 1));
+    Shape kernel = WithLeadingOnes(Spatial(shape));
+    Shape strides = WithLeadingOnes(IntsOr(node.attributes, "strides", rank, 1));
+    kernel.back() /= run_;
+    strides.back() /= run_;
     const Shape dilations = WithLeadingOnes(IntsOr(node.attributes, "dilations", rank, 1));
     const int64_t taps = ElementCount(kernel);
     view_.groups = node.attributes.GetInt("group");
-    view_.filters = transposed_ ? shape[1] : shape[0] / view_.groups;
+    view_.filters = transposed_ ? run_ * shape[1] : shape[0] / view_.groups;
     view_.channels = transposed_ ? shape[0] / view_.groups : shape[1];
     view_.group_stride = view_.filters * view_.channels * taps;
     view_.filter_stride = transposed_ ? taps : view_.channels * taps;
@@ -64,7 +82,11 @@ class Filters {
 
   size_t packed_bytes() const { return packed_size_ * sizeof(float); }
 
+  int64_t run() const { return run_; }
+
   void Pack(const void* weights, float* packed) const {
+    const std::vector<float> regrouped = run_ > 1 ? RunsAsFilters(weights) : std::vector<float>();
+    if (run_ > 1) weights = regrouped.data();
     for (const Phase& phase : phases_) method_.pack(View(weights, phase), packed + phase.packed_offset);
   }
 
@@ -75,6 +97,7 @@ class Filters {
     Window window = (transposed_ ? ResolveTransposedWindow : ResolveWindow)(context.attributes(), x.extents,
                                                                             Spatial(shape), y.extents);
     window.insert(window.begin(), kConvAxes - window.size(), WindowAxis());
+    if (run_ > 1) window.back() = {.input = window.back().input, .output = window.back().input};
     std::vector<std::pair<ConvStep, int64_t>> steps;
     for (const Phase& phase : phases_) {
       ConvProblem problem = {x.batch, view_.groups, view_.filters, view_.channels};
@@ -95,6 +118,18 @@ class Filters {
     view.data = weights;
     view.taps = phase.taps;
     return view;
+  }
+
+  // From [channel, filter, row of taps, pixel of the run] to [channel, pixel of the run, filter, row of taps].
+  std::vector<float> RunsAsFilters(const void* weights) const {
+    std::vector<float> regrouped(view_.group_stride);
+    const int64_t per_pixel = view_.channel_stride / run_;
+    for (int64_t i = 0; i < view_.group_stride; ++i) {
+      const int64_t within = i % view_.channel_stride;
+      std::memcpy(&regrouped[i - within + within % run_ * per_pixel + within / run_],
+                  static_cast<const std::byte*>(weights) + i * sizeof(float), sizeof(float));
+    }
+    return regrouped;
   }
 
   void SplitPhases(size_t axis, int64_t kernel, int64_t stride, int64_t dilation) {
@@ -128,10 +163,11 @@ class Filters {
             .pad_begin = (last_tap * axis.dilation - placement.first - axis.pad_begin) / stride};
   }
 
-  // The transforms repay only enough channels, and make the weights 16/9 as large. Whole weights are left to the
-  // direct sum, which is exact on whole inputs.
+  // The transforms cost in proportion to channels plus filters, and save in proportion to their product. They make the
+  // weights 16/9 as large. Whole weights are left to the direct sum, which is exact on whole inputs.
   bool SuitWinograd(const Tensor& weights) const {
-    if (std::min(view_.channels, view_.filters) < 32 || view_.channels * view_.filters > 640 * 640) return false;
+    const int64_t product = view_.channels * view_.filters;
+    if (product < 16 * (view_.channels + view_.filters) || product > 640 * 640) return false;
     const FilterView view = View(weights.data(), phases_[0]);
     for (int64_t i = 0; i < weights.count(); ++i) {
       const float weight = view.At(0, 0, i / 9, i % 9);
@@ -141,6 +177,7 @@ class Filters {
   }
 
   bool transposed_;
+  int64_t run_;  // See RunOfPixels.
   FilterView view_{};
   std::vector<Phase> phases_;
   ConvMethod method_{};
@@ -188,10 +225,16 @@ class ConvKernel final : public Kernel {
     const auto filters = filters_ ? filters_ : std::make_shared<Filters>(context.node(), shape, nullptr);
     const size_t scratch = filters_ ? 0 : context.ReserveScratch(filters->packed_bytes());
     const Epilogue epilogue = EpilogueOf(context.attributes());
+    const int64_t pixel = context.output(0).shape.back();
+    const size_t run_bias = filters->run() > 1 ? context.ReserveScratch(filters->run() * pixel * sizeof(float)) : 0;
     return [=, this, steps = filters->Prepare(context, shape)](const RunContext& run) {
       auto* packed = filters_ ? static_cast<float*>(packed_.get()) : run.scratch<float>(scratch);
       if (!filters_) filters->Pack(run.input(1), packed);
       ConvOperands operands = OperandsOf(run, epilogue);
+      if (const float* bias = operands.epilogue.bias; bias != nullptr && filters->run() > 1) {
+        for (int64_t i = 0; i < filters->run(); ++i) std::copy_n(bias, pixel, run.scratch<float>(run_bias) + i * pixel);
+        operands.epilogue.bias = run.scratch<float>(run_bias);
+      }
       for (const auto& [step, offset] : steps) {
         operands.packed = packed + offset;
         step(operands, run);

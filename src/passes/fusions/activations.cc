@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numbers>
 
 #include "src/graph/constants.h"
@@ -33,6 +34,19 @@ void FuseSilu(Rewrite& at) {
       at.Find(silu, [](const Match& found) { return found[alpha] == nullptr || ScalarOf(found[alpha]); });
   if (!match) return;
   at.Replace(at.builder().Op("frit.Silu", {(*match)[x]}, {{"alpha", ScalarOf((*match)[alpha]).value_or(1)}}));
+}
+
+// Files spell it out before opset 14. As one node, a convolution can take it into its epilogue.
+void FuseHardSwish(Rewrite& at) {
+  static const Pattern x = Pattern::Any();
+  static const Pattern gate = Pattern::Op("HardSigmoid", {x});
+  static const Pattern hard_swish = Pattern::Either(x * gate, x * Pattern::Op("Clip", {x + 3, 0, 6}) / 6);
+  const std::optional<Match> match = at.Find(hard_swish, [](const Match& found) {
+    if (found[gate] == nullptr) return true;
+    const Attributes& attributes = found[gate]->producer()->attributes;
+    return std::abs(6 * attributes.GetFloat("alpha") - 1) <= 1e-5 && attributes.GetFloat("beta") == 0.5;
+  });
+  if (match) at.Replace(at.builder().Op("HardSwish", {(*match)[x]}));
 }
 
 }  // namespace frit::passes

@@ -40,6 +40,15 @@ TEST_P(CpuConv, ImplicitProductCrossesBlocksOfDepth) {
   ExpectConvolves("Conv", "strides = [2, 2], pads = [1, 1, 1, 1]", {1, 200, 7, 7}, {32, 200, 3, 3});
 }
 
+TEST_P(CpuConv, ImplicitProductFinishesStagedResults) {
+  for (const char* op : {"Conv<strides = [1, 2]>", "ConvTranspose<strides = [2, 2]>", "ConvTranspose<strides = [3, 3]>"}) {
+    const Network network(StrCat("c = ", op, "(x, w, b) y = Sigmoid(c)"), {{"x", Random({2, 3, 11, 23}, 1)}},
+                          {{"w", Random({3, 3, 2, 2}, 2)}, {"b", Random({3}, 3)}});
+    EXPECT_TRUE(network.MatchesFloat64()) << op;
+    EXPECT_EQ(network.Nodes("Sigmoid"), 0) << op;
+  }
+}
+
 TEST_P(CpuConv, DepthwiseTakesAnyWindow) {
   ExpectConvolves("Conv", "group = 37, pads = [1, 1, 1, 1]", {2, 37, 11, 21}, {37, 1, 3, 3});
   ExpectConvolves("Conv", "group = 16, strides = [2, 2], pads = [2, 1, 2, 2]", {1, 16, 13, 30}, {16, 1, 5, 5});
@@ -61,6 +70,8 @@ TEST_P(CpuConv, WinogradCoversPartialTiles) {
   ExpectConvolves("Conv", "pads = [1, 1, 1, 1]", {2, 32, 7, 7}, {32, 32, 3, 3});
   ExpectConvolves("Conv", "pads = [0, 2, 1, 0]", {1, 37, 19, 22}, {70, 37, 3, 3});
   ExpectConvolves("Conv", "group = 1", {1, 100, 3, 3}, {100, 100, 3, 3});
+  ExpectConvolves("Conv", "pads = [1, 1, 1, 1]", {1, 96, 5, 6}, {21, 96, 3, 3});
+  ExpectConvolves("Conv", "pads = [1, 1, 1, 1]", {1, 21, 5, 6}, {96, 21, 3, 3});
 }
 
 TEST_P(CpuConv, TransposesInPhases) {
@@ -70,6 +81,18 @@ TEST_P(CpuConv, TransposesInPhases) {
   ExpectConvolves("ConvTranspose", "strides = [3, 4], dilations = [2, 2], group = 2", {1, 6, 4, 3}, {6, 5, 2, 3});
   ExpectConvolves("ConvTranspose", "strides = [2, 2], group = 11", {1, 11, 5, 9}, {11, 1, 4, 1});
   ExpectConvolves("ConvTranspose", "dilations = [2], pads = [1, 3]", {2, 3, 9}, {3, 4, 3});
+}
+
+TEST_P(CpuConv, TransposesAbuttingWindowsAsRunsOfPixels) {
+  ExpectConvolves("ConvTranspose", "strides = [2, 2]", {2, 24, 9, 13}, {24, 1, 2, 2});
+  ExpectConvolves("ConvTranspose", "strides = [4]", {2, 5, 7}, {5, 12, 4});
+  ExpectConvolves("ConvTranspose", "strides = [2, 3], pads = [1, 0, 0, 0]", {1, 4, 3, 5}, {4, 7, 3, 3});
+  ExpectConvolves("ConvTranspose", "strides = [2, 1, 2], auto_pad = \"SAME_UPPER\"", {1, 3, 2, 3, 4}, {3, 5, 2, 3, 2});
+  // These crop, pad or interleave the runs.
+  for (const char* rest : {"pads = [1, 0]", "pads = [0, 1]", "output_padding = [1]", "output_shape = [13]",
+                           "dilations = [2]", "group = 2"}) {
+    ExpectConvolves("ConvTranspose", StrCat("strides = [2], ", rest), {2, 4, 7}, {4, 3, 2});
+  }
 }
 
 TEST_P(CpuConv, EveryMethodFinishesItsResults) {
