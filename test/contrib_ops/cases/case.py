@@ -1,8 +1,11 @@
 """One node of the com.microsoft domain, its operands, and the outputs that it must give."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnx
