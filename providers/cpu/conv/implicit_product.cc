@@ -42,8 +42,9 @@ bool IsPointwise(const ConvWindow& window) {
   });
 }
 
-// Weights up to this size stay in the second-level cache from one block to the next, beside the block's pixels.
-constexpr int64_t kResidentWeightBytes = 128 << 10;
+// This many weights stay in the second-level cache from one block to the next, so that pixels are fetched ahead
+// instead.
+constexpr int64_t kResidentWeights = 32 << 10;
 
 // A block's sums go straight into the result if they are whole vectors of consecutive pixels. Others are staged in the
 // worker's scratch memory, as whole vectors all the same, and copied from there.
@@ -64,15 +65,13 @@ class ImplicitProduct {
         staged_(context, FillsResult(problem) && problem.filters % kLanes == 0 ? 0 : kBlockRows * kTileColumns) {}
 
   void operator()(const ConvOperands& operands, const RunContext& run) const {
-    const int64_t panels = CeilDiv(problem_.filters, kTileColumns);
     schedule_.Run(
         run,
         [&](const Part& block, int worker) {
           Locate(operands.image, block, tables_.Get(run, worker), borders_.Get(run, worker));
         },
         [&](const Part& block, int64_t panel, int worker) {
-          MultiplyPanel(operands, block, panel / panels, panel % panels * kTileColumns, tables_.Get(run, worker),
-                        staged_.Get(run, worker));
+          MultiplyPanel(operands, block, panel, tables_.Get(run, worker), staged_.Get(run, worker));
         });
   }
 
@@ -86,8 +85,11 @@ class ImplicitProduct {
     }
   }
 
-  void MultiplyPanel(const ConvOperands& operands, const Part& block, int64_t group, int64_t first_filter,
-                     const float* const* table, float* staged) const {
+  void MultiplyPanel(const ConvOperands& operands, const Part& block, int64_t panel, const float* const* table,
+                     float* staged) const {
+    const int64_t panels = CeilDiv(problem_.filters, kTileColumns);  // Of each group.
+    const int64_t group = panel / panels;
+    const int64_t first_filter = panel % panels * kTileColumns;
     const int64_t pixel = problem_.groups * problem_.filters;
     const int64_t column = group * problem_.filters + first_filter;
     const int64_t columns = std::min(kTileColumns, problem_.filters - first_filter);
@@ -109,20 +111,20 @@ class ImplicitProduct {
     const int64_t slices = std::max<int64_t>(CeilDiv(segment_depth_, kBlockDepth), 1);
     const int64_t runs =
         std::clamp<int64_t>(CeilDiv(depth_, kBlockDepth), 1, std::max<int64_t>(patches_.segments(), 1));
-    for (int64_t pass = 0; pass < runs * slices; ++pass) {
+    const int64_t passes = runs * slices;
+    const bool weights_stay = pixel * depth_ <= kResidentWeights;
+    for (int64_t pass = 0; pass < passes; ++pass) {
       const Part segments(patches_.segments(), runs, pass / slices);
       const Part slice(segment_depth_, slices, pass % slices);
       tile.segments = segments.size;
       tile.depth = slice.size;
       const float* next = tile.panel + segments.size * slice.size * tile.panel_stride;
-      const int64_t panel = group * CeilDiv(problem_.filters, kTileColumns) + first_filter / kTileColumns;
-      const Span<const float> ahead = pixel * depth_ * int64_t{sizeof(float)} > kResidentWeightBytes
-                                          ? Span<const float>(next, next - tile.panel)
-                                          : PixelsAhead(operands.image, block, panel * runs * slices + pass,
-                                                        problem_.groups * CeilDiv(problem_.filters, kTileColumns) * runs * slices);
+      const Span<const float> ahead =
+          weights_stay ? PixelsAhead(operands.image, block, panel * passes + pass, problem_.groups * panels * passes)
+                       : Span<const float>(next, next - tile.panel);
       tile.prefetch = ahead.data();
       tile.prefetch_bytes = ahead.size() * sizeof(float);
-      if (tiles_finish && pass + 1 == runs * slices) tile.finish = &operands.epilogue;
+      if (tiles_finish && pass + 1 == passes) tile.finish = &operands.epilogue;
       MultiplyRows(block.size,
                    {.table = table + segments.first * kTileRows,
                     .table_stride = pointwise_ ? 0 : patches_.segments() * kTileRows,

@@ -41,7 +41,8 @@ TEST_P(CpuConv, ImplicitProductCrossesBlocksOfDepth) {
 }
 
 TEST_P(CpuConv, ImplicitProductFinishesStagedResults) {
-  for (const char* op : {"Conv<strides = [1, 2]>", "ConvTranspose<strides = [2, 2]>", "ConvTranspose<strides = [3, 3]>"}) {
+  for (const char* op :
+       {"Conv<strides = [1, 2]>", "ConvTranspose<strides = [2, 2]>", "ConvTranspose<strides = [3, 3]>"}) {
     const Network network(StrCat("c = ", op, "(x, w, b) y = Sigmoid(c)"), {{"x", Random({2, 3, 11, 23}, 1)}},
                           {{"w", Random({3, 3, 2, 2}, 2)}, {"b", Random({3}, 3)}});
     EXPECT_TRUE(network.MatchesFloat64()) << op;
