@@ -40,7 +40,7 @@ void FuseSilu(Rewrite& at) {
 void FuseHardSwish(Rewrite& at) {
   static const Pattern x = Pattern::Any();
   static const Pattern gate = Pattern::Op("HardSigmoid", {x});
-  static const Pattern hard_swish = Pattern::Either(x * gate, x * Pattern::Op("Clip", {x + 3, 0, 6}) / 6);
+  static const Pattern hard_swish = Pattern::Either(x * gate, 1.0 / 6 * x * Pattern::Op("Clip", {x + 3, 0, 6}));
   const std::optional<Match> match = at.Find(hard_swish, [](const Match& found) {
     if (found[gate] == nullptr) return true;
     const Attributes& attributes = found[gate]->producer()->attributes;
