@@ -30,7 +30,8 @@ Fact DescribeOutput(const Fact& inferred, const Fact& declared) {
   if (!inferred.shape || fact.shape->size() != inferred.shape->size()) return fact;
   for (size_t axis = 0; axis < fact.shape->size(); ++axis) {
     Dim& extent = (*fact.shape)[axis];
-    if (!extent.is_constant() && (*inferred.shape)[axis].is_constant()) extent = (*inferred.shape)[axis];
+    const Dim& known = (*inferred.shape)[axis];
+    if (!extent.is_constant() && (known.is_constant() || extent.ToString() == "?")) extent = known;
   }
   return fact;
 }

@@ -46,7 +46,8 @@ class Session {
   const std::vector<Port>& outputs() const { return outputs_; }
   const Model::Metadata& metadata() const { return metadata_; }
 
-  // Inputs are only read. Returns every output, in the model's order; none is borrowed but the caller's own buffers.
+  // Inputs are only read, but for one that is also an output's buffer. Returns every output, in the model's order; none
+  // is borrowed but the caller's own buffers.
   StatusOr<std::vector<Datum>> Run(Span<const Feed> feeds, const RunOptions& options = {}) const;
   // The session whose graph runs on these inputs: this one, or a variant of it.
   StatusOr<const Session*> Serving(Span<const Feed> feeds) const;
