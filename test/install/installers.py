@@ -50,6 +50,8 @@ class Installers:
     def run_in_project(self, *command, **variables):
         # Without the machine's own settings, which may name an index.
         variables |= {"HOME": self.folder, "PIP_CONFIG_FILE": "/dev/null", "UV_OFFLINE": "1", "PATH": "/usr/bin:/bin"}
+        # uv would otherwise install into the Python that runs it.
+        variables["UV_PYTHON"] = self.folder / ".venv/bin/python"
         result = subprocess.run(command, cwd=self.folder, env=variables, capture_output=True, text=True)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
         return result
