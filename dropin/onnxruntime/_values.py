@@ -10,7 +10,7 @@ from ._devices import OrtDevice, OrtMemoryInfo, place_of
 from ._missing import SparseTensor
 
 if TYPE_CHECKING:
-    from typing import Self
+    from typing_extensions import Self
 
 
 class OrtValue(frit.OrtValue):

@@ -13,7 +13,7 @@ from ._devices import DeviceTensor
 from ._errors import InvalidArgument, Unsupported
 
 if TYPE_CHECKING:
-    from typing import Self
+    from typing_extensions import Self
 
 
 def _type_of(contents: Any) -> str:

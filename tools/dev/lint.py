@@ -11,6 +11,8 @@ from layers import violations
 from tidy import tidy
 
 ROOT = Path(__file__).resolve().parents[2]
+# What the wheels hold must run on 3.10, where NumPy's stubs lose some of their types. The tools need not.
+OLDEST_PYTHON = ["--python-version=3.10", "--no-warn-return-any", "python/frit", "dropin"]
 
 
 def git_files(*arguments: str) -> list[str]:
@@ -55,6 +57,7 @@ def main() -> int:
         ("ruff format", (".py",), lambda chosen: succeeds("ruff", "format", "--quiet", "--diff", *chosen)),
         ("ruff", (".py",), lambda chosen: succeeds("ruff", "check", "--quiet", *chosen)),
         ("mypy", (".py",), lambda _: succeeds("mypy", "--no-error-summary")),
+        ("mypy for Python 3.10", (".py",), lambda _: succeeds("mypy", "--no-error-summary", *OLDEST_PYTHON)),
         ("clang-tidy", (".c", ".cc"), lambda chosen: tidy(chosen, ROOT / "build")),
     ]
     failed = []

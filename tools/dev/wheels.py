@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import nanobind
+import nanobind  # type: ignore[import-untyped]
 
 ROOT = Path(__file__).resolve().parents[2]
 # GCC 11's libstdc++ is what sets this; glibc 2.28 would do.
