@@ -19,6 +19,7 @@ static const OrtApiBase* Base(const char* library) {
   if (handle == NULL) exit(2);
   return ((const OrtApiBase* (*)(void))dlsym(handle, "OrtGetApiBase"))();
 #else
+  (void)library;
   return OrtGetApiBase();
 #endif
 }
