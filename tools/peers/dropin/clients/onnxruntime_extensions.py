@@ -11,7 +11,7 @@ from dropin.case import Case, Trial, Work, in_python
 from dropin.side import Side
 
 TOKENIZER_FILES = ["config.json", "tokenizer*.json", "vocab.*", "merges.txt", "spiece.model"]
-HEADER = '<ir_version: 9, opset_import: ["": 18, "ai.onnx.contrib": 1]>'
+HEADER = '<ir_version: 9, opset_import: ["": 18, "ai.onnx.contrib": 1, "com.microsoft.extensions": 1]>'
 STRINGS = """g (string[n] text) => (string[n] joined, int64[n] lengths, int64[?, 2] places, string[?] words) {
   upper = ai.onnx.contrib.StringUpper(text)
   joined = ai.onnx.contrib.StringConcat(upper, text)
@@ -21,7 +21,7 @@ STRINGS = """g (string[n] text) => (string[n] joined, int64[n] lengths, int64[?,
   places, words, extents = ai.onnx.contrib.StringSplit(text, space, skips)
 }"""
 IMAGE = """g (uint8[n] file) => (uint8[h, w, 3] pixels, float[1, 3, 224, 224] scaled) {
-  pixels = ai.onnx.contrib.DecodeImage(file)
+  pixels = com.microsoft.extensions.DecodeImage(file)
   planes = Transpose<perm = [2, 0, 1]>(pixels)
   numbers = Cast<to = 1>(planes)
   zero = Constant<value_ints = [0]>()
