@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -156,8 +157,8 @@ inline frit_status* Infer(void* factory, frit_node* node) noexcept {
 
 inline frit_status* Compile(void* factory, const frit_node* node, frit_kernel* kernel) noexcept {
   return Catch([&] {
-    *kernel = {RunOperator, new Operator(static_cast<OperatorFactory*>(factory)->compile(Node(node))),
-               Delete<Operator>};
+    auto run = std::make_unique<Operator>(static_cast<OperatorFactory*>(factory)->compile(Node(node)));
+    *kernel = {RunOperator, run.release(), Delete<Operator>};
   });
 }
 

@@ -84,7 +84,7 @@ std::vector<int64_t> ShapeOf(Ort::ConstValue value) { return value.GetTensorType
 size_t CountOf(Ort::ConstValue value) { return value.GetTensorTypeAndShapeInfo().GetElementCount(); }
 
 template <class T>
-Compute Map(std::function<T(T)> function) {
+Compute Map(const std::function<T(T)>& function) {
   return [=](Ort::KernelContext context) {
     const Ort::ConstValue x = context.GetInput(0);
     std::transform(x.GetTensorData<T>(), x.GetTensorData<T>() + CountOf(x),

@@ -20,13 +20,14 @@ STRINGS = """g (string[n] text) => (string[n] joined, int64[n] lengths, int64[?,
   skips = Constant<value = bool[1] {1}>()
   places, words, extents = ai.onnx.contrib.StringSplit(text, space, skips)
 }"""
-IMAGE = """g (uint8[n] file) => (uint8[h, w, 3] pixels, float[1, 3, 224, 224] scaled) {
+# It halves the photo, as ONNX Runtime rounds the coordinates of other scales to float32.
+IMAGE = """g (uint8[n] file) => (uint8[h, w, 3] pixels, float[1, 3, 300, 256] scaled) {
   pixels = com.microsoft.extensions.DecodeImage(file)
   planes = Transpose<perm = [2, 0, 1]>(pixels)
   numbers = Cast<to = 1>(planes)
   zero = Constant<value_ints = [0]>()
   batch = Unsqueeze(numbers, zero)
-  sizes = Constant<value_ints = [1, 3, 224, 224]>()
+  sizes = Constant<value_ints = [1, 3, 300, 256]>()
   scaled = Resize<mode = "linear">(batch, "", "", sizes)
 }"""
 
