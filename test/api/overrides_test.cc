@@ -17,7 +17,7 @@ std::vector<float> Shifted(const std::string& model, const Options& options) {
 // The model with `w` at this offset of a file that does not exist.
 std::string WithExternalWeight(int offset) {
   onnx::ModelProto model;
-  model.ParseFromString(Serialize(kShift));
+  EXPECT_TRUE(model.ParseFromString(Serialize(kShift)));
   onnx::TensorProto& weight = *model.mutable_graph()->mutable_initializer(0);
   weight.clear_float_data();
   weight.set_data_location(onnx::TensorProto::EXTERNAL);
@@ -48,7 +48,7 @@ TEST(ApiOverrides, ExternalDataMayComeFromMemory) {
 
 TEST(ApiOverrides, DimensionsAreFixedByNameOrDenotationWhereTheyExist) {
   onnx::ModelProto model;
-  model.ParseFromString(Serialize(kShift));
+  EXPECT_TRUE(model.ParseFromString(Serialize(kShift)));
   auto& type = *model.mutable_graph()->mutable_input(0)->mutable_type();
   type.set_denotation("IMAGE");
   type.mutable_tensor_type()->mutable_shape()->mutable_dim(0)->set_denotation("DATA_BATCH");
