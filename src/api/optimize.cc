@@ -29,6 +29,14 @@ std::vector<const OpDef*> Operators(const Graph& graph) {
   return operators;
 }
 
+// A file must give the rank of each output.
+size_t UnrankedOutputs(const Model& model) {
+  size_t count = 0;
+  for (size_t i = 0; i < model.declared_outputs.size(); ++i)
+    count += model.graph->outputs()[i]->has_shape() || model.declared_outputs[i].shape ? 0 : 1;
+  return count;
+}
+
 bool HasScalarInput(const Graph& graph) {
   return std::ranges::any_of(graph.inputs(),
                              [](const Value* input) { return input->has_shape() && input->rank() == 0; });
@@ -44,6 +52,7 @@ StatusOr<Model> ChooseOptimized(const ModelSource& source, const SessionOptions&
     looser.*assumption = true;
     StatusOr<Model> general = ImportOptimized(source, looser, options);
     if (!general.ok() || Operators(*general->graph) != Operators(*model.graph)) return;
+    if (UnrankedOutputs(*general) > UnrankedOutputs(model)) return;
     chosen = looser;
     model = *std::move(general);
   };

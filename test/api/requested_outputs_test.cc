@@ -39,11 +39,11 @@ TEST(ApiRequestedOutputs, WhatOnlyTheOthersNeedDoesNotRun) {
 }
 
 TEST(ApiRequestedOutputs, AnOverflowIsStillFound) {
-  const Session session =
-      Session::FromBytes(Serialize("g (float[1, 8] x, float[8, 8] w) => (y, z) { y = MatMul(x, w) z = Neg(x) }"),
-                         Options().SetPrecision(FRIT_FLOAT16));
-  const std::vector<float> large(64, 1e6);
-  const Inputs inputs = {{"x", Value::Borrow(large.data(), {1, 8})}, {"w", Value::Borrow(large.data(), {8, 8})}};
+  constexpr const char* kModel = R"(g (float[1, 8] x) => (y, z) <float[8, 1] w = {1, 1, 1, 1, 1, 1, 1, 1}> {
+      y = MatMul(x, w) z = Neg(x) })";
+  const Session session = Session::FromBytes(Serialize(kModel), Options().SetPrecision(FRIT_FLOAT16));
+  const std::vector<float> large(8, 1e6);
+  const Inputs inputs = {{"x", Value::Borrow(large.data(), {1, 8})}};
   EXPECT_THAT([&] { session.Run(inputs, RunOptions().RequestOutput("y")); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("bf16")));
 }

@@ -25,7 +25,7 @@ constexpr Header kHeaders[] = {
     {"cmath", "#define HUGE_VALF __builtin_bit_cast(float, 0x7f800000)"},
     {"cstring", ""},
     {"cstdint",
-     "using uint8_t = unsigned char; using uint16_t = unsigned short; using int32_t = int;"
+     "using int8_t = signed char; using uint8_t = unsigned char; using uint16_t = unsigned short; using int32_t = int;"
      "using uint32_t = unsigned; using int64_t = long; using uint64_t = unsigned long;"},
 #include <kernel_headers.inc>
 };
