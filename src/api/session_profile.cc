@@ -46,7 +46,7 @@ StatusOr<std::string> SessionProfile::End() {
   if (ended_) return "";
   // Microseconds keep apart the files of sessions that are made together.
   const absl::Time start = absl::FromChrono(started_);
-  const std::string path =
+  std::string path =
       StrCat(prefix_, absl::FormatTime("_%Y-%m-%d_%H-%M-%S_%E6f", start, absl::LocalTimeZone()), ".json");
   std::string text;
   for (const auto& [time, phase, thread] : events_) {
