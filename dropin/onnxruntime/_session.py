@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import frit
+import numpy as np
 from frit import _core
 from frit._options import to_core
 from frit._providers import Chosen, Providers
@@ -35,6 +36,7 @@ class InferenceSession(frit.InferenceSession):
         if not providers and isinstance(sess_options, _options.SessionOptions):
             providers, provider_options = sess_options._providers, None
         super().__init__(path_or_bytes, _options.settled(sess_options), providers, provider_options)
+        _keep_freed_memory()
         self._sess_options_initial = self._sess_options
         self._enable_fallback = bool(kwargs.get("enable_fallback", True))
 
@@ -138,6 +140,15 @@ class InferenceSession(frit.InferenceSession):
             return super()._run(output_names, feeds, run_options, destinations)
         except frit.Fail as error:
             raise _errors.with_code(error) from None
+
+
+def _keep_freed_memory() -> None:
+    """Spares the caller's large temporary arrays their page faults, as loading a model in ONNX Runtime happens to.
+
+    glibc gives freed memory back to the system until it has seen a larger block freed, of up to 32 MiB. Frit maps its
+    large blocks itself, so it frees one here that was never touched.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _host_memory() -> OrtMemoryInfo:
