@@ -3,10 +3,12 @@ set(headers ${FRIT_ORT_INCLUDE_DIR}/onnxruntime_c_api.h ${FRIT_ORT_INCLUDE_DIR}/
   ${CMAKE_CURRENT_SOURCE_DIR}/later_api.h)
 add_custom_command(OUTPUT ort_entries.inc DEPENDS list_entries.py ${headers}
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/list_entries.py ort_entries.inc ${headers})
+add_custom_target(frit_ort_entries DEPENDS ort_entries.inc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX /module.cc$)
-add_library(frit_ort_api OBJECT ${sources} ort_entries.inc)
+add_library(frit_ort_api OBJECT ${sources})
+add_dependencies(frit_ort_api frit_ort_entries)
 target_include_directories(frit_ort_api PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(frit_ort_api SYSTEM PUBLIC ${FRIT_ORT_INCLUDE_DIR})
 target_compile_definitions(frit_ort_api PRIVATE FRIT_ORT_VERSION="${FRIT_ORT_VERSION}")
