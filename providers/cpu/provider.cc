@@ -42,10 +42,10 @@ class CpuProvider final : public Provider {
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
     return CheckOverflow(graph, this, options, log);
   }
-  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override {
+  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
     const KernelTable& table = TableFor(node);
     if (&table != &custom_ && node.def().is(Trait::kSelfSized)) FRIT_TRY(CheckInputKinds(node));
-    return table.Compile(node);
+    return table.Compile(node, weights);
   }
 
  private:

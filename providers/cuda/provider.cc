@@ -66,7 +66,9 @@ class CudaProvider final : public Provider {
     PrecompileChains(graph, this, *device_);
     return OkStatus();
   }
-  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }
+  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
+    return kernels_.Compile(node, weights);
+  }
 
   bool has_own_memory() const override { return true; }
   // An estimate: 20 microseconds for two copies, a launch and a wait.

@@ -120,7 +120,9 @@ class ExampleProvider final : public Provider {
 
   std::string_view name() const override { return "example"; }
   bool Supports(const Node& node) const override { return kernels_.Supports(node); }
-  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return kernels_.Compile(node); }
+  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
+    return kernels_.Compile(node, weights);
+  }
 
   bool has_own_memory() const override { return true; }
   StatusOr<Buffer> Allocate(size_t bytes) const override { return AllocateOnDevice(bytes); }

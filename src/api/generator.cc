@@ -3,6 +3,7 @@
 #include "src/api/generation_settings.h"
 #include "src/api/handles.h"
 #include "src/base/input_file.h"
+#include "src/base/processors.h"
 
 using namespace frit;
 using namespace frit::api;

@@ -33,7 +33,8 @@ void ConvertUnaligned(const Tensor& source, DataType dtype, void* target) {
 
 class Tensor::Loader {
  public:
-  explicit Loader(std::function<StatusOr<Buffer>(ThreadPool*)> load) : load_(std::move(load)) {}
+  Loader(std::function<StatusOr<Buffer>(ThreadPool*)> load, std::string origin)
+      : load_(std::move(load)), origin_(std::move(origin)) {}
 
   Status Load(ThreadPool* pool) {
     if (loaded_) return OkStatus();
@@ -49,9 +50,11 @@ class Tensor::Loader {
 
   bool loaded() const { return loaded_; }
   const Buffer& buffer() const { return buffer_; }
+  std::string_view origin() const { return origin_; }
 
  private:
   const std::function<StatusOr<Buffer>(ThreadPool*)> load_;
+  const std::string origin_;
   std::mutex mutex_;
   std::atomic<bool> loaded_ = false;
   Buffer buffer_;
@@ -85,11 +88,15 @@ Tensor Tensor::Borrow(DataType dtype, Shape shape, const void* data, Buffer leas
   return tensor;
 }
 
-Tensor Tensor::Lazy(DataType dtype, Shape shape, std::function<StatusOr<Buffer>(ThreadPool*)> load) {
-  Tensor tensor = Borrow(dtype, std::move(shape), nullptr, std::make_shared<Loader>(std::move(load)));
+Tensor Tensor::Lazy(DataType dtype, Shape shape, std::function<StatusOr<Buffer>(ThreadPool*)> load,
+                    std::string origin) {
+  Tensor tensor =
+      Borrow(dtype, std::move(shape), nullptr, std::make_shared<Loader>(std::move(load), std::move(origin)));
   tensor.lazy_ = true;
   return tensor;
 }
+
+std::string_view Tensor::origin() const { return lazy_ ? static_cast<const Loader*>(owner_.get())->origin() : ""; }
 
 const void* Tensor::LoadedData() const {
   auto* loader = static_cast<Loader*>(owner_.get());

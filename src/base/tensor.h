@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "src/base/data_type.h"
@@ -28,7 +30,8 @@ class Tensor {
   static Tensor Borrow(DataType dtype, Shape shape, const void* data, Buffer lease = nullptr);
   // A weight that stays in its file, and counts as borrowed. The first use of its elements calls `load`, perhaps with
   // a pool, and throws std::bad_alloc if that fails.
-  static Tensor Lazy(DataType dtype, Shape shape, std::function<StatusOr<Buffer>(ThreadPool*)> load);
+  static Tensor Lazy(DataType dtype, Shape shape, std::function<StatusOr<Buffer>(ThreadPool*)> load,
+                     std::string origin = {});
 
   // For small tensors. `values` holds one value per element.
   template <class T>
@@ -48,6 +51,8 @@ class Tensor {
   bool borrowed() const { return borrowed_; }
   // Whether anything else may see the elements.
   bool shared() const { return borrowed_ || owner_.use_count() != 1; }
+  // Names a lazy tensor's bytes without reading them: in any process, equal origins mean equal bytes. Empty if unknown.
+  std::string_view origin() const;
   // The provider in whose memory the elements lie; null for the host.
   const Provider* device() const { return device_; }
   DataType dtype() const { return dtype_; }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "src/base/processors.h"
 #include "src/generate/generator.h"
 #include "src/generate/timestamps.h"
 #include "src/ops/search.h"

@@ -56,7 +56,8 @@ enum class Trait : uint8_t {
   kSelfSized,
   // Two runs may differ, so the node is neither folded nor merged with its twin.
   kRandom,
-  // The one result is input 0 with some elements changed. It may be given the same address, and then copies nothing.
+  // The one result is input 0 with some elements changed. If its shape is the same too, it may be given the same
+  // address, and then copies nothing.
   kUpdate,
 };
 

@@ -49,6 +49,11 @@ KernelTable::Entry& KernelTable::AddSelfSized(std::string_view op, TypeSet types
 }
 
 KernelTable::Entry& KernelTable::AddFactory(std::string_view op, TypeSet types, Factory factory) {
+  return AddFactory(
+      op, types, [factory = std::move(factory)](const Node& node, WeightStore& /*weights*/) { return factory(node); });
+}
+
+KernelTable::Entry& KernelTable::AddFactory(std::string_view op, TypeSet types, PackingFactory factory) {
   return entries_[std::string(op)] = {types, std::move(factory)};
 }
 
@@ -63,9 +68,9 @@ bool KernelTable::Supports(const Node& node) const {
          (entry->accepts == nullptr || entry->accepts(node));
 }
 
-StatusOr<std::unique_ptr<Kernel>> KernelTable::Compile(const Node& node) const {
+StatusOr<std::unique_ptr<Kernel>> KernelTable::Compile(const Node& node, WeightStore& weights) const {
   if (!Supports(node)) return Unsupported("no kernel for ", node.op(), " on ", KernelType(node));
-  return Find(node.op())->factory(node);
+  return Find(node.op())->factory(node, weights);
 }
 
 DataType KernelType(const Node& node) {

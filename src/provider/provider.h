@@ -14,6 +14,8 @@
 
 namespace frit {
 
+class WeightStore;
+
 // An ordered queue of work on a device. One run uses it at a time.
 class Stream {
  public:
@@ -64,7 +66,7 @@ class Provider {
   }
   // Constant inputs are on the host here, perhaps borrowed from the file. Those that the kernel does not pack
   // are moved to the provider's memory afterwards.
-  virtual StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const = 0;
+  virtual StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const = 0;
 
   // A provider that computes in host memory keeps these three as they are.
   virtual bool has_own_memory() const { return false; }

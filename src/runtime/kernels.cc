@@ -2,6 +2,7 @@
 
 #include "src/base/memory_account.h"
 #include "src/ops/op_def.h"
+#include "src/provider/weight_store.h"
 #include "src/runtime/runtime_kernels.h"
 
 namespace frit {
@@ -17,10 +18,11 @@ class CopyKernel final : public Kernel {
   }
 };
 
-StatusOr<std::unique_ptr<Kernel>> CompileNode(const Node& node, const KernelTable& runtime_kernels) {
+StatusOr<std::unique_ptr<Kernel>> CompileNode(const Node& node, const KernelTable& runtime_kernels,
+                                              WeightStore& weights) {
   if (node.def().is(Trait::kView) || node.def().is(Trait::kShapeOnly)) return nullptr;
   if (IsCopy(node)) return std::make_unique<CopyKernel>();
-  return RunsInRuntime(node) ? runtime_kernels.Compile(node) : node.provider->Compile(node);
+  return RunsInRuntime(node) ? runtime_kernels.Compile(node, weights) : node.provider->Compile(node, weights);
 }
 
 // The size of the large weights that the node alone reads, on the host. Packing them is most of a session's start.
@@ -54,14 +56,14 @@ class KernelQueue {
   ThreadPool& pool() const { return *pool_; }
 
   StatusOr<std::unique_ptr<Kernel>> Take(const Node& node) {
-    if (taken_ == heavy_.size() || heavy_[taken_].node != &node) return CompileNode(node, runtime_kernels_);
+    if (taken_ == heavy_.size() || heavy_[taken_].node != &node) return CompileNode(node, runtime_kernels_, weights_);
     if (taken_ == compiled_) {
       for (size_t bytes = 0; compiled_ < heavy_.size() && bytes <= batch_bytes_;) bytes += heavy_[compiled_++].bytes;
       MemoryAccount* account = MemoryAccount::Current();
       pool_->ForEach(static_cast<int64_t>(compiled_ - taken_), [&](int64_t index, int /*worker*/) {
         const MemoryAccount::Scope scope(account);
         Heavy& heavy = heavy_[taken_ + index];
-        heavy.kernel = CompileNode(*heavy.node, runtime_kernels_);
+        heavy.kernel = CompileNode(*heavy.node, runtime_kernels_, weights_);
       });
     }
     return std::move(heavy_[taken_++].kernel);
@@ -77,6 +79,7 @@ class KernelQueue {
   };
 
   KernelTable runtime_kernels_;
+  WeightStore weights_;
   std::vector<Heavy> heavy_;
   std::unique_ptr<ThreadPool> pool_;
   size_t batch_bytes_;

@@ -1,5 +1,6 @@
 #include "src/runtime/session.h"
 
+#include "src/base/processors.h"
 #include "src/runtime/borders.h"
 #include "src/runtime/evaluator.h"
 #include "src/runtime/feeds.h"

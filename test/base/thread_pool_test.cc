@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "src/base/processors.h"
+
 namespace frit {
 namespace {
 

@@ -136,8 +136,8 @@ class CountingProvider final : public Provider {
  public:
   std::string_view name() const override { return cpu_->name(); }
   bool Supports(const Node& node) const override { return cpu_->Supports(node); }
-  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override {
-    FRIT_ASSIGN(std::unique_ptr<Kernel> kernel, cpu_->Compile(node));
+  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
+    FRIT_ASSIGN(std::unique_ptr<Kernel> kernel, cpu_->Compile(node, weights));
     if (!node.is("frit.Attention")) return kernel;
     return std::make_unique<Counted>(std::move(kernel), plans);
   }

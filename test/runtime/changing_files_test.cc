@@ -30,7 +30,9 @@ class Interrupted final : public Provider {
     if (interruption_) std::exchange(interruption_, nullptr)();
     return OkStatus();
   }
-  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override { return cpu_->Compile(node); }
+  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
+    return cpu_->Compile(node, weights);
+  }
 
  private:
   std::shared_ptr<const Provider> cpu_ = cpu::CreateProvider();

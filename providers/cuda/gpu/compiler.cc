@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "providers/cuda/disk_cache.h"
+#include "src/base/processors.h"
 #include "src/base/thread_pool.h"
 
 namespace frit::cuda {

@@ -132,8 +132,8 @@ class GuardedProvider final : public Provider {
   StatusOr<Buffer> Allocate(size_t bytes) const override { return provider_->Allocate(bytes); }
   StatusOr<std::unique_ptr<Stream>> CreateStream() const override { return provider_->CreateStream(); }
 
-  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node) const override {
-    FRIT_ASSIGN(std::unique_ptr<Kernel> kernel, provider_->Compile(node));
+  StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
+    FRIT_ASSIGN(std::unique_ptr<Kernel> kernel, provider_->Compile(node, weights));
     return std::make_unique<GuardedKernel>(std::move(kernel), misalign_);
   }
 
