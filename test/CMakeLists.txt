@@ -61,6 +61,12 @@ target_precompile_headers(frit_operator_table REUSE_FROM frit_test_headers)
 add_custom_target(operator_table COMMAND frit_operator_table write ${operators_page})
 add_test(NAME Docs.OperatorTableIsUpToDate COMMAND frit_operator_table check ${operators_page})
 
+add_executable(frit_scaling scaling/scaling.cc)
+target_link_libraries(frit_scaling PRIVATE frit frit_private GTest::gmock absl::str_format)
+target_precompile_headers(frit_scaling REUSE_FROM frit_test_headers)
+add_test(NAME Scaling.Reports COMMAND frit_scaling ${FRIT_ONNX_DIR}/backend/test/data/node/test_matmul_2d/model.onnx 16)
+set_tests_properties(Scaling.Reports PROPERTIES PASS_REGULAR_EXPRESSION "16 threads: .* efficiency [0-9]+%.*MatMul")
+
 add_executable(frit_c_program api/c_program.c)
 target_link_libraries(frit_c_program PRIVATE frit frit_warnings)
 target_compile_options(frit_c_program PRIVATE -std=c99 -pedantic-errors)

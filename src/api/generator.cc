@@ -49,7 +49,7 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     auto handle = std::make_unique<frit_generator>(chosen.ops, session.providers);
     handle->account = session.account;
     const MemoryAccount::Scope scope(handle->account.get());
-    handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : AvailableProcessors());
+    handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : DefaultThreads());
     FRIT_ASSIGN(const generate::Files files, generate::Files::Find(path));
     FRIT_ASSIGN(handle->defaults, DefaultSettings::Read(files));
     ImportOptions import = chosen.ForImport();

@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "src/base/block_cache.h"
 #include "src/base/headroom.h"
 #include "src/base/memory_account.h"
 #include "src/base/pages.h"
 
 namespace frit {
 namespace {
+
+// The heap keeps smaller blocks by itself.
+constexpr size_t kMinCached = 64 << 10;
 
 StatusOr<Buffer> AllocateAligned(size_t bytes) {
   const bool huge = bytes >= kHugePage;
@@ -25,6 +29,7 @@ StatusOr<Buffer> AllocateAligned(size_t bytes) {
 }  // namespace
 
 StatusOr<Buffer> AllocateHost(size_t bytes) {
+  if (bytes >= kMinCached && BlockCache::Current() != nullptr) return BlockCache::Current()->Allocate(bytes);
   return MemoryAccount::Charge(Memory::kHost, bytes, [&] { return AllocateAligned(bytes); });
 }
 

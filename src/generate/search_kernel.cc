@@ -184,7 +184,7 @@ class SearchKernel final : public Kernel {
     if (graphs.encoder != nullptr && FindOutput(*graphs.encoder, "logits") != nullptr)
       graphs.first = std::move(graphs.encoder);
     RewriteLog log;
-    FRIT_ASSIGN(Generator generator, Generator::Compile(std::move(graphs), {providers, AvailableProcessors(), log,
+    FRIT_ASSIGN(Generator generator, Generator::Compile(std::move(graphs), {providers, DefaultThreads(), log,
                                                                             /*strict=*/false, rewrites}));
     const std::optional<int64_t> width = generator.decoder().vocabulary;
     FRIT_REQUIRE(width, "the last extent of the decoder's logits must be fixed");

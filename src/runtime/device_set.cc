@@ -38,7 +38,8 @@ StatusOr<DeviceSet::Member*> DeviceSet::Find(const Provider& device) {
   auto member = std::ranges::find(members_, &device, &Member::device);
   if (member == members_.end()) {
     FRIT_ASSIGN(std::unique_ptr<Stream> stream, device.CreateStream());
-    member = members_.insert(member, {&device, std::move(stream), std::make_shared<BlockCache>(device)});
+    auto blocks = std::make_shared<BlockCache>([&device](size_t bytes) { return device.Allocate(bytes); });
+    member = members_.insert(member, {&device, std::move(stream), std::move(blocks)});
   }
   if (!std::exchange(member->in_this_run, true) && caller_) FRIT_TRY(member->stream->Follow(*caller_));
   return &*member;

@@ -4,7 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "src/runtime/block_cache.h"
+#include "src/base/block_cache.h"
+#include "src/provider/provider.h"
 
 namespace frit {
 

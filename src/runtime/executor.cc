@@ -206,6 +206,7 @@ StatusOr<const Plan*> Executor::FindPlan(size_t stage_index) {
 Status Executor::Grow(Arena& arena, size_t bytes) {
   if (arena.stream != nullptr) FRIT_TRY(arena.stream->Synchronize());
   devices_.Trim();
+  const BlockCache::Scope not_a_result(nullptr);
   arena.memory = nullptr;
   arena.bytes = 0;
   FRIT_ASSIGN(arena.memory, arena.device == nullptr ? AllocateHost(bytes) : arena.device->Allocate(bytes));

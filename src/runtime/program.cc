@@ -11,6 +11,8 @@ namespace frit {
 
 namespace {
 
+constexpr size_t kMostIdleHostBytes = size_t{256} << 20;
+
 // The way to one choice of outputs. All routes share the kernels, and so the weights.
 struct Route {
   explicit Route(Schedule chosen) : schedule(std::move(chosen)), caches(schedule.stages.size()) {}
@@ -40,6 +42,7 @@ struct Program::State final : MemoryAccount::Cache {
       for (PlanCache& cache : route.caches) cache.Clear();
       std::erase_if(route.idle, [](const auto& executor) { return !executor->devices().has_unreported_work(); });
     }
+    host_blocks->Clear();
   }
 
   // Lends `use` an executor that no other run has.
@@ -76,6 +79,7 @@ struct Program::State final : MemoryAccount::Cache {
   const Graph& graph;
   const CompiledKernels kernels;
   std::shared_ptr<MemoryAccount> account;
+  const std::shared_ptr<BlockCache> host_blocks = std::make_shared<BlockCache>(AllocateHost, kMostIdleHostBytes);
 
   std::mutex mutex;
   std::list<Route> routes;  // The first gives every output.
@@ -124,6 +128,8 @@ Status Program::WithDevices(absl::FunctionRef<Status(DeviceSet&)> work) const {
     return status;
   });
 }
+
+BlockCache& Program::host_blocks() const { return *state_->host_blocks; }
 
 size_t Program::weight_bytes() const { return state_->kernels.weight_bytes(); }
 

@@ -8,6 +8,7 @@
 
 namespace frit {
 
+class BlockCache;
 class DeviceSet;
 
 // A graph compiled for its providers: a model's main graph, or a body in it. Runs may be concurrent.
@@ -29,6 +30,9 @@ class Program {
   Status Synchronize() const;
   // Lends an idle run's streams and cached memory, to make tensors for later runs. Waits for the work that it adds.
   Status WithDevices(absl::FunctionRef<Status(DeviceSet&)> work) const;
+
+  // For the results of runs, and for values that no arena holds. It is trimmed with the arenas.
+  BlockCache& host_blocks() const;
 
   size_t weight_bytes() const;
   // The most that a run has needed so far.

@@ -1,5 +1,6 @@
 #include "src/runtime/session.h"
 
+#include "src/base/block_cache.h"
 #include "src/base/processors.h"
 #include "src/runtime/borders.h"
 #include "src/runtime/evaluator.h"
@@ -37,7 +38,7 @@ Fact DescribeOutput(const Fact& inferred, const Fact& declared) {
   return fact;
 }
 
-int ThreadCount(const SessionOptions& options) { return options.threads > 0 ? options.threads : AvailableProcessors(); }
+int ThreadCount(const SessionOptions& options) { return options.threads > 0 ? options.threads : DefaultThreads(); }
 
 }  // namespace
 
@@ -124,6 +125,7 @@ Status Session::Explain(const Status& failure, Span<const Datum> inputs) const {
 
 StatusOr<std::vector<Datum>> Session::Execute(Span<const Datum> inputs, const RunOptions& options) const {
   FRIT_TRY(CheckDestinations(*graph_, options.destinations));
+  const BlockCache::Scope scope(&program_->host_blocks());
   FRIT_ASSIGN(std::vector<Datum> outputs, program_->Run(inputs, *options_.pool, options));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (i < options.wanted.size() && !options.wanted[i]) outputs[i] = Datum();

@@ -46,6 +46,22 @@ TEST(ApiMemory, ResultsCountUntilTheyAreFreedAndTrimmingReleasesTheRest) {
   EXPECT_EQ(session.Run({{"x", Zeros(kMegabyte)}})[0].count(), kMegabyte / 4);
 }
 
+TEST(ApiMemory, FreedResultsServeLaterRunsWithinABound) {
+  const Session session = Session::FromBytes(Serialize("g (float[N] x) => (y) { y = Neg(x) }"));
+  const auto run = [&](size_t bytes) { return session.Run({{"x", Zeros(bytes)}}); };
+  run(kMegabyte);
+  const size_t idle = session.host_bytes();
+  EXPECT_GE(idle, kMegabyte);
+  std::vector<Value> held = run(kMegabyte - 4);
+  EXPECT_EQ(session.host_bytes(), idle);
+  EXPECT_NE(run(kMegabyte)[0].data<float>(), held[0].data<float>());
+  held.clear();
+  session.Trim();
+  EXPECT_EQ(session.host_bytes(), 0);
+  for (size_t bytes = kMegabyte / 8; bytes <= kMegabyte; bytes += kMegabyte / 16) run(bytes);
+  EXPECT_LE(session.host_bytes(), 2 * kMegabyte + 1024);
+}
+
 TEST(ApiMemory, TensorsOfStringsCount) {
   const Session session = Session::FromBytes(Serialize("g (string x, int64[1] n) => (y) { y = Expand(x, n) }"),
                                              Options().SetMemoryLimit(kMegabyte, 0));

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "src/base/processors.h"
+
 namespace frit {
 namespace {
 
@@ -28,6 +30,16 @@ TEST_F(Cgroup, TakesTheTightestAncestorUnderVersion2) {
   Write("/sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
   Write("/sys/fs/cgroup/cpu.max", "800000 100000\n");
   EXPECT_EQ(ProcessorQuota(root_), 2.5);
+}
+
+TEST_F(Cgroup, SiblingsCountAsOneCore) {
+  for (const int processor : {0, 1, 2, 3}) {
+    Write("/sys/devices/system/cpu/cpu" + std::to_string(processor) + "/topology/thread_siblings_list",
+          processor % 2 == 0 ? "0,2\n" : "1,3\n");
+  }
+  EXPECT_EQ(CountCores({0, 1, 2, 3}, root_), 2);
+  EXPECT_EQ(CountCores({0, 2}, root_), 1);
+  EXPECT_EQ(CountCores({0, 1, 4, 5}, root_), 4);
 }
 
 TEST_F(Cgroup, FindsAGroupMountedAsTheRootUnderVersion1) {

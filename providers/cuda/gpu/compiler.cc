@@ -85,7 +85,7 @@ std::vector<StatusOr<std::string>> CompileAllForGpu(Span<const std::string> sour
                                                     const std::string& cache_folder) {
   std::vector<StatusOr<std::string>> codes(sources.size());
   if (sources.empty()) return codes;
-  ThreadPool pool(std::min({static_cast<int>(sources.size()), AvailableProcessors(), kMaxThreads}));
+  ThreadPool pool(std::min({static_cast<int>(sources.size()), DefaultThreads(), kMaxThreads}));
   pool.ForEach(std::ssize(sources),
                [&](int64_t n, int /*worker*/) { codes[n] = CompileForGpu(sources[n], capability, cache_folder); });
   return codes;

@@ -1,0 +1,1 @@
+"""Frit against ONNX Runtime on other people's models, and on single operators."""
