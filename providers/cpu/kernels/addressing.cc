@@ -1,17 +1,39 @@
 #include "providers/cpu/kernels/addressing.h"
 
-#include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 
 namespace frit::cpu {
+namespace {
 
-Addressing::Addressing(const PrepareContext& context, StridedView bases, int64_t first_axis, int64_t depth, int64_t row)
-    : bases_(std::move(bases)), index_type_(context.input(1).dtype), count_(ElementCount(bases_.shape)), row_(row) {
+StridedView ElementBases(const PrepareContext& context, int axis) {
+  StridedView bases{context.input(1).shape, Strides(context.input(0).shape)};
+  bases.strides[axis] = 0;
+  return bases;
+}
+
+int64_t PositionsBefore(const PrepareContext& context, int axis) {
+  return ElementCount(Span<const int64_t>(context.input(1).shape).first(axis));
+}
+
+}  // namespace
+
+Addressing::Addressing(const PrepareContext& context, const StridedView& bases, int64_t first_axis, int64_t depth,
+                       int64_t row)
+    : index_type_(context.input(1).dtype), tuple_step_(depth), count_(ElementCount(bases.shape)) {
   const Shape& data = context.input(0).shape;
+  const auto width = static_cast<int64_t>(ElementSize(context.input(0).dtype));
+  row_bytes_ = row * width;
+  bases_ = {{1, 1}, {0, 0}};
+  for (size_t axis = 0; axis < bases.shape.size(); ++axis) {
+    if (bases.shape[axis] == 1) continue;
+    bases_.shape.push_back(bases.shape[axis]);
+    bases_.strides.push_back(bases.strides[axis] * width);
+  }
   const Shape strides = Strides(data);
   extents_.assign(data.begin() + first_axis, data.begin() + first_axis + depth);
-  strides_.assign(strides.begin() + first_axis, strides.begin() + first_axis + depth);
+  for (int64_t part = 0; part < depth; ++part) strides_.push_back(strides[first_axis + part] * width);
 }
 
 Addressing Addressing::OfAxis(const PrepareContext& context, int axis) {
@@ -19,9 +41,19 @@ Addressing Addressing::OfAxis(const PrepareContext& context, int axis) {
 }
 
 Addressing Addressing::OfElements(const PrepareContext& context, int axis) {
-  StridedView bases{context.input(1).shape, Strides(context.input(0).shape)};
-  bases.strides[axis] = 0;
-  return {context, std::move(bases), axis, 1, 1};
+  Addressing addressing(context, ElementBases(context, axis), axis, 1, 1);
+  addressing.disjoint_runs_ = PositionsBefore(context, axis);
+  return addressing;
+}
+
+std::optional<Addressing> Addressing::OfExpandedElements(const PrepareContext& context, int axis) {
+  StridedView bases = ElementBases(context, axis);
+  const int64_t row = std::exchange(bases.shape.back(), 1);
+  if (axis + 1 == bases.shape.size() || row < 8) return std::nullopt;
+  Addressing addressing(context, bases, axis, 1, row);
+  addressing.tuple_step_ = row;
+  addressing.disjoint_runs_ = PositionsBefore(context, axis);
+  return addressing;
 }
 
 Addressing Addressing::OfTuples(const PrepareContext& context, int64_t batch_axes) {
@@ -33,56 +65,54 @@ Addressing Addressing::OfTuples(const PrepareContext& context, int64_t batch_axe
   return {context, bases, batch_axes, depth, ElementCount(data.subspan(batch_axes + depth))};
 }
 
-template <class Index>
-int64_t Addressing::ResolveRange(const Index* indices, int64_t begin, int64_t end, int64_t* offsets) const {
-  const auto depth = static_cast<int64_t>(extents_.size());
-  const int64_t line = bases_.shape.back();
-  const int64_t base_stride = bases_.strides.back();
-  for (int64_t first = begin, length = 0; first < end; first += length, offsets += length) {
-    length = std::min(end - first, line - first % line);
-    const int64_t base = bases_.OffsetOf(first);
-    for (int64_t i = 0; i < length && depth == 0; ++i) offsets[i] = base + i * base_stride;
-    for (int64_t part = 0; part < depth; ++part) {
-      const int64_t extent = extents_[part];
-      const int64_t stride = strides_[part];
-      const Index* index = indices + first * depth + part;
-      for (int64_t i = 0; i < length; ++i, index += depth) {
-        int64_t position = *index;
-        if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(extent)) [[unlikely]] {
-          if (position < -extent || position >= 0) return index - indices;
-          position += extent;
-        }
-        offsets[i] = (part == 0 ? base + i * base_stride : offsets[i]) + position * stride;
-      }
+bool Addressing::RepeatsAlongRows(const RunContext& run) const {
+  const auto width = static_cast<int64_t>(ElementSize(index_type_));
+  const int64_t bytes = tuple_step_ * width;
+  const auto repeats = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const std::byte* row = run.input<std::byte>(1) + i * bytes;
+      if (std::memcmp(row, row + width, bytes - width) != 0) return false;
     }
-  }
-  return -1;
+    return true;
+  };
+  // The first row usually tells if they do not.
+  if (count_ == 0 || !repeats(0, 1)) return false;
+  std::atomic<bool> all = true;
+  run.pool().ForRanges(count_, bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
+    if (!repeats(begin, end)) all = false;
+  });
+  return all;
 }
 
-Status Addressing::Visit(const RunContext& run, int64_t cost, Use use) const {
-  const bool wide = index_type_ == kInt64;
+Status Addressing::InRanges(const RunContext& run, int64_t cost,
+                            absl::FunctionRef<int64_t(int64_t, int64_t)> walk) const {
   std::atomic<int64_t> fault = -1;
   run.pool().ForRanges(count_, cost + 16, [&](int64_t begin, int64_t end, int /*worker*/) {
-    std::array<int64_t, 512> offsets;
-    for (int64_t first = begin; first < end; first += std::ssize(offsets)) {
-      const int64_t last = std::min(first + std::ssize(offsets), end);
-      const int64_t at = wide ? ResolveRange(run.input<int64_t>(1), first, last, offsets.data())
-                              : ResolveRange(run.input<int32_t>(1), first, last, offsets.data());
-      if (at >= 0) {
-        fault = at;
-        return;
-      }
-      use(first, Span<const int64_t>(offsets).first(last - first));
-    }
+    if (const int64_t at = walk(begin, end); at >= 0) fault = at;
   });
-  FRIT_REQUIRE(fault < 0, "index ", wide ? run.input<int64_t>(1)[fault] : int64_t{run.input<int32_t>(1)[fault]},
+  FRIT_REQUIRE(fault < 0, "index ",
+               index_type_ == kInt64 ? run.input<int64_t>(1)[fault] : int64_t{run.input<int32_t>(1)[fault]},
                " is out of range for an axis of size ", extents_[fault % extents_.size()]);
   return OkStatus();
 }
 
+Status Addressing::Visit(const RunContext& run, absl::FunctionRef<void(int64_t, Span<const int64_t>)> use) const {
+  return InRanges(run, row_bytes_, [&](int64_t begin, int64_t end) -> int64_t {
+    std::array<int64_t, 512> offsets;
+    for (int64_t first = begin; first < end; first += std::ssize(offsets)) {
+      const int64_t last = std::min(first + std::ssize(offsets), end);
+      const auto keep = [kept = offsets.data(), first](int64_t i, int64_t offset) { kept[i - first] = offset; };
+      if (const int64_t fault = Walk(run, first, last, keep); fault >= 0) return fault;
+      use(first, Span<const int64_t>(offsets).first(last - first));
+    }
+    return -1;
+  });
+}
+
 Status Addressing::Resolve(const RunContext& run, int64_t* offsets) const {
-  return Visit(run, sizeof(int64_t),
-               [=](int64_t first, Span<const int64_t> part) { std::ranges::copy(part, offsets + first); });
+  return InRanges(run, sizeof(int64_t), [&](int64_t begin, int64_t end) {
+    return Walk(run, begin, end, [offsets](int64_t i, int64_t offset) { offsets[i] = offset; });
+  });
 }
 
 }  // namespace frit::cpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "providers/cpu/kernels/concat.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/strided_copy.h"
 
@@ -31,43 +32,6 @@ StatusOr<Step> PrepareExpand(PrepareContext& context) {
 
 StatusOr<Step> PrepareTile(PrepareContext& context) {
   return ReadThrough(context, TileView(context.input(0).shape, context.ints(1)));
-}
-
-StatusOr<Step> PrepareConcat(PrepareContext& context) {
-  const TensorSpec& whole = context.output(0);
-  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), whole.rank()));
-  std::vector<std::pair<size_t, StridedCopy>> copies;
-  int64_t begin = 0;
-  for (size_t i = 0; i < context.input_count(); ++i) {
-    const Shape& part = context.input(i).shape;
-    if (ElementCount(part) == 0) continue;
-    const StridedView place = StridedView::Dense(whole.shape).Narrowed(axis, begin, part[axis]);
-    copies.emplace_back(i, StridedCopy(whole.dtype, StridedView::Dense(part), place));
-    begin += part[axis];
-  }
-  return [copies = std::move(copies)](const RunContext& run) {
-    for (const auto& [index, copy] : copies) copy.Run(run.input(index), run.output(0), run.pool());
-    return OkStatus();
-  };
-}
-
-StatusOr<Step> PrepareSplit(PrepareContext& context) {
-  const TensorSpec& whole = context.input(0);
-  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), whole.rank()));
-  const auto parts = static_cast<int64_t>(context.output_count());
-  const Shape listed = context.ints(1);
-  std::vector<std::pair<size_t, StridedCopy>> copies;
-  for (int64_t i = 0, begin = 0; i < parts; ++i) {
-    if (context.has_output(i)) {
-      const int64_t extent = context.output(i).shape[axis];
-      copies.emplace_back(i, StridedCopy(whole.dtype, StridedView::Dense(whole.shape).Narrowed(axis, begin, extent)));
-    }
-    begin += listed.empty() ? CeilDiv(whole.shape[axis], parts) : listed[i];
-  }
-  return [copies = std::move(copies)](const RunContext& run) {
-    for (const auto& [index, copy] : copies) copy.Run(run.input(0), run.output(index), run.pool());
-    return OkStatus();
-  };
 }
 
 // Fills the margins of one axis of `view` from its positions [begin, end), which are written already.

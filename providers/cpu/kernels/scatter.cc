@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <functional>
 #include <type_traits>
 
@@ -11,14 +13,15 @@ namespace {
 
 // Row i of `values` belongs at offsets[i].
 struct Updates {
-  const void* values;
+  const std::byte* values;
   const int64_t* offsets;
   int64_t count;
-  int64_t row;
+  int64_t row_bytes;
 };
 
-// Applies, in order, those parts of the updates that fall in the elements [begin, end) of the result.
-using ApplyFunction = void (*)(Updates updates, void* result, int64_t begin, int64_t end);
+// Applies, in order, those parts of the updates that fall in the bytes [begin, end) of the result. That range matters
+// only to rows of several elements.
+using ApplyFunction = void (*)(Updates updates, std::byte* result, int64_t begin, int64_t end);
 
 struct Overwrite {};
 // NaN wins in these two.
@@ -30,19 +33,45 @@ struct Smaller {
 };
 
 template <class T, class Combine>
-void Apply(Updates updates, void* result, int64_t begin, int64_t end) {
-  const T* from = static_cast<const T*>(updates.values);
-  for (int64_t i = 0; i < updates.count; ++i, from += updates.row) {
+void CombineRow(const T* from, T* to, int64_t count) {
+  int64_t i = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    // The fixed length and the copy let the compiler use vectors.
+    for (std::array<T, 16 / sizeof(T)> block; i + std::ssize(block) <= count; i += std::ssize(block)) {
+      for (size_t j = 0; j < block.size(); ++j) block[j] = Combine()(to[i + j], from[i + j]);
+      std::memcpy(to + i, &block, sizeof(block));
+    }
+  }
+  for (; i < count; ++i) to[i] = static_cast<T>(Combine()(to[i], from[i]));
+}
+
+template <class T, class Combine>
+void Apply(Updates updates, std::byte* result, int64_t begin, int64_t end) {
+  constexpr bool kOverwrites = std::is_same_v<Combine, Overwrite>;
+  constexpr int64_t kWidth = sizeof(T);
+  if (updates.row_bytes == kWidth) {
+    const T* from = reinterpret_cast<const T*>(updates.values);
+    for (int64_t i = 0; i < updates.count; ++i) {
+      T& element = *reinterpret_cast<T*>(result + updates.offsets[i]);
+      if constexpr (kOverwrites) {
+        element = from[i];
+      } else {
+        element = static_cast<T>(Combine()(element, from[i]));
+      }
+    }
+    return;
+  }
+  for (int64_t i = 0; i < updates.count; ++i) {
     const int64_t offset = updates.offsets[i];
     const int64_t first = std::max<int64_t>(begin - offset, 0);
-    const int64_t last = std::min(end - offset, updates.row);
-    T* to = static_cast<T*>(result) + offset;
-    if constexpr (!std::is_same_v<Combine, Overwrite>) {
-      for (int64_t j = first; j < last; ++j) to[j] = static_cast<T>(Combine()(to[j], from[j]));
-    } else if (last - first == 1) {
-      to[first] = from[first];
-    } else if (first < last) {
-      std::copy(from + first, from + last, to + first);
+    const int64_t count = (std::min(end - offset, updates.row_bytes) - first) / kWidth;
+    if (count <= 0) continue;
+    const T* from = reinterpret_cast<const T*>(updates.values + i * updates.row_bytes + first);
+    T* to = reinterpret_cast<T*>(result + offset + first);
+    if constexpr (kOverwrites) {
+      std::copy_n(from, count, to);
+    } else {
+      CombineRow<T, Combine>(from, to, count);
     }
   }
 }
@@ -63,33 +92,58 @@ StatusOr<ApplyFunction> ChooseApply(std::string_view reduction, DataType dtype) 
       });
 }
 
-StatusOr<Step> ScatterStep(PrepareContext& context, const Addressing& addressing) {
+// Repeated indices must keep their order. So threads share the updates only where those cannot meet. Otherwise each
+// owns a part of the result and reads all the offsets, which pays only where rows are long.
+StatusOr<Step> ScatterStep(PrepareContext& context, const Addressing& addressing, size_t offsets_at) {
   const TensorSpec& data = context.input(0);
   FRIT_ASSIGN(const ApplyFunction apply, ChooseApply(context.attributes().GetString("reduction"), data.dtype));
-  // Each thread owns a part of the result and reads all the offsets, so repeated indices keep their order. That
-  // pays only where rows are long.
-  const int64_t parts = addressing.row() >= 16 && context.input(2).count() >= 1 << 15 ? context.threads() : 1;
-  const size_t offsets_at = context.ReserveScratch(addressing.count() * sizeof(int64_t));
-  return [=, part = CeilDiv(data.count(), parts),
+  const auto width = static_cast<int64_t>(ElementSize(data.dtype));
+  const int64_t row_bytes = addressing.row_bytes();
+  const int64_t runs = std::max<int64_t>(addressing.disjoint_runs(), 1);
+  const bool has_owners = runs < context.threads() && row_bytes >= 16 * width && context.input(2).count() >= 1 << 15;
+  return [=, owners = context.threads(), count = data.count(),
           copy = StridedCopy(data.dtype, StridedView::Dense(data.shape))](const RunContext& run) {
     auto* offsets = run.scratch<int64_t>(offsets_at);
     FRIT_TRY(addressing.Resolve(run, offsets));
     if (run.input(0) != run.output(0)) copy.Run(run.input(0), run.output(0), run.pool());
-    run.pool().ForEach(parts, [&](int64_t task, int /*worker*/) {
-      apply({run.input(2), offsets, addressing.count(), addressing.row()}, run.output(0), task * part,
-            (task + 1) * part);
-    });
+    const auto* values = run.input<std::byte>(2);
+    auto* result = run.output<std::byte>(0);
+    if (has_owners) {
+      const int64_t part = CeilDiv(count, owners) * width;
+      run.pool().ForEach(owners, [&](int64_t owner, int /*worker*/) {
+        apply({values, offsets, addressing.count(), row_bytes}, result, owner * part, (owner + 1) * part);
+      });
+    } else {
+      const int64_t length = addressing.count() / runs;
+      run.pool().ForRanges(runs, length * (row_bytes + 8), [&](int64_t begin, int64_t end, int /*worker*/) {
+        apply({values + begin * length * row_bytes, offsets + begin * length, (end - begin) * length, row_bytes},
+              result, 0, count * width);
+      });
+    }
     return OkStatus();
   };
 }
 
+size_t ReserveOffsets(PrepareContext& context, const Addressing& addressing) {
+  return context.ReserveScratch(addressing.count() * sizeof(int64_t));
+}
+
 StatusOr<Step> PrepareScatterElements(PrepareContext& context) {
   FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), context.input(0).rank()));
-  return ScatterStep(context, Addressing::OfElements(context, axis));
+  const Addressing elements = Addressing::OfElements(context, axis);
+  const size_t offsets_at = ReserveOffsets(context, elements);
+  FRIT_ASSIGN(Step by_element, ScatterStep(context, elements, offsets_at));
+  const std::optional<Addressing> rows = Addressing::OfExpandedElements(context, axis);
+  if (!rows) return by_element;
+  FRIT_ASSIGN(Step by_row, ScatterStep(context, *rows, offsets_at));
+  return [rows = *rows, by_row = std::move(by_row), by_element = std::move(by_element)](const RunContext& run) {
+    return rows.RepeatsAlongRows(run) ? by_row(run) : by_element(run);
+  };
 }
 
 StatusOr<Step> PrepareScatterND(PrepareContext& context) {
-  return ScatterStep(context, Addressing::OfTuples(context, 0));
+  const Addressing tuples = Addressing::OfTuples(context, 0);
+  return ScatterStep(context, tuples, ReserveOffsets(context, tuples));
 }
 
 bool CanReduce(const Node& node) {

@@ -1,122 +1,16 @@
 #include <algorithm>
 #include <bit>
-#include <limits>
+#include <cstring>
+#include <memory>
 #include <numeric>
-#include <type_traits>
 
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/ranking.h"
 #include "providers/cpu/kernels/table_limit.h"
-#include "providers/cpu/kernels/worker_scratch.h"
+#include "providers/cpu/kernels/top_k.h"
 
 namespace frit::cpu {
 namespace {
-
-// An integer that sorts as the value does, so that one sort serves all types. NaN comes last, and the zeros are equal.
-template <class T>
-int64_t SortKey(T value) {
-  constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
-  if constexpr (std::is_floating_point_v<T>) {
-    if (value != value) return kLargest;
-    const auto bits = std::bit_cast<int64_t>(static_cast<double>(value));
-    return bits < 0 ? -(bits & kLargest) : bits;
-  } else if constexpr (std::is_same_v<T, uint64_t>) {
-    return static_cast<int64_t>(value) ^ ~kLargest;
-  } else {
-    return value;
-  }
-}
-
-// Better candidates are smaller, and of two equal values the earlier is better.
-struct Candidate {
-  int64_t key;
-  int64_t index;
-  bool operator<(const Candidate& other) const { return key != other.key ? key < other.key : index < other.index; }
-};
-
-// Moves the best k to the front, with the worst of them last.
-void KeepBest(Candidate* candidates, int64_t count, int64_t k) {
-  std::nth_element(candidates, candidates + k - 1, candidates + count);
-}
-
-struct TopKProblem {
-  int64_t extent;  // Of the axis that is searched.
-  int64_t stride;  // Along it.
-  int64_t k;
-  int64_t capacity;  // Of the list of candidates. More than k, or the whole extent.
-  bool largest;
-};
-
-constexpr int64_t kScanBlock = 32;
-
-// Whether some of the block's values may beat the bar. The fixed length lets the compiler use vectors.
-template <class T>
-bool MayBeat(const T* block, T bar, bool largest) {
-  int losers = 0;
-  if (largest) {
-    for (int i = 0; i < kScanBlock; ++i) losers += block[i] <= bar;
-  } else {
-    for (int i = 0; i < kScanBlock; ++i) losers += block[i] >= bar;
-  }
-  return losers < kScanBlock;
-}
-
-// Collects values that beat the k-th best so far, and raises that bar whenever the list is full. Leaves the best k in
-// front, and takes linear time whatever the order of the values.
-template <class T>
-void SelectBest(const void* values, const TopKProblem& problem, Candidate* candidates) {
-  const auto [extent, stride, k, capacity, largest] = problem;
-  const T* x = static_cast<const T*>(values);
-  const int64_t flip = largest ? -1 : 0;
-  for (int64_t i = 0; i < capacity; ++i) candidates[i] = {SortKey(x[i * stride]) ^ flip, i};
-  KeepBest(candidates, capacity, k);
-  int64_t count = k;
-  for (int64_t first = capacity; first < extent; first += kScanBlock) {
-    const int64_t last = std::min(first + kScanBlock, extent);
-    if (stride == 1 && last - first == kScanBlock && !MayBeat(x + first, x[candidates[k - 1].index], largest)) continue;
-    for (int64_t i = first; i < last; ++i) {
-      candidates[count] = {SortKey(x[i * stride]) ^ flip, i};
-      count += candidates[count].key < candidates[k - 1].key;
-      if (count < capacity) continue;
-      KeepBest(candidates, count, k);
-      count = k;
-    }
-  }
-  if (count > k) KeepBest(candidates, count, k);
-}
-
-StatusOr<Step> PrepareTopK(PrepareContext& context) {
-  const TensorSpec& x = context.input(0);
-  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), x.rank()));
-  const int64_t k = context.ints(1)[0];
-  const TopKProblem problem{x.shape[axis], Strides(x.shape)[axis], k, std::min(2 * k + 4, x.shape[axis]),
-                            context.attributes().GetBool("largest")};
-  using Select = void (*)(const void*, const TopKProblem&, Candidate*);
-  FRIT_ASSIGN(const Select select,
-              Dispatch<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
-                  x.dtype, []<class T>() -> StatusOr<Select> { return SelectBest<T>; }));
-  const WorkerScratch<Candidate> lists(context, problem.capacity);
-  return [=, lines = x.count() / problem.extent,
-          size = static_cast<int64_t>(ElementSize(x.dtype))](const RunContext& run) {
-    const int64_t stride = problem.stride;
-    run.pool().ForRanges(lines, 8 * problem.extent + 200 * k, [&](int64_t begin, int64_t end, int worker) {
-      Candidate* best = lists.Get(run, worker);
-      for (int64_t line = begin; line < end; ++line) {
-        const std::byte* values =
-            run.input<std::byte>(0) + (line / stride * problem.extent * stride + line % stride) * size;
-        select(values, problem, best);
-        std::sort(best, best + k);
-        const int64_t first = line / stride * k * stride + line % stride;
-        for (int64_t i = 0; i < k && run.output(0) != nullptr; ++i) {
-          std::copy_n(values + best[i].index * stride * size, size,
-                      run.output<std::byte>(0) + (first + i * stride) * size);
-        }
-        for (int64_t i = 0; i < k && run.output(1) != nullptr; ++i)
-          run.output<int64_t>(1)[first + i * stride] = best[i].index;
-      }
-    });
-    return OkStatus();
-  };
-}
 
 StatusOr<Tensor> IsNonZero(const Tensor& x) {
   if (x.dtype() != kString) return x.To(kBool);
@@ -125,27 +19,72 @@ StatusOr<Tensor> IsNonZero(const Tensor& x) {
   return flags;
 }
 
-StatusOr<std::vector<Datum>> ComputeNonZero(const Node& /*node*/, Span<const Datum> inputs, ThreadPool& /*pool*/) {
+constexpr int64_t kMaskBits = 64;
+constexpr int64_t kMasksPerChunk = 256;
+
+// A bit for each of up to kMaskBits flags.
+uint64_t MaskOf(const uint8_t* flags, int64_t count) {
+  uint64_t mask = 0;
+  if (count < kMaskBits || std::endian::native != std::endian::little) {
+    for (int64_t i = 0; i < std::min(count, kMaskBits); ++i) mask |= static_cast<uint64_t>(flags[i] != 0) << i;
+    return mask;
+  }
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < kMaskBits; i += 8) {
+    constexpr uint64_t kLowBits = 0x7F7F7F7F7F7F7F7F;
+    uint64_t bytes;
+    std::memcpy(&bytes, flags + i, sizeof(bytes));
+    // The sum sets the top bit of each byte that is not zero, and the product moves those bits together.
+    const uint64_t tops = (((bytes & kLowBits) + kLowBits) | bytes) & ~kLowBits;
+    mask |= (tops * 0x0002040810204081 >> 56) << i;
+  }
+  return mask;
+}
+
+// Takes rising row-major positions from the last row of `coordinates`, and leaves a coordinate in every row.
+void SpreadOverAxes(const Shape& shape, int64_t* coordinates, int64_t stride, int64_t count) {
+  const int64_t last_axis = std::ssize(shape) - 1;
+  const int64_t width = shape.back();
+  int64_t* columns = coordinates + last_axis * stride;
+  for (int64_t first = 0, next = 0; first < count; first = next) {
+    const int64_t row = columns[first] / width;
+    for (; next < count && columns[next] < (row + 1) * width; ++next) columns[next] -= row * width;
+    for (int64_t axis = last_axis - 1, rest = row; axis >= 0; rest /= shape[axis--]) {
+      std::fill_n(coordinates + axis * stride + first, next - first, rest % shape[axis]);
+    }
+  }
+}
+
+// Counts each chunk's flags, which tells where its coordinates go.
+StatusOr<std::vector<Datum>> ComputeNonZero(const Node& /*node*/, Span<const Datum> inputs, ThreadPool& pool) {
   FRIT_ASSIGN(const Tensor x, IsNonZero(inputs[0].tensor()));
   const Span<const uint8_t> flags = x.values<uint8_t>();
-  const int64_t found = std::ssize(flags) - std::count(flags.begin(), flags.end(), 0);
+  std::vector<uint64_t> masks(CeilDiv(std::ssize(flags), kMaskBits));
+  const int64_t chunks = CeilDiv(std::ssize(masks), kMasksPerChunk);
+  const auto first_mask = [&](int64_t chunk) { return std::min(chunk * kMasksPerChunk, std::ssize(masks)); };
+  std::vector<int64_t> starts(chunks + 1);
+  pool.ForEach(chunks, [&](int64_t chunk, int /*worker*/) {
+    int64_t count = 0;
+    for (int64_t i = first_mask(chunk); i < first_mask(chunk + 1); ++i) {
+      masks[i] = MaskOf(flags.data() + i * kMaskBits, std::ssize(flags) - i * kMaskBits);
+      count += std::popcount(masks[i]);
+    }
+    starts[chunk + 1] = count;
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  const int64_t found = starts.back();
   const auto rank = static_cast<int64_t>(x.rank());
   FRIT_ASSIGN(Tensor result, Tensor::Allocate(kInt64, {rank, found}));
   if (result.count() == 0) return std::vector<Datum>{result};
 
-  auto* coordinates = result.mutable_data<int64_t>();
-  int64_t* columns = coordinates + (rank - 1) * found;
-  const int64_t width = x.shape().back();
-  for (int64_t row = 0, next = 0; next < found; ++row) {
-    const int64_t first = next;
-    for (int64_t column = 0; column < width && next < found; ++column) {
-      columns[next] = column;  // Overwritten unless the flag is set, which spares a branch that cannot be predicted.
-      next += flags[row * width + column] != 0;
+  pool.ForEach(chunks, [&](int64_t chunk, int /*worker*/) {
+    int64_t* coordinates = result.mutable_data<int64_t>() + starts[chunk];
+    int64_t* position = coordinates + (rank - 1) * found;
+    for (int64_t i = first_mask(chunk), end = first_mask(chunk + 1); i < end; ++i) {
+      for (uint64_t mask = masks[i]; mask != 0; mask &= mask - 1) *position++ = i * kMaskBits + std::countr_zero(mask);
     }
-    for (int64_t axis = rank - 2, rest = row; axis >= 0 && next > first; rest /= x.shape()[axis--]) {
-      std::fill_n(coordinates + axis * found + first, next - first, rest % x.shape()[axis]);
-    }
-  }
+    if (rank > 1) SpreadOverAxes(x.shape(), coordinates, found, starts[chunk + 1] - starts[chunk]);
+  });
   return std::vector<Datum>{result};
 }
 
@@ -176,6 +115,28 @@ StatusOr<std::vector<int64_t>> SortKeys(const Tensor& x) {
   return keys;
 }
 
+// The positions of the slices along an axis, in order. Those of equal slices have equal keys, and rise.
+std::vector<Candidate> SortedSlices(const std::vector<int64_t>& keys, int64_t extent, int64_t inner) {
+  std::vector<Candidate> sorted(extent);
+  if (std::ssize(keys) == extent) {
+    for (int64_t i = 0; i < extent; ++i) sorted[i] = {keys[i], i};
+    SortCandidates(absl::MakeSpan(sorted), std::make_unique_for_overwrite<Candidate[]>(extent).get());
+    return sorted;
+  }
+  const auto less = [&](int64_t a, int64_t b) {
+    for (const int64_t* slab = keys.data(); slab != keys.data() + keys.size(); slab += extent * inner) {
+      const auto [in_a, in_b] = std::mismatch(slab + a * inner, slab + (a + 1) * inner, slab + b * inner);
+      if (in_a != slab + (a + 1) * inner) return *in_a < *in_b;
+    }
+    return false;
+  };
+  const std::vector<int64_t> order = SortedPositions(extent, less);
+  for (int64_t i = 0; i < extent; ++i) {
+    sorted[i] = {i > 0 ? sorted[i - 1].key + less(order[i - 1], order[i]) : 0, order[i]};
+  }
+  return sorted;
+}
+
 StatusOr<std::vector<Datum>> ComputeUnique(const Node& node, Span<const Datum> inputs, ThreadPool& /*pool*/) {
   const bool has_axis = node.attributes.Has("axis");
   const Tensor x = has_axis ? inputs[0].tensor() : inputs[0].tensor().Reshaped({inputs[0].tensor().count()});
@@ -185,29 +146,23 @@ StatusOr<std::vector<Datum>> ComputeUnique(const Node& node, Span<const Datum> i
   const int64_t inner = Strides(x.shape())[axis];
 
   // The axis may be vast if the tensor is empty.
-  FRIT_TRY(CheckTableFits(extent, sizeof(int64_t)));
+  FRIT_TRY(CheckTableFits(extent, sizeof(Candidate)));
   FRIT_ASSIGN(const std::vector<int64_t> keys, SortKeys(x));
-  const auto less = [&](int64_t a, int64_t b) {
-    for (const int64_t* slab = keys.data(); slab != keys.data() + keys.size(); slab += extent * inner) {
-      const auto [in_a, in_b] = std::mismatch(slab + a * inner, slab + (a + 1) * inner, slab + b * inner);
-      if (in_a != slab + (a + 1) * inner) return *in_a < *in_b;
-    }
-    return false;
-  };
-  std::vector<int64_t> firsts;
-  std::vector<int64_t> inverse(extent);  // At first, the first position with the same slice.
-  for (const int64_t position : SortedPositions(extent, less)) {
-    if (firsts.empty() || less(firsts.back(), position)) firsts.push_back(position);
-    inverse[position] = firsts.back();
+  const std::vector<Candidate> sorted = SortedSlices(keys, extent, inner);
+  std::vector<Span<const Candidate>> groups;
+  for (int64_t first = 0, next = 0; first < extent; first = next) {
+    while (next < extent && sorted[next].key == sorted[first].key) ++next;
+    groups.emplace_back(&sorted[first], next - first);
   }
-  if (!node.attributes.GetBool("sorted")) std::sort(firsts.begin(), firsts.end());
-  const int64_t found = std::ssize(firsts);
-  std::vector<int64_t> number_of_first(extent);
-  for (int64_t i = 0; i < found; ++i) number_of_first[firsts[i]] = i;
-  std::vector<int64_t> counts(found);
-  for (int64_t& entry : inverse) {
-    entry = number_of_first[entry];
-    ++counts[entry];
+  if (!node.attributes.GetBool("sorted")) {
+    std::ranges::sort(groups, {}, [](Span<const Candidate> group) { return group[0].index; });
+  }
+  const int64_t found = std::ssize(groups);
+  std::vector<int64_t> firsts(found), counts(found), inverse(extent);
+  for (int64_t i = 0; i < found; ++i) {
+    firsts[i] = groups[i][0].index;
+    counts[i] = std::ssize(groups[i]);
+    for (const Candidate& member : groups[i]) inverse[member.index] = i;
   }
 
   Shape shape = x.shape();

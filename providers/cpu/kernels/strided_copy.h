@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "providers/cpu/kernels/block_copy.h"
 #include "src/base/thread_pool.h"
 #include "src/ops/tensor/strided_view.h"
 
@@ -45,14 +46,6 @@ const void* ZeroElement(DataType dtype);
 // Copies between two views of one shape. The target must not overlap itself or the source.
 class StridedCopy {
  public:
-  // One direction of travel: how many steps, and how many bytes each advances either side.
-  struct Axis {
-    int64_t extent = 1;
-    int64_t source = 0;
-    int64_t target = 0;
-  };
-  using BlockFunction = void (*)(const std::byte* source, std::byte* target, Axis rows, Axis columns);
-
   StridedCopy(DataType dtype, const StridedView& source, const StridedView& target);
   // Into a dense tensor.
   StridedCopy(DataType dtype, const StridedView& source)
@@ -66,13 +59,14 @@ class StridedCopy {
   void CopyBlocks(const std::byte* source, std::byte* target, int64_t begin, int64_t end) const;
 
   // Two axes form a plane, which is cut into blocks that fit the cache. `grid_` steps from block to block: over the
-  // other axes, then down the plane, then across it.
-  Axis rows_, columns_;
+  // other axes, then, if it is cut at all, down the plane and across it.
+  CopyAxis rows_, columns_;
   int64_t block_rows_ = 1, block_columns_ = 1;
-  std::vector<Axis> grid_;
+  bool is_cut_ = false;
+  std::vector<CopyAxis> grid_;
   int64_t blocks_ = 0, block_bytes_ = 0;
   int64_t source_offset_ = 0, target_offset_ = 0;
-  BlockFunction copy_block_ = nullptr;
+  BlockCopy copy_block_ = nullptr;
 };
 
 }  // namespace frit::cpu

@@ -1,9 +1,10 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/vision/pixel_blender.h"
+#include "providers/cpu/vision/suppression.h"
 #include "src/ops/vision/sampling.h"
 
 // The operators of object detectors, which work on boxes.
@@ -44,16 +45,20 @@ void AlignBin(const Extents& e, const RoiRule& rule, const T* image, const BinSa
   }
 }
 
+Status CheckBatchIndices(const RunContext& run, const Extents& e) {
+  for (const int64_t item : Span<const int64_t>(run.input<int64_t>(2), e.regions)) {
+    FRIT_REQUIRE(item >= 0 && item < e.batch, "batch index ", item, " is out of range for a batch of ", e.batch);
+  }
+  return OkStatus();
+}
+
 template <class T>
-Step RoiAlignStep(PrepareContext& context) {
-  return [rule = RoiRuleOf(context.attributes()), e = Extents(context)](const RunContext& run) {
-    const Span<const int64_t> items(run.input<int64_t>(2), e.regions);
-    for (const int64_t item : items) {
-      FRIT_REQUIRE(item >= 0 && item < e.batch, "batch index ", item, " is out of range for a batch of ", e.batch);
-    }
+Step MaximumAlignStep(PrepareContext& context, const RoiRule& rule) {
+  return [rule, e = Extents(context)](const RunContext& run) {
+    FRIT_TRY(CheckBatchIndices(run, e));
     run.pool().ForEach(e.regions, [&](int64_t region, int /*worker*/) {
       const T* box = run.input<T>(1) + region * 4;
-      const T* image = run.input<T>(0) + items[region] * e.channels * e.height * e.width;
+      const T* image = run.input<T>(0) + run.input<int64_t>(2)[region] * e.channels * e.height * e.width;
       T* result = run.output<T>(0) + region * e.channels * e.rows * e.columns;
       for (int64_t bin = 0; bin < e.rows * e.columns; ++bin) {
         const BinSamples<T> ys(rule, box[1], box[3], bin / e.columns, e.rows, e.height);
@@ -63,6 +68,70 @@ Step RoiAlignStep(PrepareContext& context) {
     });
     return OkStatus();
   };
+}
+
+// A bin's share of each pixel along one axis. Neighbouring samples read the same pixels, which are listed once.
+template <class T>
+Span<const Sample<T>> MergeSamples(const BinSamples<T>& bin, Sample<T>* taps) {
+  size_t count = 0;
+  const auto add = [&](int64_t index, T weight) {
+    // The samples rise, so a pixel that is listed already is one of the last two.
+    const size_t at = count > 0 && taps[count - 1].index == index   ? count - 1
+                      : count > 1 && taps[count - 2].index == index ? count - 2
+                                                                    : count;
+    if (at == count) taps[count++] = {index, 0};
+    taps[at].weight += weight / static_cast<T>(bin.count);
+  };
+  for (int64_t i = bin.first; i < bin.end; ++i) {
+    const auto pair = bin.Locate(bin.size < 0 ? bin.first + bin.end - 1 - i : i);
+    add(pair.low, 1 - pair.fraction);
+    add(pair.high, pair.fraction);
+  }
+  return {taps, count};
+}
+
+template <class T>
+Step AverageAlignStep(PrepareContext& context, const RoiRule& rule) {
+  const Extents e(context);
+  const auto most_taps = [&](int64_t extent) {
+    return rule.ratio > 0 ? std::min<int64_t>(2 * rule.ratio, extent) : extent;
+  };
+  const int64_t most_rows = most_taps(e.height), most_columns = most_taps(e.width);
+  const PixelBlender<T> blender(context, {.images = e.batch,
+                                          .channels = e.channels,
+                                          .pixels = e.height * e.width,
+                                          .groups = e.regions,
+                                          .points = e.rows * e.columns,
+                                          .most_samples = most_rows * most_columns});
+  const WorkerScratch<Sample<T>> axis_taps(context, most_rows + most_columns);
+  return [=](const RunContext& run) {
+    FRIT_TRY(CheckBatchIndices(run, e));
+    blender.Run(run, run.input<T>(0), run.output<T>(0), [&](SampleList<T>& list, int worker) {
+      const T* box = run.input<T>(1) + list.group * 4;
+      Sample<T>* taps = axis_taps.Get(run, worker);
+      list.image = run.input<int64_t>(2)[list.group];
+      Span<const Sample<T>> ys;
+      for (int64_t bin = list.first; list.has_room(); ++bin) {
+        if (bin == list.first || bin % e.columns == 0) {
+          ys = MergeSamples(BinSamples<T>(rule, box[1], box[3], bin / e.columns, e.rows, e.height), taps);
+        }
+        const Span<const Sample<T>> xs =
+            MergeSamples(BinSamples<T>(rule, box[0], box[2], bin % e.columns, e.columns, e.width), taps + most_rows);
+        Sample<T>* sample = list.next();
+        for (const Sample<T>& y : ys) {
+          for (const Sample<T>& x : xs) *sample++ = {y.index * e.width + x.index, y.weight * x.weight};
+        }
+        list.EndPoint(std::ssize(ys) * std::ssize(xs));
+      }
+    });
+    return OkStatus();
+  };
+}
+
+template <class T>
+Step RoiAlignStep(PrepareContext& context) {
+  const RoiRule rule = RoiRuleOf(context.attributes());
+  return rule.maximum ? MaximumAlignStep<T>(context, rule) : AverageAlignStep<T>(context, rule);
 }
 
 // The pixels [first, second) under one bin, for a box whose ends are included.
@@ -97,82 +166,6 @@ Step MaxRoiPoolStep(PrepareContext& context) {
     });
     return OkStatus();
   };
-}
-
-struct Box {
-  Box(const float* values, bool centred) {
-    for (int axis = 0; axis < 2; ++axis) {
-      const float a = centred ? values[axis] - values[axis + 2] / 2 : values[axis];
-      const float b = centred ? values[axis] + values[axis + 2] / 2 : values[axis + 2];
-      low[axis] = std::min(a, b);
-      high[axis] = std::max(a, b);
-    }
-  }
-
-  float Area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-  float IntersectionOverUnion(const Box& other) const {
-    float shared = 1;
-    for (int axis = 0; axis < 2; ++axis) {
-      shared *= std::max(std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
-    }
-    return shared > 0 ? shared / (Area() + other.Area() - shared) : 0;
-  }
-
-  std::array<float, 2> low, high;
-};
-
-struct Suppression {
-  std::vector<int64_t> Select(const float* boxes, const float* scores, int64_t count) const {
-    std::vector<int64_t> candidates;
-    for (int64_t i = 0; i < count; ++i) {
-      if (score_threshold ? scores[i] > *score_threshold : !std::isnan(scores[i])) candidates.push_back(i);
-    }
-    // A heap, because few of the candidates are usually looked at.
-    const auto worse = [=](int64_t a, int64_t b) { return scores[a] < scores[b] || (scores[a] == scores[b] && a > b); };
-    std::make_heap(candidates.begin(), candidates.end(), worse);
-    std::vector<int64_t> selected;
-    std::vector<Box> kept;
-    for (; !candidates.empty() && std::ssize(selected) < limit; candidates.pop_back()) {
-      std::pop_heap(candidates.begin(), candidates.end(), worse);
-      const Box box(boxes + candidates.back() * 4, centred);
-      if (std::ranges::any_of(kept, [&](const Box& other) { return box.IntersectionOverUnion(other) > overlap; }))
-        continue;
-      kept.push_back(box);
-      selected.push_back(candidates.back());
-    }
-    return selected;
-  }
-
-  bool centred;
-  int64_t limit = 0;
-  float overlap = 0;
-  std::optional<float> score_threshold;
-};
-
-StatusOr<std::vector<Datum>> SuppressNonMaxima(const Node& node, Span<const Datum> inputs, ThreadPool& pool) {
-  const auto given = [&](size_t i) {
-    return i < inputs.size() && inputs[i].kind() == Kind::kTensor && inputs[i].tensor().count() > 0;
-  };
-  Suppression suppression = {.centred = node.attributes.GetBool("center_point_box")};
-  if (given(2)) suppression.limit = *inputs[2].tensor().data<int64_t>();
-  if (given(3)) suppression.overlap = *inputs[3].tensor().data<float>();
-  if (given(4)) suppression.score_threshold = *inputs[4].tensor().data<float>();
-  FRIT_REQUIRE(suppression.overlap >= 0 && suppression.overlap <= 1, "iou_threshold is ", suppression.overlap,
-               ", but must be between 0 and 1");
-
-  const Tensor& scores = inputs[1].tensor();
-  const int64_t classes = scores.shape()[1];
-  const int64_t boxes = scores.shape()[2];
-  std::vector<std::vector<int64_t>> selected(boxes > 0 ? scores.shape()[0] * classes : 0);
-  pool.ForEach(std::ssize(selected), [&](int64_t task, int /*worker*/) {
-    selected[task] = suppression.Select(inputs[0].tensor().data<float>() + task / classes * boxes * 4,
-                                        scores.data<float>() + task * boxes, boxes);
-  });
-  std::vector<int64_t> rows;
-  for (int64_t task = 0; task < std::ssize(selected); ++task) {
-    for (const int64_t box : selected[task]) rows.insert(rows.end(), {task / classes, task % classes, box});
-  }
-  return std::vector<Datum>{Tensor::Of<int64_t>({std::ssize(rows) / 3, 3}, rows)};
 }
 
 }  // namespace

@@ -1,69 +1,14 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/table_limit.h"
+#include "providers/cpu/vision/nearest.h"
 #include "providers/cpu/vision/separable.h"
 
 namespace frit::cpu {
 namespace {
-
-using CopyRow = void (*)(const RowFilters&, DataType, const std::byte*, std::byte*);
-
-template <size_t kPixelBytes>
-void CopySmallPixels(const RowFilters& filters, DataType /*dtype*/, const std::byte* source, std::byte* target) {
-  for (const AxisFilter::Taps& taps : filters.along.taps) {
-    std::memcpy(target, source + taps.first * kPixelBytes, kPixelBytes);
-    target += kPixelBytes;
-  }
-}
-
-void CopyAnyPixels(const RowFilters& filters, DataType dtype, const std::byte* source, std::byte* target) {
-  const size_t bytes = filters.pixel * ElementSize(dtype);
-  for (const AxisFilter::Taps& taps : filters.along.taps) {
-    CopyElements(dtype, source + taps.first * bytes, target, filters.pixel);
-    target += bytes;
-  }
-}
-
-int64_t NearestRow(const RowFilters& filters, int64_t row) {
-  int64_t source = 0;
-  int64_t stride = 1;
-  for (auto filter = filters.across.rbegin(); filter != filters.across.rend(); ++filter) {
-    const int64_t position = row % filter->output;
-    source += stride * (filter->taps.empty() ? position : filter->taps[position].first);
-    stride *= filter->input;
-    row /= filter->output;
-  }
-  return source;
-}
-
-Step NearestStep(DataType dtype, RowFilters rows) {
-  const auto pixel_bytes = static_cast<int64_t>(rows.pixel * ElementSize(dtype));
-  const CopyRow copy = pixel_bytes == 1   ? CopySmallPixels<1>
-                       : pixel_bytes == 2 ? CopySmallPixels<2>
-                       : pixel_bytes == 4 ? CopySmallPixels<4>
-                                          : CopyAnyPixels;
-  return [=, filters = std::move(rows)](const RunContext& run) {
-    const int64_t row_bytes = filters.along.output * pixel_bytes;
-    run.pool().ForRanges(filters.rows, 2 * row_bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
-      int64_t previous = -1;
-      for (int64_t row = begin; row < end; ++row) {
-        const int64_t source = NearestRow(filters, row);
-        std::byte* target = run.output<std::byte>(0) + row * row_bytes;
-        if (source == previous) {
-          CopyElements(dtype, target - row_bytes, target, filters.along.output * filters.pixel);
-        } else {
-          copy(filters, dtype, run.input<std::byte>(0) + source * filters.along.input * pixel_bytes, target);
-        }
-        previous = source;
-      }
-    });
-    return OkStatus();
-  };
-}
 
 // Cubic weights overshoot, so integers saturate.
 template <class T>
@@ -74,14 +19,19 @@ void RoundToIntegers(DataType dtype, Span<T> values) {
   for (T& value : values) value = std::clamp(std::nearbyint(value), is_signed ? -limit : T{0}, highest);
 }
 
+SeparableFilter Interpolation(PrepareContext& context, DataType dtype, std::vector<AxisFilter> filters) {
+  return {context, dtype, std::move(filters), Combine::kWeightedSum,
+          context.attributes().GetFloat("extrapolation_value")};
+}
+
+// For the types that the filter does not read itself.
 template <class T>
-Step InterpolatingStep(PrepareContext& context, std::vector<AxisFilter> filters) {
-  const SeparableFilter filter(context, std::move(filters), SeparableFilter::Combine::kWeightedSum,
-                               context.attributes().GetFloat("extrapolation_value"));
+Step ConvertingStep(PrepareContext& context, std::vector<AxisFilter> filters) {
+  const SeparableFilter filter = Interpolation(context, kDataTypeOf<T>, std::move(filters));
   const Converted<T> input(context, context.input(0));
   const Converted<T> output(context, context.output(0));
   return [=, dtype = context.output(0).dtype, count = context.output(0).count()](const RunContext& run) {
-    filter.Apply(run, kDataTypeOf<T>, input.Read(run, 0), output.Target(run));
+    filter.Apply(run, input.Read(run, 0), output.Target(run));
     if (kIntegerTypes.contains(dtype)) RoundToIntegers(dtype, Span<T>(output.Target(run), count));
     output.Finish(run);
     return OkStatus();
@@ -99,10 +49,14 @@ StatusOr<Step> PrepareResize(PrepareContext& context) {
   const DataType dtype = context.input(0).dtype;
   if (attributes.GetString("mode") == "nearest" &&
       attributes.GetString("coordinate_transformation_mode") != "tf_crop_and_resize") {
-    return NearestStep(dtype, RowFilters(std::move(filters)));
+    return NearestStep(context, RowFilters(std::move(filters)));
   }
-  if (dtype == kFloat32 || kHalfTypes.contains(dtype)) return InterpolatingStep<float>(context, std::move(filters));
-  return InterpolatingStep<double>(context, std::move(filters));
+  if (kHalfTypes.contains(dtype)) return ConvertingStep<float>(context, std::move(filters));
+  if (!(kFloat32 | kFloat64 | kInt8 | kUint8).contains(dtype)) return ConvertingStep<double>(context, std::move(filters));
+  return [filter = Interpolation(context, dtype, std::move(filters))](const RunContext& run) {
+    filter.Apply(run, run.input(0), run.output(0));
+    return OkStatus();
+  };
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/worker_scratch.h"
+#include "providers/cpu/vision/pixel_blender.h"
 #include "src/ops/vision/sampling.h"
 #include "src/ops/window.h"
 
@@ -12,11 +13,10 @@
 namespace frit::cpu {
 namespace {
 
-// Positions are taken in blocks, so that their samples are located once for all channels.
+// DeformConv takes positions in blocks, whose columns stay in the cache.
 constexpr int64_t kBlock = 32;
 constexpr size_t kMaxAxes = 5;
 
-using Sample = GridRule::Tap<double>;
 using Point = std::array<double, kMaxAxes>;
 
 struct Sampler {
@@ -24,17 +24,18 @@ struct Sampler {
   int64_t capacity() const { return static_cast<int64_t>(std::pow(rule.taps, extents.size())); }
 
   // Writes the samples of the point that are inside the image, and returns how many there are.
-  int64_t Locate(const Point& point, Sample* samples) const {
+  template <class T>
+  int64_t Locate(const Point& point, Sample<T>* samples) const {
     samples[0] = {0, 1};
     int64_t count = 1;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      Sample along[4];
+      Sample<double> along[4];
       rule.Locate(point[axis], extents[axis], along);
-      const int64_t found = std::remove_if(along, along + rule.taps, [](Sample tap) { return tap.index < 0; }) - along;
+      const int64_t found = std::remove_if(along, along + rule.taps, [](Sample<double> tap) { return tap.index < 0; }) - along;
       for (int64_t t = found - 1; t >= 0; --t) {
         for (int64_t i = 0; i < count; ++i) {
           samples[t * count + i] = {samples[i].index * extents[axis] + along[t].index,
-                                    samples[i].weight * along[t].weight};
+                                    static_cast<T>(samples[i].weight * along[t].weight)};
         }
       }
       count *= found;
@@ -52,10 +53,50 @@ StatusOr<Sampler> LinearSampler(const Shape& image) {
 }
 
 template <class T>
-T Interpolate(const T* plane, const Sample* samples, int64_t count) {
+T Interpolate(const T* plane, const Sample<double>* samples, int64_t count) {
   double sum = 0;
   for (int64_t i = 0; i < count; ++i) sum += samples[i].weight * plane[samples[i].index];
   return static_cast<T>(sum);
+}
+
+// A point of the grid, which lists the last axis first. Ties in nearest mode follow arithmetic in the image's own type.
+template <class T>
+int64_t LocateAnywhere(const Sampler& sampler, const T* unit, Sample<T>* samples) {
+  const size_t axes = sampler.extents.size();
+  Point point;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    point[axis] = sampler.rule.ToPixels(unit[axes - 1 - axis], sampler.extents[axis]);
+  }
+  return sampler.Locate(point, samples);
+}
+
+// Most points of a plane are well inside it, where nearest and linear sampling need no padding.
+template <class T>
+void LocateOnPlane(const Sampler& sampler, const T* unit, SampleList<T>& points) {
+  SampleList<T> list = points;  // Stays in registers.
+  const GridRule rule = sampler.rule;
+  const int64_t height = sampler.extents[0], width = sampler.extents[1];
+  const auto last_row = static_cast<T>(height - 1), last_column = static_cast<T>(width - 1);
+  for (; list.has_room(); unit += 2) {
+    const T x = rule.ToPixels(unit[0], width), y = rule.ToPixels(unit[1], height);
+    Sample<T>* samples = list.next();
+    if (!(x >= 0 && x < last_column && y >= 0 && y < last_row)) {
+      list.EndPoint(LocateAnywhere(sampler, unit, samples));
+    } else if (rule.taps == 1) {
+      samples[0] = {static_cast<int64_t>(std::rint(y)) * width + static_cast<int64_t>(std::rint(x)), 1};
+      list.EndPoint(1);
+    } else {
+      const auto row = static_cast<int64_t>(y), column = static_cast<int64_t>(x);
+      const T down = y - static_cast<T>(row), right = x - static_cast<T>(column);
+      const int64_t corner = row * width + column;
+      samples[0] = {corner, (1 - down) * (1 - right)};
+      samples[1] = {corner + width, down * (1 - right)};
+      samples[2] = {corner + 1, (1 - down) * right};
+      samples[3] = {corner + width + 1, down * right};
+      list.EndPoint(4);
+    }
+  }
+  points = list;
 }
 
 template <class T>
@@ -65,37 +106,22 @@ Step GridSampleStep(PrepareContext& context, const Sampler& sampler) {
   const Converted<T> result(context, context.output(0));
   const Shape& shape = context.output(0).shape;
   const int64_t positions = ElementCount(Spatial(shape));
-  const int64_t capacity = sampler.capacity();
-  const WorkerScratch<Sample> located(context, kBlock * capacity);
-
-  return [=, batch = shape[0], channels = shape[1]](const RunContext& run) {
-    const T* images = image.Read(run, 0);
+  const int64_t axes = std::ssize(sampler.extents);
+  const PixelBlender<T> blender(context, {.images = shape[0],
+                                          .channels = shape[1],
+                                          .pixels = ElementCount(sampler.extents),
+                                          .groups = shape[0],
+                                          .points = positions,
+                                          .most_samples = sampler.capacity()});
+  // A float32 may round a vast extent up.
+  const bool is_plane = axes == 2 && sampler.rule.taps <= 2 && std::ranges::max(sampler.extents) <= 1 << 24;
+  return [=](const RunContext& run) {
     const T* points = grid.Read(run, 1);
-    const int64_t blocks = CeilDiv(positions, kBlock);
-    const size_t axes = sampler.extents.size();
-    const int64_t cost = 8 * kBlock * capacity * (channels + 8);
-    run.pool().ForRanges(batch * blocks, cost, [&](int64_t begin, int64_t end, int worker) {
-      Sample* samples = located.Get(run, worker);
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t item = task / blocks;
-        const int64_t first = task % blocks * kBlock;
-        const int64_t size = std::min(kBlock, positions - first);
-        std::array<int64_t, kBlock> counts;
-        for (int64_t i = 0; i < size; ++i) {
-          Point point;
-          for (size_t axis = 0; axis < axes; ++axis) {
-            // The grid lists the last axis first. Ties in nearest mode follow arithmetic in the image's own type.
-            const T unit = points[(item * positions + first + i + 1) * axes - 1 - axis];
-            point[axis] = sampler.rule.ToPixels(unit, sampler.extents[axis]);
-          }
-          counts[i] = sampler.Locate(point, samples + i * capacity);
-        }
-        for (int64_t plane = item * channels; plane < (item + 1) * channels; ++plane) {
-          const T* source = images + plane * ElementCount(sampler.extents);
-          T* target = result.Target(run) + plane * positions + first;
-          for (int64_t i = 0; i < size; ++i) target[i] = Interpolate(source, samples + i * capacity, counts[i]);
-        }
-      }
+    blender.Run(run, image.Read(run, 0), result.Target(run), [&](SampleList<T>& list, int /*worker*/) {
+      list.image = list.group;
+      const T* unit = points + (list.group * positions + list.first) * axes;
+      if (is_plane) return LocateOnPlane(sampler, unit, list);
+      for (; list.has_room(); unit += axes) list.EndPoint(LocateAnywhere(sampler, unit, list.next()));
     });
     result.Finish(run);
     return OkStatus();
@@ -109,26 +135,32 @@ StatusOr<Step> PrepareGridSample(PrepareContext& context) {
   return GridSampleStep<double>(context, sampler);
 }
 
-StatusOr<Step> PrepareAffineGrid(PrepareContext& context) {
+template <class T>
+Step AffineGridStep(PrepareContext& context) {
   const Shape shape = context.output(0).shape;
   const bool align_corners = context.attributes().GetBool("align_corners");
   const Converted<double> theta(context, context.input(0));
-  const Converted<double> grid(context, context.output(0));
+  const Converted<T> grid(context, context.output(0));
   const int64_t axes = shape.back();
-  return [=, points = ElementCount(shape) / axes](const RunContext& run) {
+  const int64_t width = shape[axes];
+  std::vector<double> columns(width);
+  for (int64_t i = 0; i < width; ++i) columns[i] = UnitCoordinate<double>(i, width, align_corners);
+  return [=, lines = ElementCount(shape) / (width * axes)](const RunContext& run) {
     const double* matrices = theta.Read(run, 0);
-    run.pool().ForRanges(points, 128, [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t point = begin; point < end; ++point) {
+    run.pool().ForRanges(lines, 16 * width * axes, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t line = begin; line < end; ++line) {
         std::array<double, 3> unit;  // The last axis first.
-        int64_t rest = point;
-        for (int64_t axis = 0; axis < axes; rest /= shape[axes - axis++]) {
+        int64_t rest = line;
+        for (int64_t axis = 1; axis < axes; rest /= shape[axes - axis++]) {
           unit[axis] = UnitCoordinate<double>(rest % shape[axes - axis], shape[axes - axis], align_corners);
         }
         for (int64_t row = 0; row < axes; ++row) {
           const double* coefficients = matrices + (rest * axes + row) * (axes + 1);
-          double sum = coefficients[axes];
-          for (int64_t axis = 0; axis < axes; ++axis) sum += coefficients[axis] * unit[axis];
-          grid.Target(run)[point * axes + row] = sum;
+          const double slope = coefficients[0];
+          double start = coefficients[axes];
+          for (int64_t axis = 1; axis < axes; ++axis) start += coefficients[axis] * unit[axis];
+          T* target = grid.Target(run) + line * width * axes + row;
+          for (int64_t i = 0; i < width; ++i) target[i * axes] = static_cast<T>(start + slope * columns[i]);
         }
       }
     });
@@ -144,7 +176,7 @@ struct DeformConv {
     const auto axes = static_cast<int64_t>(window.size());
     const int64_t shared = channels / offset_groups;
     const int64_t plane = ElementCount(sampler.extents);
-    std::array<Sample, 1 << kMaxAxes> samples;
+    std::array<Sample<double>, 1 << kMaxAxes> samples;
     for (int64_t field = 0; field < offset_groups * taps; ++field) {
       const int64_t row = item * offset_groups * taps + field;
       for (int64_t i = 0; i < size; ++i) {
@@ -224,7 +256,9 @@ StatusOr<Step> PrepareDeformConv(PrepareContext& context) {
 
 void AddSampling(KernelTable& table) {
   table.Add("GridSample", kNumberTypes - kHalfTypes, PrepareGridSample);
-  table.Add("AffineGrid", kFloatTypes, PrepareAffineGrid);
+  table.Add("AffineGrid", kFloatTypes, [](PrepareContext& context) {
+    return context.input(0).dtype == kFloat32 ? AffineGridStep<float>(context) : AffineGridStep<double>(context);
+  });
   table.Add("DeformConv", kFloat32 | kFloat64, PrepareDeformConv);
 }
 

@@ -1,202 +1,182 @@
 #include "providers/cpu/vision/separable.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "providers/cpu/vision/separable.cc"
-#include "hwy/foreach_target.h"
-// After foreach_target.h:
-#include "providers/cpu/simd/vector-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace frit::cpu::HWY_NAMESPACE {
+namespace frit::cpu {
 namespace {
 
-template <class T, bool kMaximum>
-class StretchFilter {
- public:
-  StretchFilter(const SeparableFilter::Plan& plan, const SeparableFilter::Stretch& stretch, T* combined)
-      : filters_(plan.filters), stretch_(stretch), fill_(static_cast<T>(plan.fill)), combined_(combined) {}
-
-  void Run(const T* input, int64_t row, T* output) {
-    const int64_t pixel = filters_.pixel;
-    const T* first_row = input + stretch_.source_begin * pixel;
-    CombineRows(first_row, filters_.across.size(), row, filters_.along.input * pixel, 1);
-    for (int64_t position = stretch_.begin; position < stretch_.end; ++position) {
-      T* target = output + (row * filters_.along.output + position) * pixel;
-      const AxisFilter::Taps& taps = filters_.along.taps[position];
-      if (taps.count == 0 || source_ == nullptr) {
-        std::fill_n(target, pixel, fill_);
-      } else if (pixel == 1) {
-        *target = FilterElement(taps);
-      } else {
-        FilterPixel(taps, target);
-      }
-    }
-  }
-
- private:
-  using Tag = hn::ScalableTag<T>;
-  using Vector = hn::Vec<Tag>;
-  static constexpr Tag kTag{};
-  static constexpr int64_t kWidth = hn::MaxLanes(kTag);
-
-  // Stores value(load) for each vector of `target`, where load(array) reads the same place of another array.
-  template <class Function>
-  static HWY_INLINE void Generate(T* target, int64_t count, const Function& value) {
-    int64_t i = 0;
-    for (; i + kWidth <= count; i += kWidth) {
-      hn::StoreU(value([i](const T* array) HWY_ATTR { return hn::LoadU(kTag, array + i); }), kTag, target + i);
-    }
-    if (const int64_t rest = count - i; rest > 0) {
-      hn::StoreN(value([=](const T* array) HWY_ATTR { return hn::LoadN(kTag, array + i, rest); }), kTag, target + i,
-                 rest);
-    }
-  }
-
-  static HWY_INLINE Vector Start(Vector x, double weight) {
-    return kMaximum ? x : hn::Mul(x, hn::Set(kTag, static_cast<T>(weight)));
-  }
-  static HWY_INLINE Vector Merge(Vector total, Vector x, double weight) {
-    if (kMaximum) return hn::IfThenElse(hn::Or(hn::Gt(x, total), hn::IsNaN(x)), x, total);
-    return hn::MulAdd(x, hn::Set(kTag, static_cast<T>(weight)), total);
-  }
-
-  // Visits the input rows under output row `row` of the first `axes` axes, the last of which has this stride.
-  void CombineRows(const T* input, size_t axes, int64_t row, int64_t stride, double weight) {
-    if (axes == 0) return AddRow(input, weight);
-    const AxisFilter& filter = filters_.across[axes - 1];
-    const int64_t position = row % filter.output;
-    const AxisFilter::Taps taps = filter.taps.empty() ? AxisFilter::Taps{position, 1} : filter.taps[position];
-    for (int64_t t = 0; t < taps.count; ++t) {
-      const double share = filter.taps.empty() ? 1 : filter.weights[taps.weight + t] * taps.scale;
-      CombineRows(input + (taps.first + t * filter.step) * stride, axes - 1, row / filter.output, stride * filter.input,
-                  weight * share);
-    }
-  }
-
-  // A lone row is read in place.
-  void AddRow(const T* row, double weight) {
-    if (source_ == nullptr) {
-      source_ = row;
-      source_weight_ = weight;
-      return;
-    }
-    const T* so_far = source_;
-    const double so_far_weight = source_weight_;
-    Generate(combined_, (stretch_.source_end - stretch_.source_begin) * filters_.pixel,
-             [=](auto load) HWY_ATTR { return Merge(Start(load(so_far), so_far_weight), load(row), weight); });
-    source_ = combined_;
-    source_weight_ = 1;
-  }
-
-  HWY_INLINE T FilterElement(const AxisFilter::Taps& taps) const {
-    const T* x = source_ + (taps.first - stretch_.source_begin);
-    const int64_t step = filters_.along.step;
-    if (kMaximum) {
-      T largest = *x;
-      bool any_nan = false;
-      for (int64_t t = 0; t < taps.count; ++t) {
-        largest = std::max(largest, x[t * step]);
-        any_nan |= std::isnan(x[t * step]);
-      }
-      return any_nan ? NAN : largest;
-    }
-    const double* weights = filters_.along.weights.data() + taps.weight;
-    double sum = 0;
-    for (int64_t t = 0; t < taps.count; ++t) sum += weights[t] * x[t * step];
-    return static_cast<T>(sum * (taps.scale * source_weight_));
-  }
-
-  HWY_INLINE void FilterPixel(const AxisFilter::Taps& taps, T* target) const {
-    const T* x = source_ + (taps.first - stretch_.source_begin) * filters_.pixel;
-    const int64_t step = filters_.along.step * filters_.pixel;
-    const int64_t count = taps.count;
-    const double* weights = filters_.along.weights.data() + taps.weight;
-    const double scale = taps.scale * source_weight_;
-    Generate(target, filters_.pixel, [=](auto load) HWY_ATTR {
-      Vector total = Start(load(x), weights[0]);
-      for (int64_t t = 1; t < count; ++t) total = Merge(total, load(x + t * step), weights[t]);
-      return Start(total, scale);
-    });
-  }
-
-  const RowFilters& filters_;
-  const SeparableFilter::Stretch& stretch_;
-  T fill_;
-  T* combined_;
-  const T* source_ = nullptr;  // The combination of the rows so far, but for a factor of source_weight_.
-  double source_weight_ = 1;
-};
-
-template <class T, bool kMaximum>
-void FilterAs(const SeparableFilter::Plan& plan, const void* input, void* output, void* scratch, int64_t begin,
-              int64_t end) {
-  const auto stretches = static_cast<int64_t>(plan.stretches.size());
-  for (int64_t task = begin; task < end; ++task) {
-    StretchFilter<T, kMaximum>(plan, plan.stretches[task % stretches], static_cast<T*>(scratch))
-        .Run(static_cast<const T*>(input), task / stretches, static_cast<T*>(output));
-  }
-}
-
-void FilterStretches(const SeparableFilter::Plan& plan, DataType dtype, const void* input, void* output, void* scratch,
-                     int64_t begin, int64_t end) {
-  const auto filter = dtype == kFloat64                                    ? FilterAs<double, false>
-                      : plan.combine == SeparableFilter::Combine::kMaximum ? FilterAs<float, true>
-                                                                           : FilterAs<float, false>;
-  filter(plan, input, output, scratch, begin, end);
-}
+// A tile stays in the first-level cache, or nearly.
+constexpr int64_t kTileElements = 4096;
+constexpr int64_t kLineElements = 16;
 
 }  // namespace
-}  // namespace frit::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace frit::cpu {
+SeparableFilter::SeparableFilter(PrepareContext& context, DataType dtype, std::vector<AxisFilter> filters,
+                                 Combine combine, double fill)
+    : filters_(std::move(filters)),
+      down_weights_(filters_.down.weights.begin(), filters_.down.weights.end()),
+      along_weights_(filters_.along.weights.begin(), filters_.along.weights.end()),
+      fill_(kIntegerTypes.contains(dtype) && std::isnan(fill) ? 0 : fill),
+      stored_width_(static_cast<int64_t>(ElementSize(dtype))),
+      width_(dtype == kFloat64 ? 8 : 4),
+      stored_(ChooseTapFolder(dtype, combine)),
+      computed_(ChooseTapFolder(dtype == kFloat64 ? kFloat64 : kFloat32, combine)),
+      transpose_(width_) {
+  const int64_t pixel = filters_.pixel;
+  const int64_t lanes = computed_.lanes;
+  // Four vectors of channels repay the look at a position's taps.
+  if (pixel < lanes) tile_rows_ = std::min(filters_.rows, lanes * CeilDiv(4, pixel));
+  CutStretches();
 
-HWY_EXPORT(FilterStretches);
-
-RowFilters::RowFilters(std::vector<AxisFilter> filters) : across(std::move(filters)) {
-  for (; !across.empty() && across.back().taps.empty(); across.pop_back()) pixel *= across.back().input;
-  if (across.empty()) {
-    along = {.taps = {{.count = 1}}, .weights = {1}};
-    return;
-  }
-  along = std::move(across.back());
-  across.pop_back();
-  for (const AxisFilter& filter : across) rows *= filter.output;
-}
-
-SeparableFilter::SeparableFilter(PrepareContext& context, std::vector<AxisFilter> filters, Combine combine, double fill)
-    : plan_{RowFilters(std::move(filters)), combine, fill} {
-  // The combined row stays in the first-level cache.
-  constexpr int64_t kStretchElements = 2048;
-  const AxisFilter& along = plan_.filters.along;
-  const int64_t length = std::max<int64_t>(kStretchElements / plan_.filters.pixel, 8);
   int64_t widest = 0;
-  for (int64_t begin = 0; begin < along.output; begin += length) {
-    Stretch stretch = {begin, std::min(begin + length, along.output), along.input, 0};
-    for (int64_t position = begin; position < stretch.end; ++position) {
-      const AxisFilter::Taps& taps = along.taps[position];
-      if (taps.count == 0) continue;
-      stretch.source_begin = std::min(stretch.source_begin, taps.first);
-      stretch.source_end = std::max(stretch.source_end, taps.first + (taps.count - 1) * along.step + 1);
-    }
-    stretch.source_begin = std::min(stretch.source_begin, stretch.source_end);
+  int64_t longest = 0;
+  for (const Stretch& stretch : stretches_) {
     widest = std::max(widest, stretch.source_end - stretch.source_begin);
-    plan_.stretches.push_back(stretch);
+    longest = std::max(longest, stretch.end - stretch.begin);
   }
-  stretch_cost_ = (widest + std::min(length, along.output)) * plan_.filters.pixel * 16;
-  combined_ = WorkerScratch<double>(context, plan_.filters.across.empty() ? 0 : widest * plan_.filters.pixel);
+  const int64_t layers = filters_.MostLayers();
+  const double folded = static_cast<double>(widest) * static_cast<double>(layers * MostTaps(filters_.down) + 1) +
+                        static_cast<double>(longest) * static_cast<double>(MostTaps(filters_.along) + 1);
+  tile_cost_ = static_cast<int64_t>(std::min(2 * folded * static_cast<double>(pixel * tile_rows_), 1e12));
+  // An odd number of lines spreads a column over all the sets of the cache.
+  const bool needs_buffers = tile_rows_ > 1 || filters_.mixes_rows || stored_width_ != width_;
+  if (needs_buffers) pitch_ = (CeilDiv(std::max(widest, longest) * pixel, kLineElements) | 1) * kLineElements;
+  buffers_ = WorkerScratch<std::byte>(context, 2 * tile_rows_ * pitch_ * width_);
+  layers_ = WorkerScratch<TapFold::Layer>(context, layers);
 }
 
-void SeparableFilter::Apply(const RunContext& run, DataType dtype, const void* input, void* output) const {
-  const int64_t tasks = plan_.filters.rows * static_cast<int64_t>(plan_.stretches.size());
-  run.pool().ForRanges(tasks, stretch_cost_, [&](int64_t begin, int64_t end, int worker) {
-    HWY_DYNAMIC_DISPATCH(FilterStretches)(plan_, dtype, input, output, combined_.Get(run, worker), begin, end);
+// A stretch ends once it fills a tile, unless the next would have to combine much of its input again.
+void SeparableFilter::CutStretches() {
+  const AxisFilter& along = filters_.along;
+  const int64_t room = std::max<int64_t>(kTileElements / (filters_.pixel * tile_rows_), 1);
+  Stretch open = {0, 0, along.input, 0};
+  const auto close = [&] {
+    open.source_begin = std::min(open.source_begin, open.source_end);
+    stretches_.push_back(open);
+    open = {open.end, open.end, along.input, 0};
+  };
+  for (const AxisFilter::Taps& taps : along.taps) {
+    const int64_t read = open.source_end - open.source_begin;
+    const bool is_full = std::max(open.end - open.begin, read) >= room;
+    const int64_t shared = taps.count > 0 ? open.source_end - taps.first : 0;
+    if (is_full && (4 * shared <= read || open.end - open.begin >= 16 * room)) close();
+    ++open.end;
+    if (taps.count == 0) continue;
+    open.source_begin = std::min(open.source_begin, taps.first);
+    open.source_end = std::max(open.source_end, taps.first + (taps.count - 1) * along.step + 1);
+  }
+  close();
+}
+
+void SeparableFilter::Apply(const RunContext& run, const void* input, void* output) const {
+  const int64_t across = std::ssize(stretches_);
+  const int64_t tiles = CeilDiv(filters_.rows, tile_rows_) * across;
+  run.pool().ForRanges(tiles, tile_cost_, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t row = tile / across * tile_rows_;
+      FilterTile({row, std::min(tile_rows_, filters_.rows - row), stretches_[tile % across]},
+                 static_cast<const std::byte*>(input), static_cast<std::byte*>(output), buffers_.Get(run, worker),
+                 layers_.Get(run, worker));
+    }
   });
 }
 
+void SeparableFilter::FilterTile(const Tile& tile, const std::byte* input, std::byte* output, std::byte* buffers,
+                                 TapFold::Layer* layers) const {
+  const AxisFilter& along = filters_.along;
+  const Stretch& stretch = tile.stretch;
+  const int64_t pixel = filters_.pixel;
+  const bool rounds = stored_width_ != width_;
+  std::byte* front = buffers;
+  std::byte* back = buffers + tile_rows_ * pitch_ * width_;
+
+  const std::byte* combined = front;
+  int64_t combined_stride = pitch_;
+  uint64_t empty_rows = 0;
+  if (filters_.mixes_rows || rounds) {
+    empty_rows = CombineRows(tile, input, front, layers);
+  } else {
+    combined_stride = along.input * pixel;
+    combined = input + (tile.first_row * combined_stride + stretch.source_begin * pixel) * width_;
+  }
+
+  const int64_t length = (stretch.end - stretch.begin) * pixel;
+  const int64_t output_stride = along.output * pixel;
+  output += (tile.first_row * output_stride + stretch.begin * pixel) * stored_width_;
+  std::byte* result = rounds ? back : output;
+  const int64_t result_stride = rounds ? pitch_ : output_stride;
+
+  const bool transposes = tile.rows > 1;
+  const int64_t channels = pixel * tile.rows;
+  const TapFold::Layer layer = {-stretch.source_begin * channels, 1};
+  if (transposes) {
+    transpose_(combined, combined_stride, tile.rows, (stretch.source_end - stretch.source_begin) * pixel, back,
+               tile.rows);
+  }
+  computed_.fold({.source = transposes ? back : combined,
+                  .source_stride = channels,
+                  .layers = {&layer, 1},
+                  .taps = Span<const AxisFilter::Taps>(along.taps).subspan(stretch.begin, stretch.end - stretch.begin),
+                  .step = along.step,
+                  .weights = WeightsOf(along, along_weights_),
+                  .width = channels,
+                  .target = transposes ? front : result,
+                  .target_stride = channels,
+                  .fill = fill_});
+  if (transposes) transpose_(front, tile.rows, length, tile.rows, result, result_stride);
+
+  for (; empty_rows != 0; empty_rows &= empty_rows - 1) {
+    FillRow(result + std::countr_zero(empty_rows) * result_stride * width_, length);
+  }
+  for (int64_t row = 0; rounds && row < tile.rows; ++row) {
+    stored_.round(reinterpret_cast<const float*>(result) + row * result_stride, length, output + row * output_stride);
+  }
+}
+
+uint64_t SeparableFilter::CombineRows(const Tile& tile, const std::byte* input, std::byte* combined,
+                                      TapFold::Layer* layers) const {
+  const AxisFilter& down = filters_.down;
+  const int64_t left = tile.stretch.source_begin * filters_.pixel;
+  const int64_t width = tile.stretch.source_end * filters_.pixel - left;
+  uint64_t empty_rows = 0;
+  int64_t plane = tile.first_row / down.output;
+  int64_t position = tile.first_row % down.output;
+  for (int64_t row = 0; row < tile.rows; ++plane, position = 0) {
+    size_t count = 0;
+    filters_.ForEachLayer(plane, [&](int64_t offset, double weight) { layers[count++] = {offset + left, weight}; });
+    const auto taps = Span<const AxisFilter::Taps>(down.taps).subspan(position, tile.rows - row);
+    if (count > 0) {
+      stored_.fold({.source = input,
+                    .source_stride = filters_.along.input * filters_.pixel,
+                    .layers = {layers, count},
+                    .taps = taps,
+                    .step = down.step,
+                    .weights = WeightsOf(down, down_weights_),
+                    .width = width,
+                    .target = combined + row * pitch_ * width_,
+                    .target_stride = pitch_,
+                    .fill = fill_});
+    }
+    for (const AxisFilter::Taps& row_taps : taps) {
+      if (count == 0 || row_taps.count == 0) [[unlikely]] empty_rows |= uint64_t{1} << row;
+      ++row;
+    }
+  }
+  return empty_rows;
+}
+
+void SeparableFilter::FillRow(std::byte* row, int64_t count) const {
+  if (width_ == sizeof(double)) {
+    std::fill_n(reinterpret_cast<double*>(row), count, fill_);
+  } else {
+    std::fill_n(reinterpret_cast<float*>(row), count, static_cast<float>(fill_));
+  }
+}
+
+const void* SeparableFilter::WeightsOf(const AxisFilter& filter, const std::vector<float>& narrow) const {
+  return width_ == sizeof(double) ? static_cast<const void*>(filter.weights.data()) : narrow.data();
+}
+
 }  // namespace frit::cpu
-#endif

@@ -2,47 +2,56 @@
 
 #include <vector>
 
+#include "providers/cpu/kernels/block_copy.h"
 #include "providers/cpu/kernels/worker_scratch.h"
-#include "src/ops/resampling.h"
+#include "providers/cpu/vision/row_filters.h"
+#include "providers/cpu/vision/tap_fold.h"
 
 namespace frit::cpu {
 
-// A tensor's filters, seen as rows: the last filtered axis runs along a row, and the axes after it make one pixel.
-struct RowFilters {
-  explicit RowFilters(std::vector<AxisFilter> filters);
-
-  std::vector<AxisFilter> across;  // The axes before the row.
-  AxisFilter along;                // Always has taps.
-  int64_t pixel = 1;               // Elements.
-  int64_t rows = 1;                // Of the output.
-};
-
-// Resamples float32 data (or float64, for sums) along any number of axes, in one pass. For each stretch of an output
-// row, the input rows under it are first combined into one, which is then filtered along its length.
+// Pools or resamples along any number of axes, in one pass over tiles of the output. A tile is a stretch of some rows.
+// The input rows under each are first combined into one, which is then filtered along its length.
+//
+// The second step combines whole pixels, so it fills vectors only if they have many channels. Where they have few, a
+// tile takes many rows and is transposed for that step: its rows then serve as the channels.
 class SeparableFilter {
  public:
-  enum class Combine : uint8_t { kWeightedSum, kMaximum };
+  // For float32, float64, int8 and uint8. Bytes are computed in float32, and rounded.
+  SeparableFilter(PrepareContext& context, DataType dtype, std::vector<AxisFilter> filters, Combine combine,
+                  double fill);
 
+  void Apply(const RunContext& run, const void* input, void* output) const;
+
+ private:
   // Output positions [begin, end) of a row, and the input positions that they read.
   struct Stretch {
     int64_t begin, end, source_begin, source_end;
   };
-
-  struct Plan {
-    RowFilters filters;
-    Combine combine;
-    double fill;
-    std::vector<Stretch> stretches;
+  struct Tile {
+    int64_t first_row, rows;
+    Stretch stretch;
   };
 
-  SeparableFilter(PrepareContext& context, std::vector<AxisFilter> filters, Combine combine, double fill);
+  void CutStretches();
+  void FilterTile(const Tile& tile, const std::byte* input, std::byte* output, std::byte* buffers,
+                  TapFold::Layer* layers) const;
+  // Returns a bit for each row that has no inputs.
+  uint64_t CombineRows(const Tile& tile, const std::byte* input, std::byte* combined, TapFold::Layer* layers) const;
+  void FillRow(std::byte* row, int64_t count) const;
+  const void* WeightsOf(const AxisFilter& filter, const std::vector<float>& narrow) const;
 
-  void Apply(const RunContext& run, DataType dtype, const void* input, void* output) const;
-
- private:
-  Plan plan_;
-  int64_t stretch_cost_ = 0;
-  WorkerScratch<double> combined_;
+  RowFilters filters_;
+  std::vector<float> down_weights_, along_weights_;
+  double fill_;
+  int64_t stored_width_, width_;  // Bytes of an element in the tensors, and in between.
+  TapFolder stored_, computed_;
+  Transposer transpose_;
+  int64_t tile_rows_ = 1;
+  std::vector<Stretch> stretches_;
+  int64_t pitch_ = 0;  // Elements from row to row in a buffer.
+  int64_t tile_cost_ = 0;
+  WorkerScratch<std::byte> buffers_;  // Two tiles.
+  WorkerScratch<TapFold::Layer> layers_;
 };
 
 }  // namespace frit::cpu
