@@ -8,6 +8,7 @@
 #include <numbers>
 #include <random>
 
+#include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/strided_copy.h"
 #include "src/base/convert.h"
@@ -49,6 +50,30 @@ StatusOr<Step> PrepareConstantOfShape(PrepareContext& context) {
   return [value = attributes.Has("value") ? attributes.GetTensor("value").data() : ZeroElement(result.dtype),
           fill = StridedCopy::Fill(result.dtype, StridedView::Dense(result.shape))](const RunContext& run) {
     fill.Run(value, run.output(0), run.pool());
+    return OkStatus();
+  };
+}
+
+// An index that is out of range sets nothing.
+StatusOr<Step> PrepareOneHot(PrepareContext& context) {
+  const TensorSpec& result = context.output(0);
+  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), result.rank()));
+  const int64_t depth = result.shape[axis];
+  const int64_t inner = Strides(result.shape)[axis];
+  const Converted<int64_t> indices(context, context.input(0));
+  return [=, dtype = result.dtype, width = static_cast<int64_t>(ElementSize(result.dtype)),
+          count = context.input(0).count(),
+          fill = StridedCopy::Fill(result.dtype, StridedView::Dense(result.shape))](const RunContext& run) {
+    fill.Run(run.input(2), run.output(0), run.pool());
+    const int64_t* classes = indices.Read(run, 0);
+    run.pool().ForRanges(count, 64, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t hot = classes[i] < 0 ? classes[i] + depth : classes[i];
+        if (hot < 0 || hot >= depth) continue;
+        const int64_t at = (i / inner * depth + hot) * inner + i % inner;
+        CopyElements(dtype, run.input<std::byte>(2) + width, run.output<std::byte>(0) + at * width, 1);
+      }
+    });
     return OkStatus();
   };
 }
@@ -166,6 +191,7 @@ void AddRandomKernels(KernelTable& table, uint64_t seed) {
 void AddGenerators(KernelTable& table) {
   table.Add("Range", kFloatTypes | kInt16 | kIndexTypes, PrepareRange);
   table.Add("ConstantOfShape", kInt64, PrepareConstantOfShape);
+  table.Add("OneHot", kNumberTypes - kHalfTypes, PrepareOneHot);
   AddRandomKernels(table, std::random_device()());
 }
 

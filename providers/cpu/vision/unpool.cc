@@ -1,13 +1,28 @@
 #include <algorithm>
-#include <cstring>
 
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/strided_copy.h"
 #include "providers/cpu/vision/tap_rows.h"
 
 // Operators that spread the positions of a window back over an image.
 namespace frit::cpu {
 namespace {
+
+// On one thread, as the last of two equal indices wins.
+template <class T>
+Status PlaceMaxima(const RunContext& run, int64_t count, const StridedView& natural, bool is_larger) {
+  const T* maxima = run.input<T>(0);
+  const auto* indices = run.input<int64_t>(1);
+  T* image = run.output<T>(0);
+  const int64_t limit = ElementCount(natural.shape);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t index = indices[i];
+    FRIT_REQUIRE(index >= 0 && index < limit, "index ", indices[i], " is out of range for ", limit, " elements");
+    image[is_larger ? natural.OffsetOf(index) : index] = maxima[i];
+  }
+  return OkStatus();
+}
 
 // Indices count the elements of the natural output, which sits in the first corner of a larger output_shape.
 StatusOr<Step> PrepareMaxUnpool(PrepareContext& context) {
@@ -15,22 +30,13 @@ StatusOr<Step> PrepareMaxUnpool(PrepareContext& context) {
   const Dims kernel = ToDims(context.attributes().GetInts("kernel_shape"));
   FRIT_ASSIGN(const Dims extents, TransposedWindowExtents(context.attributes(), Spatial(x), kernel));
   FRIT_REQUIRE(ToShape(extents), "the size of the unpooled image overflows");
-  const Shape natural = *ToShape(ImageShape(x[0], x[1], extents));
-  const Shape strides = Strides(context.output(0).shape);
-  const size_t width = ElementSize(context.input(0).dtype);
-  return [=, count = context.input(0).count(), total = context.output(0).count()](const RunContext& run) {
-    std::memset(run.output(0), 0, total * width);
-    const int64_t limit = ElementCount(natural);
-    for (int64_t i = 0; i < count; ++i) {
-      int64_t index = run.input<int64_t>(1)[i];
-      FRIT_REQUIRE(index >= 0 && index < limit, "index ", index, " is out of range for ", limit, " elements");
-      int64_t target = limit == total ? std::exchange(index, 0) : 0;
-      for (size_t axis = natural.size() - 1; index > 0; index /= natural[axis--]) {
-        target += index % natural[axis] * strides[axis];
-      }
-      std::memcpy(run.output<std::byte>(0) + target * width, run.input<std::byte>(0) + i * width, width);
-    }
-    return OkStatus();
+  const TensorSpec& result = context.output(0);
+  const StridedView natural = {*ToShape(ImageShape(x[0], x[1], extents)), Strides(result.shape)};
+  const auto place = DispatchWidth(ElementSize(result.dtype), []<class T>() { return &PlaceMaxima<T>; });
+  return [=, count = context.input(0).count(), is_larger = natural.shape != result.shape, zero = ZeroElement(result.dtype),
+          fill = StridedCopy::Fill(result.dtype, StridedView::Dense(result.shape))](const RunContext& run) {
+    fill.Run(zero, run.output(0), run.pool());
+    return place(run, count, natural, is_larger);
   };
 }
 

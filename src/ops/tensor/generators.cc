@@ -78,10 +78,23 @@ StatusOr<Values> DecomposeEyeLike(Builder& builder, const Node& node) {
   return Values{builder.Op("Trilu", {builder.Op("Trilu", {ones, k}), k}, {{"upper", 0}})};
 }
 
+Status OneHotShapes(ShapeContext& context) {
+  FRIT_TRY(context.RequireOneElement(1));
+  FRIT_REQUIRE(context.rank(2) == 1 && !ProvablyDifferent(context.shape(2)[0], 2), "input 'values' has shape ",
+               ToString(context.shape(2)), ", but must be [off_value, on_value]");
+  Dims shape = context.shape(0);
+  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), shape.size() + 1));
+  const Dim depth = context.elements(1) != nullptr   ? (*context.elements(1))[0]
+                    : context.contents(1) != nullptr ? Dim(context.contents(1)->ToInts()[0])
+                                                     : Dim::Unknown();
+  FRIT_REQUIRE(depth.upper_bound() >= 0, "depth is ", depth, ", but must not be negative");
+  shape.insert(shape.begin() + axis, depth);
+  context.SetShape(0, shape);
+  return OkStatus();
+}
+
 StatusOr<Values> DecomposeOneHot(Builder& builder, const Node& node) {
   Value* values = node.input(2);
-  FRIT_REQUIRE(!values->has_shape() || (values->rank() == 1 && !ProvablyDifferent(values->shape()[0], 2)),
-               "input 'values' has shape ", ToString(values->shape()), ", but must be [off_value, on_value]");
   const int64_t axis = node.attributes.GetInt("axis");
   Value* indices = builder.Unsqueeze(builder.Cast(node.input(0), kInt64), {axis});
   Value* depth = builder.Reshape(builder.Cast(node.input(1), kInt64), {1});
@@ -186,10 +199,11 @@ void DefineGenerators(OpRegistry& ops) {
       .Decompose(DecomposeEyeLike);
   ops.Define("OneHot")
       .Input("indices", kNumberTypes)
-      .Input("depth", kNumberTypes)
+      .PlanInput("depth", kNumberTypes)
       .Input("values")
       .Output("output", SameAs(2))
       .Attr("axis", -1)
+      .Shapes(OneHotShapes)
       .Decompose(DecomposeOneHot);
 
   DefineNoise(ops, "RandomNormal").Attr("mean", 0.0).Attr("scale", 1.0);
