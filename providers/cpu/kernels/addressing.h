@@ -97,6 +97,13 @@ int64_t Addressing::Walk(const Index* indices, int64_t begin, int64_t end, Use u
         if (!IsInRange(position, extent)) [[unlikely]] return tuple - indices;
         use(i, base + position * stride);
       }
+    } else if (depth == 2) {
+      const int64_t rows = extents[0], row_stride = strides[0], columns = extents[1], stride = strides[1];
+      for (; i < last; ++i, tuple += 2, base += along) {
+        int64_t y = tuple[0], x = tuple[1];
+        if (!IsInRange(y, rows) || !IsInRange(x, columns)) [[unlikely]] break;  // The next loop says which.
+        use(i, base + y * row_stride + x * stride);
+      }
     }
     for (; i < last; ++i, tuple += step, base += along) {
       int64_t offset = base;

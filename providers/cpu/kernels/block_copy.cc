@@ -158,13 +158,13 @@ auto DispatchLane(int64_t width, const Body& body) {
 template <class Lane>
 BlockCopy ChooseForDenseTarget(const CopyAxis& rows, const CopyAxis& columns) {
   constexpr int64_t kWidth = kWidthOf<Lane>;
-  const auto is_pixel = [](int64_t planes, int64_t stride) HWY_ATTR {
-    return planes >= 2 && planes <= kMostPlanes && stride == planes * kWidth;
+  const auto is_pixel = [](int64_t planes, int64_t stride, int64_t pixels) HWY_ATTR {
+    return planes >= 2 && planes <= kMostPlanes && stride == planes * kWidth && pixels * kWidth >= kMoveBytes;
   };
-  if (rows.source == kWidth && is_pixel(columns.extent, rows.target)) {
+  if (rows.source == kWidth && is_pixel(columns.extent, rows.target, rows.extent)) {
     return columns.extent == 2 ? ZipColumns<Lane, 2> : columns.extent == 3 ? ZipColumns<Lane, 3> : ZipColumns<Lane, 4>;
   }
-  if (rows.source == kWidth && is_pixel(rows.extent, columns.source)) {
+  if (rows.source == kWidth && is_pixel(rows.extent, columns.source, columns.extent)) {
     return rows.extent == 2 ? UnzipRows<Lane, 2> : rows.extent == 3 ? UnzipRows<Lane, 3> : UnzipRows<Lane, 4>;
   }
   if (columns.source == 0) return FillRows<Lane>;
@@ -239,6 +239,8 @@ void PickRows(const std::byte* source, std::byte* target, CopyAxis slabs, const 
   });
 }
 
+RowPicker FindRowPicker() { return PickRows; }
+
 }  // namespace
 }  // namespace frit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -250,7 +252,7 @@ namespace {
 HWY_EXPORT(FindBlockCopy);
 HWY_EXPORT(FindTransposition);
 HWY_EXPORT(FindZipper);
-HWY_EXPORT(PickRows);
+HWY_EXPORT(FindRowPicker);
 
 void PickStrings(const std::byte* source, std::byte* target, CopyAxis slabs, const int64_t* offsets, int64_t count,
                  int64_t bytes) {
@@ -284,7 +286,7 @@ Zipper ChooseZipper(int64_t width, int64_t planes) {
   return is_lane && planes >= 2 && planes <= kMostPlanes ? HWY_DYNAMIC_DISPATCH(FindZipper)(width, planes) : Zipper();
 }
 
-RowPicker ChooseRowPicker(bool strings) { return strings ? PickStrings : HWY_DYNAMIC_POINTER(PickRows); }
+RowPicker ChooseRowPicker(bool strings) { return strings ? PickStrings : HWY_DYNAMIC_DISPATCH(FindRowPicker)(); }
 
 }  // namespace frit::cpu
 #endif

@@ -20,6 +20,11 @@ namespace {
 template <class T, class Element>
 void Generate(const RunContext& run, DataType dtype, int64_t count, int64_t cost, const Element& element) {
   run.pool().ForRanges(count, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
+    if (dtype == kDataTypeOf<T>) {
+      T* result = run.output<T>(0);
+      for (int64_t i = begin; i < end; ++i) result[i] = element(i);
+      return;
+    }
     std::array<T, 256> chunk;
     for (int64_t first = begin; first < end; first += std::ssize(chunk)) {
       const int64_t length = std::min<int64_t>(std::ssize(chunk), end - first);
@@ -30,18 +35,24 @@ void Generate(const RunContext& run, DataType dtype, int64_t count, int64_t cost
   });
 }
 
-template <class T>
+// Computes in T, and rounds to Result.
+template <class Result, class T>
 Step RangeStep(const TensorSpec& result, T start, T delta) {
   return [=, dtype = result.dtype, count = result.count()](const RunContext& run) {
-    Generate<T>(run, dtype, count, sizeof(T), [&](int64_t i) { return start + static_cast<T>(i) * delta; });
+    Generate<Result>(run, dtype, count, sizeof(T),
+                     [=](int64_t i) { return static_cast<Result>(start + static_cast<T>(i) * delta); });
     return OkStatus();
   };
 }
 
 StatusOr<Step> PrepareRange(PrepareContext& context) {
   const TensorSpec& result = context.output(0);
-  if (!kFloatTypes.contains(result.dtype)) return RangeStep(result, context.ints(0)[0], context.ints(2)[0]);
-  return RangeStep(result, context.input(0).contents.ToDoubles()[0], context.input(2).contents.ToDoubles()[0]);
+  if (!kFloatTypes.contains(result.dtype)) {
+    const auto step = result.dtype == kInt32 ? RangeStep<int32_t, int64_t> : RangeStep<int64_t, int64_t>;
+    return step(result, context.ints(0)[0], context.ints(2)[0]);
+  }
+  const auto step = result.dtype == kFloat32 ? RangeStep<float, double> : RangeStep<double, double>;
+  return step(result, context.input(0).contents.ToDoubles()[0], context.input(2).contents.ToDoubles()[0]);
 }
 
 StatusOr<Step> PrepareConstantOfShape(PrepareContext& context) {

@@ -38,11 +38,6 @@ void RadixSort(Span<Candidate> candidates, Candidate* spare, int64_t Candidate::
   if (from.data() == spare) std::ranges::copy(from, candidates.begin());
 }
 
-// Moves the best k to the front, with the worst of them last.
-void KeepBest(Candidate* candidates, int64_t count, int64_t k) {
-  std::nth_element(candidates, candidates + k - 1, candidates + count);
-}
-
 // As FindContenders, for any type. The fixed length lets the compiler use vectors.
 template <class T>
 Contenders FindContendersOf(const T* x, int64_t first, int64_t extent, T bar, bool largest) {
@@ -62,38 +57,63 @@ Contenders FindContendersOf(const T* x, int64_t first, int64_t extent, T bar, bo
   }
 }
 
-// Collects values that beat the k-th best so far, and raises that bar whenever the list is full.
+// The best candidates so far, and the worst of the best k, which a newcomer must beat. A short list is kept in order.
+// A long one takes newcomers until it is full, and only then finds its best k, so that the time stays linear.
+class Leaders {
+ public:
+  Leaders(const Search& search, Candidate* room) : room_(room), k_(search.k), capacity_(search.capacity()) {}
+
+  // Returns whether there is a new bar.
+  bool Add(Candidate candidate) {
+    if (k_ > kMostKeptInOrder) {
+      room_[count_++] = candidate;
+      if (count_ < capacity_ || capacity_ < 2 * k_) return false;
+      std::nth_element(room_, room_ + k_ - 1, room_ + count_);
+      count_ = k_;
+      return true;
+    }
+    count_ = std::min(count_ + 1, k_);
+    Candidate* place = room_ + count_ - 1;
+    for (; place != room_ && candidate.key < place[-1].key; --place) *place = place[-1];
+    *place = candidate;
+    return count_ == k_;
+  }
+  const Candidate& bar() const { return room_[k_ - 1]; }
+
+  int64_t Finish() {
+    if (k_ > kMostKeptInOrder) SortCandidates({room_, static_cast<size_t>(count_)}, room_ + capacity_);
+    return std::min(count_, k_);
+  }
+
+ private:
+  static constexpr int64_t kMostKeptInOrder = 32;
+
+  Candidate* room_;
+  int64_t k_, capacity_, count_ = 0;
+};
+
 template <class T>
 int64_t Rank(const void* values, const Search& search, const void* first_bar, Candidate* room) {
-  const int64_t extent = search.extent, stride = search.stride, k = search.k, capacity = search.capacity();
-  const bool largest = search.largest;
-  const int64_t flip = largest ? -1 : 0;
+  const int64_t extent = search.extent, stride = search.stride;
+  const int64_t flip = search.largest ? -1 : 0;
   const T* x = static_cast<const T*>(values);
   const T* bar = static_cast<const T*>(first_bar);
-  int64_t count = 0;
-  for (; bar == nullptr && count < capacity; ++count) room[count] = {SortKey(x[count * stride]) ^ flip, count};
   int64_t bar_key = bar != nullptr ? SortKey(*bar) ^ flip : 0;
-  const auto raise_bar = [&] {
-    KeepBest(room, count, k);
-    count = k;
-    bar = x + room[k - 1].index * stride;
-    bar_key = room[k - 1].key;
+  Leaders leaders(search, room);
+  const auto offer = [&](int64_t i) {
+    const int64_t key = SortKey(x[i * stride]) ^ flip;
+    if ((key >= bar_key && bar != nullptr) || !leaders.Add({key, i})) return;
+    bar = x + leaders.bar().index * stride;
+    bar_key = leaders.bar().key;
   };
-  int64_t first = count;
-  if (count > 0 && first < extent) raise_bar();
-  for (; first < extent; first += kScanBlock) {
-    const Contenders found = stride == 1 ? FindContendersOf(x, first, extent, *bar, largest) : Contenders{first};
+  for (int64_t first = 0; first < extent; first += kScanBlock) {
+    const Contenders found =
+        stride == 1 && bar != nullptr ? FindContendersOf(x, first, extent, *bar, search.largest) : Contenders{first};
     first = found.first;
     uint32_t mask = extent - first < kScanBlock ? found.mask & ((uint32_t{1} << (extent - first)) - 1) : found.mask;
-    for (; mask != 0; mask &= mask - 1) {
-      if (count == capacity) raise_bar();
-      const int64_t i = first + std::countr_zero(mask);
-      room[count] = {SortKey(x[i * stride]) ^ flip, i};
-      count += room[count].key < bar_key;
-    }
+    for (; mask != 0; mask &= mask - 1) offer(first + std::countr_zero(mask));
   }
-  SortCandidates({room, static_cast<size_t>(count)}, room + capacity);
-  return std::min(count, k);
+  return leaders.Finish();
 }
 
 }  // namespace

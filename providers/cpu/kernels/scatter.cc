@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <functional>
 #include <type_traits>
 
 #include "providers/cpu/kernels/addressing.h"
+#include "providers/cpu/kernels/combine_row.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/strided_copy.h"
 
@@ -31,19 +30,6 @@ struct Larger {
 struct Smaller {
   auto operator()(auto a, auto b) const { return b < a || b != b ? b : a; }
 };
-
-template <class T, class Combine>
-void CombineRow(const T* from, T* to, int64_t count) {
-  int64_t i = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    // The fixed length and the copy let the compiler use vectors.
-    for (std::array<T, 16 / sizeof(T)> block; i + std::ssize(block) <= count; i += std::ssize(block)) {
-      for (size_t j = 0; j < block.size(); ++j) block[j] = Combine()(to[i + j], from[i + j]);
-      std::memcpy(to + i, &block, sizeof(block));
-    }
-  }
-  for (; i < count; ++i) to[i] = static_cast<T>(Combine()(to[i], from[i]));
-}
 
 template <class T, class Combine>
 void Apply(Updates updates, std::byte* result, int64_t begin, int64_t end) {

@@ -8,6 +8,8 @@
 namespace frit::cpu {
 namespace {
 
+constexpr int64_t kBufferBytes = 4096;
+
 // How often each input position appears, if all do equally often and in order; otherwise 0.
 int64_t Repeats(const AxisFilter& filter) {
   if (filter.output % filter.input != 0) return 0;
@@ -19,6 +21,7 @@ int64_t Repeats(const AxisFilter& filter) {
 }
 
 // Makes each row by picking pixels or, faster, by repeating small ones. A row like the one before is copied from it.
+// Short rows are repeated many at a time, into a buffer from which they are then copied.
 class Nearest {
  public:
   Nearest(const PrepareContext& context, RowFilters filters)
@@ -38,6 +41,11 @@ class Nearest {
     // Rows are cut only where there are too few for the threads.
     const int64_t pieces = std::min(CeilDiv(8 * context.threads(), filters_.rows), along.output);
     stretch_ = RoundUp(CeilDiv(along.output, pieces), repeated_.extent);
+    const AxisFilter& down = filters_.down;
+    const int64_t row_bytes = along.output * pixel_bytes_;
+    if (repeat_ != nullptr && pieces == 1 && 4 * row_bytes <= kBufferBytes && Repeats(down) > 0) {
+      row_repeats_ = down.output / down.input;
+    }
   }
 
   Status operator()(const RunContext& run) const {
@@ -66,6 +74,12 @@ class Nearest {
     for (int64_t row = begin, plane = begin / down.output; row < end; ++plane, position = 0) {
       const std::byte* image = run.input<std::byte>(0);
       filters_.ForEachLayer(plane, [&](int64_t offset, double /*weight*/) { image += offset * width_; });
+      while (row_repeats_ > 0 && position < down.output && row < end) {
+        const int64_t made = RepeatRows(image, position, std::min(down.output - position, end - row), target);
+        position += made;
+        row += made;
+        target += made * output_bytes;
+      }
       for (; position < down.output && row < end; ++position, ++row, target += output_bytes) {
         const std::byte* source = image + down.taps[position].first * input_bytes;
         if (repeat_ != nullptr) {
@@ -80,6 +94,22 @@ class Nearest {
     }
   }
 
+  // Makes up to `most` whole rows of a plane, from `first` on, and returns how many.
+  int64_t RepeatRows(const std::byte* image, int64_t first, int64_t most, std::byte* target) const {
+    const int64_t pixels = filters_.along.input;
+    const int64_t bytes = filters_.along.output * pixel_bytes_;
+    const int64_t skipped = first % row_repeats_;
+    const int64_t count = std::min(most, kBufferBytes / bytes * row_repeats_ - skipped);
+    alignas(kAlignment) std::byte buffer[kBufferBytes];
+    repeat_(image + first / row_repeats_ * pixels * pixel_bytes_, buffer,
+            {CeilDiv(skipped + count, row_repeats_) * pixels, pixel_bytes_, repeated_.extent * pixel_bytes_}, repeated_);
+    for (int64_t row = 0; row < std::min(row_repeats_, count); ++row) {
+      copy_(buffer + (skipped + row) / row_repeats_ * bytes, target + row * bytes,
+            {CeilDiv(count - row, row_repeats_), bytes, row_repeats_ * bytes}, {bytes, 1, 1});
+    }
+    return count;
+  }
+
   RowFilters filters_;
   int64_t width_, pixel_bytes_;
   RowPicker pick_;
@@ -87,6 +117,7 @@ class Nearest {
   std::vector<int64_t> offsets_;
   BlockCopy repeat_ = nullptr;
   CopyAxis repeated_;
+  int64_t row_repeats_ = 0;  // Set if rows go through the buffer.
   int64_t stretch_;
 };
 

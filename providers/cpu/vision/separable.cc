@@ -1,15 +1,19 @@
 #include "providers/cpu/vision/separable.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 namespace frit::cpu {
 namespace {
 
-// A tile stays in the first-level cache, or nearly.
-constexpr int64_t kTileElements = 4096;
+int64_t Knob(const char* name, int64_t usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // TUNE
 constexpr int64_t kLineElements = 16;
+// The input rows of a band, where there is no transposition to fill.
+constexpr int64_t kBandRows = 8;
+
+bool HasGaps(const AxisFilter& filter) { return std::ranges::count(filter.taps, 0, &AxisFilter::Taps::count) > 0; }
+
+int64_t EndOf(const AxisFilter::Taps& taps, int64_t step) { return taps.first + (taps.count - 1) * step + 1; }
 
 }  // namespace
 
@@ -19,17 +23,47 @@ SeparableFilter::SeparableFilter(PrepareContext& context, DataType dtype, std::v
       down_weights_(filters_.down.weights.begin(), filters_.down.weights.end()),
       along_weights_(filters_.along.weights.begin(), filters_.along.weights.end()),
       fill_(kIntegerTypes.contains(dtype) && std::isnan(fill) ? 0 : fill),
+      has_gaps_(HasGaps(filters_.down) || std::ranges::any_of(filters_.outer, HasGaps)),
       stored_width_(static_cast<int64_t>(ElementSize(dtype))),
       width_(dtype == kFloat64 ? 8 : 4),
       stored_(ChooseTapFolder(dtype, combine)),
       computed_(ChooseTapFolder(dtype == kFloat64 ? kFloat64 : kFloat32, combine)),
       transpose_(width_) {
+  const AxisFilter& down = filters_.down;
   const int64_t pixel = filters_.pixel;
   const int64_t lanes = computed_.lanes;
   // Four vectors of channels repay the look at a position's taps.
-  if (pixel < lanes) tile_rows_ = std::min(filters_.rows, lanes * CeilDiv(4, pixel));
-  CutStretches();
+  if (pixel < lanes) tile_rows_ = std::min(filters_.rows, lanes * CeilDiv(Knob("TV", 4), pixel));
+  const bool mixes_planes = std::ranges::any_of(filters_.outer, [](const AxisFilter& f) { return !f.taps.empty(); });
+  const bool combines_last = down.output / 3 >= CeilDiv(down.input, 2) && (pixel >= lanes || down.input >= lanes) &&
+                             !has_gaps_ && !HasGaps(filters_.along);
+  if (combines_last) {
+    const int64_t room = std::max(tile_rows_, kBandRows);
+    bands_ = Cut(down, [&](const Stretch& band, const AxisFilter::Taps& taps) {
+      return std::max(band.source_end, EndOf(taps, down.step)) - std::min(band.source_begin, taps.first) > room;
+    });
+    tile_rows_ = 1;
+    for (const Stretch& band : bands_) tile_rows_ = std::max(tile_rows_, band.source_end - band.source_begin);
+    reader_ = {.input = down.input, .output = down.input, .weights = {1}};
+    for (int64_t row = 0; row < down.input; ++row) reader_.taps.push_back({row, 1});
+  } else {
+    reader_ = down;
+  }
+  // A tile of small planes is then one call.
+  for (int64_t row = 0; !mixes_planes && row + 1 < tile_rows_; ++row) {
+    reader_.taps.push_back(reader_.taps[row]);
+    reader_.taps.back().first += reader_.input;
+  }
+  reader_weights_.assign(reader_.weights.begin(), reader_.weights.end());
+  reads_in_place_ = stored_width_ == width_ && !mixes_planes && (combines_last || !filters_.mixes_rows);
 
+  // A stretch ends once it fills a tile, unless the next would have to read much of its input again.
+  const int64_t room = std::max<int64_t>(Knob("TE", 4096) / (pixel * tile_rows_), 1);
+  stretches_ = Cut(filters_.along, [room](const Stretch& stretch, const AxisFilter::Taps& taps) {
+    const int64_t written = stretch.end - stretch.begin, read = stretch.source_end - stretch.source_begin;
+    const int64_t shared = taps.count > 0 ? stretch.source_end - taps.first : 0;
+    return std::max(written, read) >= room && (4 * shared <= read || written >= 16 * room);
+  });
   int64_t widest = 0;
   int64_t longest = 0;
   for (const Stretch& stretch : stretches_) {
@@ -37,142 +71,161 @@ SeparableFilter::SeparableFilter(PrepareContext& context, DataType dtype, std::v
     longest = std::max(longest, stretch.end - stretch.begin);
   }
   const int64_t layers = filters_.MostLayers();
-  const double folded = static_cast<double>(widest) * static_cast<double>(layers * MostTaps(filters_.down) + 1) +
-                        static_cast<double>(longest) * static_cast<double>(MostTaps(filters_.along) + 1);
+  const int64_t passes = MostTaps(filters_.along) + (combines_last ? 2 * down.output / down.input : 1);
+  const double folded = static_cast<double>(widest) * static_cast<double>(layers * MostTaps(reader_) + 1) +
+                        static_cast<double>(longest) * static_cast<double>(passes);
   tile_cost_ = static_cast<int64_t>(std::min(2 * folded * static_cast<double>(pixel * tile_rows_), 1e12));
   // An odd number of lines spreads a column over all the sets of the cache.
-  const bool needs_buffers = tile_rows_ > 1 || filters_.mixes_rows || stored_width_ != width_;
-  if (needs_buffers) pitch_ = (CeilDiv(std::max(widest, longest) * pixel, kLineElements) | 1) * kLineElements;
-  buffers_ = WorkerScratch<std::byte>(context, 2 * tile_rows_ * pitch_ * width_);
+  if (tile_rows_ > 1 || combines_last || !reads_in_place_) {
+    pitch_ = (CeilDiv(std::max(widest, longest) * pixel, kLineElements) | 1) * kLineElements;
+  }
+  tiles_ = WorkerScratch<std::byte>(context, 2 * tile_rows_ * pitch_ * width_);
   layers_ = WorkerScratch<TapFold::Layer>(context, layers);
 }
 
-// A stretch ends once it fills a tile, unless the next would have to combine much of its input again.
-void SeparableFilter::CutStretches() {
-  const AxisFilter& along = filters_.along;
-  const int64_t room = std::max<int64_t>(kTileElements / (filters_.pixel * tile_rows_), 1);
-  Stretch open = {0, 0, along.input, 0};
-  const auto close = [&] {
-    open.source_begin = std::min(open.source_begin, open.source_end);
-    stretches_.push_back(open);
-    open = {open.end, open.end, along.input, 0};
-  };
-  for (const AxisFilter::Taps& taps : along.taps) {
-    const int64_t read = open.source_end - open.source_begin;
-    const bool is_full = std::max(open.end - open.begin, read) >= room;
-    const int64_t shared = taps.count > 0 ? open.source_end - taps.first : 0;
-    if (is_full && (4 * shared <= read || open.end - open.begin >= 16 * room)) close();
+std::vector<SeparableFilter::Stretch> SeparableFilter::Cut(
+    const AxisFilter& filter, absl::FunctionRef<bool(const Stretch&, const AxisFilter::Taps&)> ends) {
+  std::vector<Stretch> stretches;
+  for (int64_t position = 0; position < filter.output; ++position) {
+    const AxisFilter::Taps& taps = filter.taps[position];
+    if (position == 0 || ends(stretches.back(), taps)) stretches.push_back({position, position, filter.input, 0});
+    Stretch& open = stretches.back();
     ++open.end;
     if (taps.count == 0) continue;
     open.source_begin = std::min(open.source_begin, taps.first);
-    open.source_end = std::max(open.source_end, taps.first + (taps.count - 1) * along.step + 1);
+    open.source_end = std::max(open.source_end, EndOf(taps, filter.step));
   }
-  close();
+  for (Stretch& stretch : stretches) stretch.source_begin = std::min(stretch.source_begin, stretch.source_end);
+  return stretches;
 }
 
 void SeparableFilter::Apply(const RunContext& run, const void* input, void* output) const {
   const int64_t across = std::ssize(stretches_);
-  const int64_t tiles = CeilDiv(filters_.rows, tile_rows_) * across;
-  run.pool().ForRanges(tiles, tile_cost_, [&](int64_t begin, int64_t end, int worker) {
+  const int64_t bands = std::ssize(bands_);
+  const int64_t strips = bands > 0 ? filters_.rows / filters_.down.output * bands : CeilDiv(filters_.rows, tile_rows_);
+  run.pool().ForRanges(strips * across, tile_cost_, [&](int64_t begin, int64_t end, int worker) {
+    std::byte* tiles = tiles_.Get(run, worker);
+    const Work work = {static_cast<const std::byte*>(input), static_cast<std::byte*>(output), tiles,
+                       tiles + tile_rows_ * pitch_ * width_, layers_.Get(run, worker)};
     for (int64_t tile = begin; tile < end; ++tile) {
-      const int64_t row = tile / across * tile_rows_;
-      FilterTile({row, std::min(tile_rows_, filters_.rows - row), stretches_[tile % across]},
-                 static_cast<const std::byte*>(input), static_cast<std::byte*>(output), buffers_.Get(run, worker),
-                 layers_.Get(run, worker));
+      const int64_t strip = tile / across;
+      const Stretch& stretch = stretches_[tile % across];
+      if (bands > 0) {
+        FilterThenCombine(work, strip / bands, bands_[strip % bands], stretch);
+      } else {
+        CombineThenFilter(work, strip * tile_rows_, std::min(tile_rows_, filters_.rows - strip * tile_rows_), stretch);
+      }
     }
   });
 }
 
-void SeparableFilter::FilterTile(const Tile& tile, const std::byte* input, std::byte* output, std::byte* buffers,
-                                 TapFold::Layer* layers) const {
-  const AxisFilter& along = filters_.along;
-  const Stretch& stretch = tile.stretch;
-  const int64_t pixel = filters_.pixel;
+void SeparableFilter::CombineThenFilter(const Work& work, int64_t first_row, int64_t rows,
+                                        const Stretch& stretch) const {
+  const int64_t length = (stretch.end - stretch.begin) * filters_.pixel;
+  const int64_t stride = filters_.along.output * filters_.pixel;
+  std::byte* output = work.output + (first_row * stride + stretch.begin * filters_.pixel) * stored_width_;
   const bool rounds = stored_width_ != width_;
-  std::byte* front = buffers;
-  std::byte* back = buffers + tile_rows_ * pitch_ * width_;
-
-  const std::byte* combined = front;
-  int64_t combined_stride = pitch_;
-  uint64_t empty_rows = 0;
-  if (filters_.mixes_rows || rounds) {
-    empty_rows = CombineRows(tile, input, front, layers);
-  } else {
-    combined_stride = along.input * pixel;
-    combined = input + (tile.first_row * combined_stride + stretch.source_begin * pixel) * width_;
-  }
-
-  const int64_t length = (stretch.end - stretch.begin) * pixel;
-  const int64_t output_stride = along.output * pixel;
-  output += (tile.first_row * output_stride + stretch.begin * pixel) * stored_width_;
-  std::byte* result = rounds ? back : output;
-  const int64_t result_stride = rounds ? pitch_ : output_stride;
-
-  const bool transposes = tile.rows > 1;
-  const int64_t channels = pixel * tile.rows;
-  const TapFold::Layer layer = {-stretch.source_begin * channels, 1};
-  if (transposes) {
-    transpose_(combined, combined_stride, tile.rows, (stretch.source_end - stretch.source_begin) * pixel, back,
-               tile.rows);
-  }
-  computed_.fold({.source = transposes ? back : combined,
-                  .source_stride = channels,
-                  .layers = {&layer, 1},
-                  .taps = Span<const AxisFilter::Taps>(along.taps).subspan(stretch.begin, stretch.end - stretch.begin),
-                  .step = along.step,
-                  .weights = WeightsOf(along, along_weights_),
-                  .width = channels,
-                  .target = transposes ? front : result,
-                  .target_stride = channels,
-                  .fill = fill_});
-  if (transposes) transpose_(front, tile.rows, length, tile.rows, result, result_stride);
-
-  for (; empty_rows != 0; empty_rows &= empty_rows - 1) {
-    FillRow(result + std::countr_zero(empty_rows) * result_stride * width_, length);
-  }
-  for (int64_t row = 0; rounds && row < tile.rows; ++row) {
-    stored_.round(reinterpret_cast<const float*>(result) + row * result_stride, length, output + row * output_stride);
+  const Rows<std::byte> result = {rounds ? work.back : output, rounds ? pitch_ : stride};
+  FilterAlong(work, ReadRows(work, first_row, rows, stretch), rows, stretch, result);
+  for (int64_t row = 0; row < rows && (rounds || has_gaps_); ++row) {
+    std::byte* values = result.data + row * result.stride * width_;
+    if (has_gaps_ && !HasInputs(first_row + row)) {
+      const TapFold::Layer layer = {0, 1};
+      const AxisFilter::Taps none;
+      computed_.fold({.layers = {&layer, 1}, .taps = {&none, 1}, .width = length, .target = values, .fill = fill_});
+    }
+    if (rounds) stored_.round(reinterpret_cast<const float*>(values), length, output + row * stride);
   }
 }
 
-uint64_t SeparableFilter::CombineRows(const Tile& tile, const std::byte* input, std::byte* combined,
-                                      TapFold::Layer* layers) const {
+void SeparableFilter::FilterThenCombine(const Work& work, int64_t plane, const Stretch& band,
+                                        const Stretch& stretch) const {
   const AxisFilter& down = filters_.down;
-  const int64_t left = tile.stretch.source_begin * filters_.pixel;
-  const int64_t width = tile.stretch.source_end * filters_.pixel - left;
-  uint64_t empty_rows = 0;
-  int64_t plane = tile.first_row / down.output;
-  int64_t position = tile.first_row % down.output;
-  for (int64_t row = 0; row < tile.rows; ++plane, position = 0) {
-    size_t count = 0;
-    filters_.ForEachLayer(plane, [&](int64_t offset, double weight) { layers[count++] = {offset + left, weight}; });
-    const auto taps = Span<const AxisFilter::Taps>(down.taps).subspan(position, tile.rows - row);
-    if (count > 0) {
-      stored_.fold({.source = input,
-                    .source_stride = filters_.along.input * filters_.pixel,
-                    .layers = {layers, count},
-                    .taps = taps,
+  const int64_t rows = band.source_end - band.source_begin;
+  FilterAlong(work, ReadRows(work, plane * down.input + band.source_begin, rows, stretch), rows, stretch,
+              {work.back, pitch_});
+
+  const int64_t length = (stretch.end - stretch.begin) * filters_.pixel;
+  const int64_t stride = filters_.along.output * filters_.pixel;
+  const bool rounds = stored_width_ != width_;
+  const int64_t together = rounds ? 1 : band.end - band.begin;
+  const TapFold::Layer layer = {-band.source_begin * pitch_, 1};
+  for (int64_t row = band.begin; row < band.end; row += together) {
+    std::byte* output =
+        work.output + ((plane * down.output + row) * stride + stretch.begin * filters_.pixel) * stored_width_;
+    computed_.fold({.source = work.back,
+                    .source_stride = pitch_,
+                    .layers = {&layer, 1},
+                    .taps = Span<const AxisFilter::Taps>(down.taps).subspan(row, together),
                     .step = down.step,
                     .weights = WeightsOf(down, down_weights_),
-                    .width = width,
-                    .target = combined + row * pitch_ * width_,
-                    .target_stride = pitch_,
-                    .fill = fill_});
-    }
-    for (const AxisFilter::Taps& row_taps : taps) {
-      if (count == 0 || row_taps.count == 0) [[unlikely]] empty_rows |= uint64_t{1} << row;
-      ++row;
-    }
+                    .width = length,
+                    .target = rounds ? work.front : output,
+                    .target_stride = stride});
+    if (rounds) stored_.round(reinterpret_cast<const float*>(work.front), length, output);
   }
-  return empty_rows;
 }
 
-void SeparableFilter::FillRow(std::byte* row, int64_t count) const {
-  if (width_ == sizeof(double)) {
-    std::fill_n(reinterpret_cast<double*>(row), count, fill_);
-  } else {
-    std::fill_n(reinterpret_cast<float*>(row), count, static_cast<float>(fill_));
+SeparableFilter::Rows<const std::byte> SeparableFilter::ReadRows(const Work& work, int64_t first_row, int64_t rows,
+                                                                 const Stretch& stretch) const {
+  const int64_t stride = filters_.along.input * filters_.pixel;
+  const int64_t left = stretch.source_begin * filters_.pixel;
+  if (reads_in_place_) return {work.input + (first_row * stride + left) * width_, stride};
+  int64_t plane = first_row / reader_.output;
+  int64_t position = first_row % reader_.output;
+  for (int64_t row = 0; row < rows; ++plane, position = 0) {
+    size_t count = 0;
+    filters_.ForEachLayer(plane, [&](int64_t offset, double weight) { work.layers[count++] = {offset + left, weight}; });
+    const auto taps = Span<const AxisFilter::Taps>(reader_.taps).subspan(position, rows - row);
+    if (count > 0) {
+      stored_.fold({.source = work.input,
+                    .source_stride = stride,
+                    .layers = {work.layers, count},
+                    .taps = taps,
+                    .step = reader_.step,
+                    .weights = WeightsOf(reader_, reader_weights_),
+                    .width = stretch.source_end * filters_.pixel - left,
+                    .target = work.front + row * pitch_ * width_,
+                    .target_stride = pitch_});
+    }
+    row += std::ssize(taps);
   }
+  return {work.front, pitch_};
+}
+
+void SeparableFilter::FilterAlong(const Work& work, Rows<const std::byte> source, int64_t rows, const Stretch& stretch,
+                                  Rows<std::byte> target) const {
+  const AxisFilter& along = filters_.along;
+  const int64_t pixel = filters_.pixel;
+  const int64_t positions = stretch.end - stretch.begin;
+  const auto fold = [&](const std::byte* from, int64_t channels, std::byte* to) {
+    const TapFold::Layer layer = {-stretch.source_begin * channels, 1};
+    computed_.fold({.source = from,
+                    .source_stride = channels,
+                    .layers = {&layer, 1},
+                    .taps = Span<const AxisFilter::Taps>(along.taps).subspan(stretch.begin, positions),
+                    .step = along.step,
+                    .weights = WeightsOf(along, along_weights_),
+                    .width = channels,
+                    .target = to,
+                    .target_stride = channels,
+                    .fill = fill_});
+  };
+  if (pixel >= computed_.lanes || rows == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      fold(source.data + row * source.stride * width_, pixel, target.data + row * target.stride * width_);
+    }
+    return;
+  }
+  transpose_(source.data, source.stride, rows, (stretch.source_end - stretch.source_begin) * pixel, work.back, rows);
+  fold(work.back, pixel * rows, work.front);
+  transpose_(work.front, rows, positions * pixel, rows, target.data, target.stride);
+}
+
+bool SeparableFilter::HasInputs(int64_t row) const {
+  bool has_layers = false;
+  filters_.ForEachLayer(row / filters_.down.output, [&](int64_t /*offset*/, double /*weight*/) { has_layers = true; });
+  return has_layers && filters_.down.taps[row % filters_.down.output].count > 0;
 }
 
 const void* SeparableFilter::WeightsOf(const AxisFilter& filter, const std::vector<float>& narrow) const {

@@ -38,18 +38,18 @@ class Folder {
     // Lines are at least a vector wide, so their last vector can overlap the one before.
     constexpr int64_t kBlockLanes = 16 / sizeof(T);
     if (fold.width >= static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()))) {
-      FoldLines<hn::ScalableTag<T>, true>(fold);
+      for (size_t position = 0; position < fold.taps.size();) position = FoldWideLines(fold, position);
     } else if (kLanes > 4 && fold.width >= kBlockLanes) {
-      FoldLines<hn::CappedTag<T, kBlockLanes>, false>(fold);
+      FoldLines<hn::CappedTag<T, kBlockLanes>, false>(fold, 0, fold.taps.size());
     } else {
-      FoldLines<hn::CappedTag<T, 1>, false>(fold);
+      FoldLines<hn::CappedTag<T, 1>, false>(fold, 0, fold.taps.size());
     }
   }
 
  private:
   using T = std::conditional_t<std::is_same_v<Source, double>, double, float>;
 
-  // One position's taps in the first layer.
+  // One position's taps.
   struct Window {
     const Source* source;
     int64_t first, step, count;
@@ -58,11 +58,66 @@ class Folder {
     Span<const TapFold::Layer> layers;
   };
 
+  // Folds some lines from `first` on, and returns the next.
+  static size_t FoldWideLines(const TapFold& fold, size_t first) {
+    const int64_t count = fold.taps[first].count;
+    if (fold.layers.size() == 1) {
+      if (count == 1) return FoldFewTaps<1, 1>(fold, first);
+      if (count == 2) return FoldFewTaps<1, 2>(fold, first);
+      if (count == 3) return FoldFewTaps<1, 3>(fold, first);
+      if (count == 4) return FoldFewTaps<1, 4>(fold, first);
+    }
+    if (fold.layers.size() == 2 && count == 2) return FoldFewTaps<2, 2>(fold, first);
+    size_t end = first + 1;
+    while (end < fold.taps.size() && (fold.taps[end].count > 4 || fold.taps[end].count == count)) ++end;
+    FoldLines<hn::ScalableTag<T>, true>(fold, first, end);
+    return end;
+  }
+
+  // With few taps, a loop over them would cost as much as the arithmetic. Goes on for as long as lines have this many.
+  template <int64_t kLayers, int64_t kTaps>
+  static HWY_NOINLINE HWY_FLATTEN size_t FoldFewTaps(const TapFold& fold, size_t first) {
+    const hn::ScalableTag<T> tag;
+    constexpr int64_t kCount = kLayers * kTaps;
+    const int64_t last = fold.width - hn::MaxLanes(tag);
+    const int64_t stride = fold.source_stride, step = kTaps > 1 ? fold.step * stride : 0;
+    const int64_t target_stride = fold.target_stride;
+    const auto* source = static_cast<const Source*>(fold.source);
+    const auto* weights = static_cast<const T*>(fold.weights);
+    const TapFold::Layer layers[] = {fold.layers[0], fold.layers[kLayers - 1]};
+    T* line = static_cast<T*>(fold.target) + first * target_stride;
+    const AxisFilter::Taps *taps = &fold.taps[first], *end = fold.taps.end();
+    for (; taps != end && taps->count == kTaps; ++taps, line += target_stride) {
+      const Source* x[kCount];
+      hn::Vec<decltype(tag)> shares[kCount];
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kCount; ++i) {
+        const TapFold::Layer& layer = layers[i / kTaps];
+        x[i] = source + (layer.offset + taps->first * stride + i % kTaps * step);
+        shares[i] = hn::Mul(hn::Set(tag, weights[taps->weight + i % kTaps]),
+                            hn::Set(tag, static_cast<T>(layer.weight * taps->scale)));
+      }
+      const auto fold_vector = [&](int64_t at) HWY_ATTR {
+        auto total = LoadAs(tag, x[0] + at);
+        if constexpr (kCombine == Combine::kWeightedSum) total = hn::Mul(total, shares[0]);
+#pragma GCC unroll 4
+        for (int64_t i = 1; i < kCount; ++i) {
+          const auto next = LoadAs(tag, x[i] + at);
+          total = kCombine == Combine::kMaximum ? MaxOrNaN(tag, total, next) : hn::MulAdd(next, shares[i], total);
+        }
+        hn::StoreU(total, tag, line + at);
+      };
+      for (int64_t at = 0; at < last; at += hn::MaxLanes(tag)) fold_vector(at);
+      fold_vector(last);
+    }
+    return taps - fold.taps.begin();
+  }
+
   template <class Tag, bool kIsWide>
-  static HWY_NOINLINE void FoldLines(const TapFold fold) {
+  static HWY_NOINLINE void FoldLines(const TapFold fold, size_t begin, size_t end) {
     constexpr int64_t kStep = hn::MaxLanes(Tag());
     T* target = static_cast<T*>(fold.target);
-    for (size_t position = 0; position < fold.taps.size(); ++position) {
+    for (size_t position = begin; position < end; ++position) {
       const AxisFilter::Taps& taps = fold.taps[position];
       T* line = target + position * fold.target_stride;
       if (taps.count == 0) [[unlikely]] {
@@ -147,7 +202,7 @@ class Folder {
 };
 
 template <class Byte>
-void RoundToBytes(const float* values, int64_t count, void* bytes) {
+HWY_FLATTEN void RoundToBytes(const float* values, int64_t count, void* bytes) {
   const hn::Rebind<Byte, FloatTag> narrow;
   Byte* target = static_cast<Byte*>(bytes);
   const auto round = [narrow](Floats x) HWY_ATTR { return hn::DemoteTo(narrow, hn::NearestInt(x)); };

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <functional>
 
+#include "providers/cpu/kernels/combine_row.h"
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/strided_copy.h"
@@ -53,7 +55,9 @@ Step Col2ImStep(PrepareContext& context, const TapRows& rows) {
         for (int64_t tap = 0; tap < rows.taps; ++tap) {
           const T* column = columns + (plane * rows.taps + tap) * rows.outputs;
           rows.ForEach(tap, [&](int64_t position, int64_t target, int64_t count) {
-            for (int64_t i = 0; i < count; ++i) image[target + i * rows.step] += column[position + i];
+            const int64_t step = rows.step;
+            if (step == 1) return CombineRow<T, std::plus<>>(column + position, image + target, count);
+            for (int64_t i = 0; i < count; ++i) image[target + i * step] += column[position + i];
           });
         }
       }

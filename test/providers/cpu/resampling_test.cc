@@ -79,12 +79,14 @@ TEST_P(Resampling, InterpolatesPixelsOfAnyWidth) {
   ExpectResize("mode = \"linear\"", Random({2, 3, 4, 5}, 4, kFloat64), {3, 5, 7, 11});
   ExpectResize("mode = \"linear\"", Random({3, 2, 5}, 5), {4, 2, 9});
   ExpectResize("mode = \"linear\"", Random({9}, 6), {20});
+  ExpectResize("mode = \"linear\"", Random({2, 70, 3}, 7), {3, 150, 5});
 }
 
 TEST_P(Resampling, RoundsAndSaturatesBytes) {
   for (const int64_t channels : {1, 3, 19}) {
     ExpectResize("mode = \"cubic\"", RandomInts({5, 7, channels}, 0, 255, 1, kUint8), {18, 9, channels});
     ExpectResize("mode = \"cubic\"", RandomInts({2, 7, channels}, -128, 127, 2, kInt8), {2, 12, channels});
+    ExpectResize("mode = \"linear\"", RandomInts({17, 2, channels}, 0, 255, 3, kUint8), {40, 5, channels});
   }
 }
 
@@ -93,6 +95,7 @@ TEST_P(Resampling, RepeatsOrPicksTheNearest) {
     ExpectResize("mode = \"nearest\"", Random({2, 3, 19}, 1), {2, 7, length});
     ExpectResize("mode = \"nearest\"", RandomInts({2, 19, 3}, 0, 255, 2, kUint8), {4, length, 3});
   }
+  ExpectResize("mode = \"nearest\"", Random({2, 35, 19}, 3), {2, 105, 38});
 }
 
 TEST_P(Resampling, ExtrapolatesExactly) {
@@ -139,6 +142,23 @@ TEST_P(Resampling, SamplesAnyNumberOfChannels) {
           {{"x", x}, {"r", boxes}, {"i", Ints({3}, {1, 0, 1})}}, 1e-5));
     }
   }
+}
+
+// With no offsets and a mask of ones, it is a convolution.
+TEST_P(Resampling, DeformsAConvolution) {
+  Inputs operands = {{"x", Random({2, 12, 5, 7}, 1)},
+                     {"w", Random({4, 6, 3, 2}, 2)},
+                     {"o", Floats({2, 24, 5, 3}, std::vector<double>(720, 0))},
+                     {"b", Random({4}, 3)},
+                     {"m", Floats({2, 12, 5, 3}, std::vector<double>(360, 1))}};
+  constexpr std::string_view kWindow = "group = 2, strides = [1, 2], pads = [1, 0, 1, 0]";
+  const std::string node = StrCat("y = DeformConv<offset_group = 2, ", kWindow, ">(x, w, o, b, m)");
+  EXPECT_TRUE(Close(Outputs(SingleNodeModel(node, operands), operands)[0],
+                    Outputs(SingleNodeModel(StrCat("y = Conv<", kWindow, ">(x, w, b)"), operands), operands)[0], 1e-5,
+                    1e-5));
+  operands["o"] = Random({2, 24, 5, 3}, 4);
+  operands["m"] = Random({2, 12, 5, 3}, 5);
+  EXPECT_TRUE(MatchesFloat64(node, operands, 1e-5));
 }
 
 }  // namespace
