@@ -22,7 +22,9 @@ void Generate(const RunContext& run, DataType dtype, int64_t count, int64_t cost
   run.pool().ForRanges(count, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
     if (dtype == kDataTypeOf<T>) {
       T* result = run.output<T>(0);
-      for (int64_t i = begin; i < end; ++i) result[i] = element(i);
+      const Element local = element;  // Which the result cannot alias.
+#pragma GCC unroll 4
+      for (int64_t i = begin; i < end; ++i) result[i] = local(i);
       return;
     }
     std::array<T, 256> chunk;

@@ -34,10 +34,16 @@ StatusOr<std::vector<AxisFilter>> PoolFilters(const PrepareContext& context) {
   return filters;
 }
 
-StatusOr<Step> FilterStep(PrepareContext& context, Combine combine, double fill) {
+StatusOr<SeparableFilter> Pooling(PrepareContext& context, Combine combine, double fill) {
   FRIT_ASSIGN(std::vector<AxisFilter> filters, PoolFilters(context));
-  return [filter = SeparableFilter(context, context.input(0).dtype, std::move(filters), combine, fill)](
-             const RunContext& run) {
+  const WindowAxis last = PoolWindow(context).back();
+  const WindowAxis* window = filters.back().taps.empty() ? nullptr : &last;
+  return SeparableFilter(context, context.input(0).dtype, std::move(filters), combine, fill, window);
+}
+
+StatusOr<Step> FilterStep(PrepareContext& context, Combine combine, double fill) {
+  FRIT_ASSIGN(SeparableFilter pooling, Pooling(context, combine, fill));
+  return [filter = std::move(pooling)](const RunContext& run) {
     filter.Apply(run, run.input(0), run.output(0));
     return OkStatus();
   };
@@ -64,8 +70,7 @@ void RaiseMagnitudes(ThreadPool& pool, const T* x, int64_t count, T power, T* y)
 }
 
 StatusOr<Step> PrepareLpPool(PrepareContext& context) {
-  FRIT_ASSIGN(std::vector<AxisFilter> filters, PoolFilters(context));
-  const SeparableFilter filter(context, context.input(0).dtype, std::move(filters), Combine::kWeightedSum, 0);
+  FRIT_ASSIGN(const SeparableFilter filter, Pooling(context, Combine::kWeightedSum, 0));
   const int64_t inputs = context.input(0).count();
   const int64_t outputs = context.output(0).count();
   return Dispatch<float, double>(context.input(0).dtype, [&]<class T>() -> StatusOr<Step> {

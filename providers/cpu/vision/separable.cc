@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "providers/cpu/vision/row_pool.h"
+
 namespace frit::cpu {
 namespace {
 
-int64_t Knob(const char* name, int64_t usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // TUNE
+// A tile stays in the first-level cache. A large tensor's are larger, as memory is faster in long runs.
+constexpr int64_t kTileElements = 4096;
+constexpr int64_t kLargeTileElements = 16384;
 constexpr int64_t kLineElements = 16;
 // The input rows of a band, where there is no transposition to fill.
 constexpr int64_t kBandRows = 8;
@@ -18,25 +22,55 @@ int64_t EndOf(const AxisFilter::Taps& taps, int64_t step) { return taps.first + 
 }  // namespace
 
 SeparableFilter::SeparableFilter(PrepareContext& context, DataType dtype, std::vector<AxisFilter> filters,
-                                 Combine combine, double fill)
+                                 Combine combine, double fill, const WindowAxis* window)
     : filters_(std::move(filters)),
       down_weights_(filters_.down.weights.begin(), filters_.down.weights.end()),
       along_weights_(filters_.along.weights.begin(), filters_.along.weights.end()),
+      combine_(combine),
       fill_(kIntegerTypes.contains(dtype) && std::isnan(fill) ? 0 : fill),
       has_gaps_(HasGaps(filters_.down) || std::ranges::any_of(filters_.outer, HasGaps)),
       stored_width_(static_cast<int64_t>(ElementSize(dtype))),
       width_(dtype == kFloat64 ? 8 : 4),
       stored_(ChooseTapFolder(dtype, combine)),
       computed_(ChooseTapFolder(dtype == kFloat64 ? kFloat64 : kFloat32, combine)),
-      transpose_(width_) {
-  const AxisFilter& down = filters_.down;
-  const int64_t pixel = filters_.pixel;
+      transpose_(width_),
+      along_(ChooseAlong(window)) {
+  if (along_ == Along::kSlid) window_ = *window;
+  if (along_ == Along::kSlid || along_ == Along::kReduced) {
+    for (const AxisFilter::Taps& taps : filters_.along.taps) along_scales_.push_back(static_cast<float>(taps.scale));
+  }
+  PlanRows();
+  PlanStretches();
+  tiles_ = WorkerScratch<std::byte>(context, 2 * tile_rows_ * pitch_ * width_);
+  layers_ = WorkerScratch<TapFold::Layer>(context, filters_.MostLayers());
+}
+
+SeparableFilter::Along SeparableFilter::ChooseAlong(const WindowAxis* window) const {
   const int64_t lanes = computed_.lanes;
-  // Four vectors of channels repay the look at a position's taps.
-  if (pixel < lanes) tile_rows_ = std::min(filters_.rows, lanes * CeilDiv(Knob("TV", 4), pixel));
-  const bool mixes_planes = std::ranges::any_of(filters_.outer, [](const AxisFilter& f) { return !f.taps.empty(); });
-  const bool combines_last = down.output / 3 >= CeilDiv(down.input, 2) && (pixel >= lanes || down.input >= lanes) &&
-                             !has_gaps_ && !HasGaps(filters_.along);
+  // These add in one run of float32, whose length is therefore bounded.
+  if (window != nullptr && width_ == sizeof(float) && !HasGaps(filters_.along)) {
+    const int64_t taps = MostTaps(filters_.along);
+    const bool overlaps_little = window->stride >= 8 || window->output == 1;
+    if (window->dilation == 1 && overlaps_little && taps >= 3 * lanes && taps <= 512 * lanes) return Along::kReduced;
+    const bool wastes_little = window->stride == 1 || (window->stride == 2 && window->kernel <= 8);
+    if (wastes_little && window->output >= lanes && window->reach() <= 256) return Along::kSlid;
+  }
+  return filters_.pixel < lanes && filters_.rows > 1 ? Along::kTransposed : Along::kFolded;
+}
+
+void SeparableFilter::PlanRows() {
+  const AxisFilter &down = filters_.down, &along = filters_.along;
+  const int64_t pixel = filters_.pixel, lanes = computed_.lanes;
+  if (along_ == Along::kTransposed) {
+    // Several vectors of channels repay the look at a position's taps.
+    tile_rows_ = RoundUp(CeilDiv(along.input * pixel <= 64 ? 64 : 32, pixel), lanes);
+  } else if (along_ != Along::kFolded) {
+    tile_rows_ = CeilDiv(kTileElements, along.input + kSlideSlack);
+  }
+  tile_rows_ = std::min(tile_rows_, filters_.rows);
+
+  const bool combines_last = down.output / 3 >= CeilDiv(down.input, 2) && !has_gaps_ && !HasGaps(along) &&
+                             (along_ == Along::kFolded || (along_ == Along::kTransposed && down.input >= lanes));
   if (combines_last) {
     const int64_t room = std::max(tile_rows_, kBandRows);
     bands_ = Cut(down, [&](const Stretch& band, const AxisFilter::Taps& taps) {
@@ -50,37 +84,46 @@ SeparableFilter::SeparableFilter(PrepareContext& context, DataType dtype, std::v
     reader_ = down;
   }
   // A tile of small planes is then one call.
+  const bool mixes_planes = std::ranges::any_of(filters_.outer, [](const AxisFilter& f) { return !f.taps.empty(); });
   for (int64_t row = 0; !mixes_planes && row + 1 < tile_rows_; ++row) {
     reader_.taps.push_back(reader_.taps[row]);
     reader_.taps.back().first += reader_.input;
   }
   reader_weights_.assign(reader_.weights.begin(), reader_.weights.end());
-  reads_in_place_ = stored_width_ == width_ && !mixes_planes && (combines_last || !filters_.mixes_rows);
+  reads_in_place_ =
+      stored_width_ == width_ && along_ != Along::kSlid && !mixes_planes && (combines_last || !filters_.mixes_rows);
+}
 
-  // A stretch ends once it fills a tile, unless the next would have to read much of its input again.
-  const int64_t room = std::max<int64_t>(Knob("TE", 4096) / (pixel * tile_rows_), 1);
-  stretches_ = Cut(filters_.along, [room](const Stretch& stretch, const AxisFilter::Taps& taps) {
+// A stretch ends once it fills a tile, unless the next would have to read much of its input again.
+void SeparableFilter::PlanStretches() {
+  const AxisFilter& along = filters_.along;
+  const int64_t pixel = filters_.pixel;
+  const int64_t row_elements = std::max(along.input, along.output) * pixel;
+  const bool is_large = along_ == Along::kTransposed && row_elements >= 64 * kLargeTileElements / filters_.rows;
+  const int64_t room = std::max<int64_t>((is_large ? kLargeTileElements : kTileElements) / (pixel * tile_rows_), 1);
+  // Where rows were counted to fill a tile, they stay whole.
+  const bool stays_whole = tile_rows_ > 1 && (along_ == Along::kSlid || along_ == Along::kReduced);
+  stretches_ = Cut(along, [=](const Stretch& stretch, const AxisFilter::Taps& taps) {
     const int64_t written = stretch.end - stretch.begin, read = stretch.source_end - stretch.source_begin;
     const int64_t shared = taps.count > 0 ? stretch.source_end - taps.first : 0;
-    return std::max(written, read) >= room && (4 * shared <= read || written >= 16 * room);
+    return !stays_whole && std::max(written, read) >= room && (4 * shared <= read || written >= 16 * room);
   });
+
   int64_t widest = 0;
   int64_t longest = 0;
   for (const Stretch& stretch : stretches_) {
     widest = std::max(widest, stretch.source_end - stretch.source_begin);
     longest = std::max(longest, stretch.end - stretch.begin);
   }
-  const int64_t layers = filters_.MostLayers();
-  const int64_t passes = MostTaps(filters_.along) + (combines_last ? 2 * down.output / down.input : 1);
-  const double folded = static_cast<double>(widest) * static_cast<double>(layers * MostTaps(reader_) + 1) +
+  const int64_t passes = MostTaps(along) + (bands_.empty() ? 1 : 2 * filters_.down.output / filters_.down.input);
+  const double folded = static_cast<double>(widest) * static_cast<double>(filters_.MostLayers() * MostTaps(reader_) + 1) +
                         static_cast<double>(longest) * static_cast<double>(passes);
   tile_cost_ = static_cast<int64_t>(std::min(2 * folded * static_cast<double>(pixel * tile_rows_), 1e12));
-  // An odd number of lines spreads a column over all the sets of the cache.
-  if (tile_rows_ > 1 || combines_last || !reads_in_place_) {
+  if (along_ == Along::kSlid) widest = longest * window_.stride + window_.reach() + kSlideSlack;
+  if (along_ == Along::kTransposed || !bands_.empty() || !reads_in_place_) {
+    // An odd number of lines spreads a column over all the sets of the cache.
     pitch_ = (CeilDiv(std::max(widest, longest) * pixel, kLineElements) | 1) * kLineElements;
   }
-  tiles_ = WorkerScratch<std::byte>(context, 2 * tile_rows_ * pitch_ * width_);
-  layers_ = WorkerScratch<TapFold::Layer>(context, layers);
 }
 
 std::vector<SeparableFilter::Stretch> SeparableFilter::Cut(
@@ -185,7 +228,7 @@ SeparableFilter::Rows<const std::byte> SeparableFilter::ReadRows(const Work& wor
                     .step = reader_.step,
                     .weights = WeightsOf(reader_, reader_weights_),
                     .width = stretch.source_end * filters_.pixel - left,
-                    .target = work.front + row * pitch_ * width_,
+                    .target = work.front + (row * pitch_ + Margin(stretch)) * width_,
                     .target_stride = pitch_});
     }
     row += std::ssize(taps);
@@ -198,6 +241,16 @@ void SeparableFilter::FilterAlong(const Work& work, Rows<const std::byte> source
   const AxisFilter& along = filters_.along;
   const int64_t pixel = filters_.pixel;
   const int64_t positions = stretch.end - stretch.begin;
+  if (along_ == Along::kSlid || along_ == Along::kReduced) {
+    const RowPool pool = {rows,          source.stride, reinterpret_cast<float*>(target.data),
+                          target.stride, positions,     &along_scales_[stretch.begin]};
+    if (along_ == Along::kReduced) {
+      return ReduceWindows(combine_, &along.taps[stretch.begin], pool, reinterpret_cast<const float*>(source.data),
+                           stretch.source_begin);
+    }
+    return SlideWindow(combine_, window_, pool, reinterpret_cast<float*>(work.front), Margin(stretch),
+                       Margin(stretch) + stretch.source_end - stretch.source_begin);
+  }
   const auto fold = [&](const std::byte* from, int64_t channels, std::byte* to) {
     const TapFold::Layer layer = {-stretch.source_begin * channels, 1};
     computed_.fold({.source = from,
@@ -211,7 +264,7 @@ void SeparableFilter::FilterAlong(const Work& work, Rows<const std::byte> source
                     .target_stride = channels,
                     .fill = fill_});
   };
-  if (pixel >= computed_.lanes || rows == 1) {
+  if (along_ == Along::kFolded || rows == 1) {
     for (int64_t row = 0; row < rows; ++row) {
       fold(source.data + row * source.stride * width_, pixel, target.data + row * target.stride * width_);
     }
@@ -220,6 +273,10 @@ void SeparableFilter::FilterAlong(const Work& work, Rows<const std::byte> source
   transpose_(source.data, source.stride, rows, (stretch.source_end - stretch.source_begin) * pixel, work.back, rows);
   fold(work.back, pixel * rows, work.front);
   transpose_(work.front, rows, positions * pixel, rows, target.data, target.stride);
+}
+
+int64_t SeparableFilter::Margin(const Stretch& stretch) const {
+  return along_ == Along::kSlid ? stretch.source_begin - window_.start(stretch.begin) : 0;
 }
 
 bool SeparableFilter::HasInputs(int64_t row) const {

@@ -14,12 +14,13 @@ namespace frit::cpu {
 //
 // Filtering along a row combines whole pixels, so it fills vectors only if they have many channels. Where they have
 // few, a tile takes many rows and is transposed for that step: its rows then serve as the channels. As that is the
-// dearer step, it comes second, unless the other multiplies the rows.
+// dearer step, it comes second, unless the other multiplies the rows. Many pools avoid it (row_pool.h).
 class SeparableFilter {
  public:
-  // For float32, float64, int8 and uint8. Bytes are computed in float32, and rounded.
+  // For float32, float64, int8 and uint8. Bytes are computed in float32, and rounded. `window` is the last
+  // axis's, if that is pooled.
   SeparableFilter(PrepareContext& context, DataType dtype, std::vector<AxisFilter> filters, Combine combine,
-                  double fill);
+                  double fill, const WindowAxis* window = nullptr);
 
   void Apply(const RunContext& run, const void* input, void* output) const;
 
@@ -28,6 +29,8 @@ class SeparableFilter {
   struct Stretch {
     int64_t begin, end, source_begin, source_end;
   };
+  // How a row is filtered along its length.
+  enum class Along : uint8_t { kFolded, kTransposed, kSlid, kReduced };
   template <class Byte>
   struct Rows {
     Byte* data;
@@ -45,6 +48,10 @@ class SeparableFilter {
   static std::vector<Stretch> Cut(const AxisFilter& filter,
                                   absl::FunctionRef<bool(const Stretch&, const AxisFilter::Taps&)> ends);
 
+  Along ChooseAlong(const WindowAxis* window) const;
+  void PlanRows();
+  void PlanStretches();
+
   void CombineThenFilter(const Work& work, int64_t first_row, int64_t rows, const Stretch& stretch) const;
   void FilterThenCombine(const Work& work, int64_t plane, const Stretch& band, const Stretch& stretch) const;
   // Applies `reader_` and the outer filters. The result is in the front tile, or in the input.
@@ -52,18 +59,23 @@ class SeparableFilter {
   // The target may be the back tile.
   void FilterAlong(const Work& work, Rows<const std::byte> source, int64_t rows, const Stretch& stretch,
                    Rows<std::byte> target) const;
+  // The padding before a row's values in the front tile.
+  int64_t Margin(const Stretch& stretch) const;
   bool HasInputs(int64_t row) const;
   const void* WeightsOf(const AxisFilter& filter, const std::vector<float>& narrow) const;
 
   RowFilters filters_;
   AxisFilter reader_;  // How the first step goes down a plane. Its taps may run on into the planes that follow.
-  std::vector<float> reader_weights_, down_weights_, along_weights_;
+  std::vector<float> reader_weights_, down_weights_, along_weights_, along_scales_;
+  Combine combine_;
   double fill_;
   bool has_gaps_ = false;         // Whether some rows have no inputs.
   bool reads_in_place_ = false;
   int64_t stored_width_, width_;  // Bytes of an element in the tensors, and in between.
   TapFolder stored_, computed_;
   Transposer transpose_;
+  Along along_;
+  WindowAxis window_;  // If it slides.
   int64_t tile_rows_ = 1;
   std::vector<Stretch> stretches_;
   std::vector<Stretch> bands_;  // Of a plane's rows, if they are combined last.

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/vision/tap_fold.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
-#include "providers/cpu/simd/vector-inl.h"
+#include "providers/cpu/vision/max_or_nan-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -23,12 +23,6 @@ HWY_INLINE hn::Vec<Tag> LoadAs(Tag tag, const Source* from) {
   } else {
     return hn::ConvertTo(tag, hn::PromoteTo(hn::RebindToSigned<Tag>(), hn::LoadU(hn::Rebind<Source, Tag>(), from)));
   }
-}
-
-// A lane with all its bits set is a NaN.
-template <class Tag>
-HWY_INLINE hn::Vec<Tag> MaxOrNaN(Tag tag, hn::Vec<Tag> a, hn::Vec<Tag> b) {
-  return hn::Or(hn::Max(a, b), hn::VecFromMask(tag, hn::IsEitherNaN(a, b)));
 }
 
 template <class Source, Combine kCombine>
@@ -61,13 +55,15 @@ class Folder {
   // Folds some lines from `first` on, and returns the next.
   static size_t FoldWideLines(const TapFold& fold, size_t first) {
     const int64_t count = fold.taps[first].count;
-    if (fold.layers.size() == 1) {
-      if (count == 1) return FoldFewTaps<1, 1>(fold, first);
-      if (count == 2) return FoldFewTaps<1, 2>(fold, first);
-      if (count == 3) return FoldFewTaps<1, 3>(fold, first);
-      if (count == 4) return FoldFewTaps<1, 4>(fold, first);
+    // Rarer kinds of data do not repay the compile time.
+    if constexpr (std::is_same_v<Source, float> || (std::is_same_v<Source, uint8_t> && kCombine != Combine::kMaximum)) {
+      const size_t layers = fold.layers.size();
+      if (layers == 1 && count == 1) return FoldFewTaps<1, 1>(fold, first);
+      if (layers == 1 && count == 2) return FoldFewTaps<1, 2>(fold, first);
+      if (layers == 1 && count == 3) return FoldFewTaps<1, 3>(fold, first);
+      if (layers == 1 && count == 4) return FoldFewTaps<1, 4>(fold, first);
+      if (layers == 2 && count == 2) return FoldFewTaps<2, 2>(fold, first);
     }
-    if (fold.layers.size() == 2 && count == 2) return FoldFewTaps<2, 2>(fold, first);
     size_t end = first + 1;
     while (end < fold.taps.size() && (fold.taps[end].count > 4 || fold.taps[end].count == count)) ++end;
     FoldLines<hn::ScalableTag<T>, true>(fold, first, end);

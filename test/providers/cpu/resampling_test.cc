@@ -117,6 +117,12 @@ TEST_P(Resampling, PoolsWindowsOfAnyShape) {
     ExpectPool(StrCat(op, "<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(x)"), image);
     ExpectPool(StrCat(op, "<kernel_shape = [2, 3], dilations = [2, 3], pads = [0, 4, 0, 1]>(x)"), image);
     ExpectPool(StrCat(op, "<kernel_shape = [3, 1]>(x)"), image);
+    ExpectPool(StrCat(op, "<kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1>(x)"), image);
+    ExpectPool(StrCat(op, "<kernel_shape = [1, 5], strides = [1, 2], pads = [0, 2, 0, 2]>(x)"), image);
+    ExpectPool(StrCat(op, "<kernel_shape = [5, 4], strides = [1, 3], pads = [2, 1, 2, 1]>(x)"), image);
+    ExpectPool(StrCat(op, "<kernel_shape = [3, 30], strides = [3, 9], pads = [0, 25, 0, 25]>(x)"), image);
+    ExpectPool(StrCat(op, "<kernel_shape = [3], pads = [1, 1]>(x)"), Random({1, 1, 4099}, 5));
+    ExpectPool(StrCat(op, "<kernel_shape = [150], strides = [5]>(x)"), Random({1, 6, 170}, 6));
     ExpectPool(StrCat(op, "<kernel_shape = [150], strides = [90]>(x)"), Random({1, 6, 600}, 2));
     ExpectPool(StrCat(op, "<kernel_shape = [2, 2, 2]>(x)"), Random({1, 2, 3, 4, 6}, 3, kFloat64));
   }
