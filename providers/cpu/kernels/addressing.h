@@ -57,7 +57,8 @@ class Addressing {
 
   // Counts a negative position from the end.
   static bool IsInRange(int64_t& position, int64_t extent) {
-    if (static_cast<uint64_t>(position) < static_cast<uint64_t>(extent)) [[likely]] return true;
+    if (static_cast<uint64_t>(position) < static_cast<uint64_t>(extent)) [[likely]]
+      return true;
     if (position < -extent || position >= 0) return false;
     position += extent;
     return true;
@@ -94,14 +95,16 @@ int64_t Addressing::Walk(const Index* indices, int64_t begin, int64_t end, Use u
 #pragma GCC unroll 2
       for (; i < last; ++i, tuple += step, base += along) {
         int64_t position = *tuple;
-        if (!IsInRange(position, extent)) [[unlikely]] return tuple - indices;
+        if (!IsInRange(position, extent)) [[unlikely]]
+          return tuple - indices;
         use(i, base + position * stride);
       }
     } else if (depth == 2) {
       const int64_t rows = extents[0], row_stride = strides[0], columns = extents[1], stride = strides[1];
       for (; i < last; ++i, tuple += 2, base += along) {
         int64_t y = tuple[0], x = tuple[1];
-        if (!IsInRange(y, rows) || !IsInRange(x, columns)) [[unlikely]] break;  // The next loop says which.
+        if (!IsInRange(y, rows) || !IsInRange(x, columns)) [[unlikely]]
+          break;  // The next loop says which.
         use(i, base + y * row_stride + x * stride);
       }
     }
@@ -109,7 +112,8 @@ int64_t Addressing::Walk(const Index* indices, int64_t begin, int64_t end, Use u
       int64_t offset = base;
       for (int64_t part = 0; part < depth; ++part) {
         int64_t position = tuple[part];
-        if (!IsInRange(position, extents[part])) [[unlikely]] return tuple + part - indices;
+        if (!IsInRange(position, extents[part])) [[unlikely]]
+          return tuple + part - indices;
         offset += position * strides[part];
       }
       use(i, offset);

@@ -22,7 +22,9 @@ constexpr int64_t kLineBytes = 64;
 // Ways to move a run of bytes. A call to memcpy costs more than a short run does.
 template <int64_t kBytes>
 struct MoveExactly {
-  static HWY_INLINE void Move(const std::byte* from, std::byte* to, int64_t /*bytes*/) { std::memcpy(to, from, kBytes); }
+  static HWY_INLINE void Move(const std::byte* from, std::byte* to, int64_t /*bytes*/) {
+    std::memcpy(to, from, kBytes);
+  }
 };
 
 template <int64_t kBytes>
@@ -152,7 +154,10 @@ void UnzipRows(const std::byte* source, std::byte* target, CopyAxis rows, CopyAx
 
 template <class Body>
 auto DispatchLane(int64_t width, const Body& body) {
-  return width == 1 ? body(uint8_t()) : width == 2 ? body(uint16_t()) : width == 4 ? body(uint32_t()) : body(uint64_t());
+  return width == 1   ? body(uint8_t())
+         : width == 2 ? body(uint16_t())
+         : width == 4 ? body(uint32_t())
+                      : body(uint64_t());
 }
 
 template <class Lane>

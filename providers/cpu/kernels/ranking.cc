@@ -98,6 +98,17 @@ int64_t Rank(const void* values, const Search& search, const void* first_bar, Ca
   const int64_t flip = search.largest ? -1 : 0;
   const T* x = static_cast<const T*>(values);
   const T* bar = static_cast<const T*>(first_bar);
+  if (search.k == 1 && bar == nullptr && extent <= 8 * kScanBlock) {
+    // The lead of a short line changes too often for branches.
+    Candidate best = {SortKey(*x) ^ flip, 0};
+    for (int64_t i = 1; i < extent; ++i) {
+      const int64_t key = SortKey(x[i * stride]) ^ flip;
+      best.index += (i - best.index) & -static_cast<int64_t>(key < best.key);
+      best.key = std::min(best.key, key);
+    }
+    *room = best;
+    return 1;
+  }
   int64_t bar_key = bar != nullptr ? SortKey(*bar) ^ flip : 0;
   Leaders leaders(search, room);
   const auto offer = [&](int64_t i) {

@@ -41,7 +41,8 @@ class DeformConv {
       T* result = run.output<T>(0) + item * filters_ * positions_;
       if (blender_) {
         blender_->Run(run, run.input<T>(0) + item * channels_ * ElementCount(sampler_.extents),
-                      run.scratch<T>(columns_at_), [&](SampleList<T>& list, int /*worker*/) { Locate(run, item, list); });
+                      run.scratch<T>(columns_at_),
+                      [&](SampleList<T>& list, int /*worker*/) { Locate(run, item, list); });
         MultiplyColumns(run, result);
       } else {
         std::fill_n(result, filters_ * positions_, T{0});
@@ -71,7 +72,8 @@ class DeformConv {
         rest /= along.kernel;
       }
       const T* offsets = run.input<T>(2) + field * axes * positions_;
-      for (int64_t position = first, end = first - first % width + width; position < end && list.has_room(); ++position) {
+      for (int64_t position = first, end = first - first % width + width; position < end && list.has_room();
+           ++position) {
         Sampler::Point point;
         for (int64_t axis = 0; axis < axes; ++axis) point[axis] = rigid[axis] + offsets[axis * positions_ + position];
         rigid[axes - 1] += static_cast<double>(window_.back().stride);
@@ -82,7 +84,8 @@ class DeformConv {
         const int64_t count = is_plane && is_inside(0) && is_inside(1)
                                   ? LocateInsidePlane(point[0], point[1], sampler_.extents[1], samples)
                                   : sampler_.Locate(point, samples);
-        for (int64_t i = 0; i < count && masks != nullptr; ++i) samples[i].weight *= masks[field * positions_ + position];
+        for (int64_t i = 0; i < count && masks != nullptr; ++i)
+          samples[i].weight *= masks[field * positions_ + position];
         list.EndPoint(count);
       }
     }

@@ -102,7 +102,8 @@ class Nearest {
     const int64_t count = std::min(most, kBufferBytes / bytes * row_repeats_ - skipped);
     alignas(kAlignment) std::byte buffer[kBufferBytes];
     repeat_(image + first / row_repeats_ * pixels * pixel_bytes_, buffer,
-            {CeilDiv(skipped + count, row_repeats_) * pixels, pixel_bytes_, repeated_.extent * pixel_bytes_}, repeated_);
+            {CeilDiv(skipped + count, row_repeats_) * pixels, pixel_bytes_, repeated_.extent * pixel_bytes_},
+            repeated_);
     for (int64_t row = 0; row < std::min(row_repeats_, count); ++row) {
       copy_(buffer + (skipped + row) / row_repeats_ * bytes, target + row * bytes,
             {CeilDiv(count - row, row_repeats_), bytes, row_repeats_ * bytes}, {bytes, 1, 1});

@@ -14,7 +14,8 @@ namespace {
 
 // Makes a row of the tile for each point. A pixel is at least a vector, so its last can overlap the one before.
 template <class Tag>
-void BlendWith(Tag tag, const float* image, int64_t channels, const SampleList<float> list, float* tile, int64_t pitch) {
+void BlendWith(Tag tag, const float* image, int64_t channels, const SampleList<float> list, float* tile,
+               int64_t pitch) {
   constexpr int64_t kVectors = 4;
   constexpr int64_t kStep = hn::MaxLanes(Tag());
   const Sample<float>* first = list.samples;

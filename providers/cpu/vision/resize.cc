@@ -52,7 +52,8 @@ StatusOr<Step> PrepareResize(PrepareContext& context) {
     return NearestStep(context, RowFilters(std::move(filters)));
   }
   if (kHalfTypes.contains(dtype)) return ConvertingStep<float>(context, std::move(filters));
-  if (!(kFloat32 | kFloat64 | kInt8 | kUint8).contains(dtype)) return ConvertingStep<double>(context, std::move(filters));
+  if (!(kFloat32 | kFloat64 | kInt8 | kUint8).contains(dtype))
+    return ConvertingStep<double>(context, std::move(filters));
   return [filter = Interpolation(context, dtype, std::move(filters))](const RunContext& run) {
     filter.Apply(run, run.input(0), run.output(0));
     return OkStatus();

@@ -19,9 +19,9 @@ struct RowFilters {
   int64_t MostLayers() const;
 
   std::vector<AxisFilter> outer;
-  AxisFilter down, along;     // These always have taps.
-  int64_t pixel = 1;          // Elements.
-  int64_t rows = 1;           // Of the output.
+  AxisFilter down, along;   // These always have taps.
+  int64_t pixel = 1;        // Elements.
+  int64_t rows = 1;         // Of the output.
   bool mixes_rows = false;  // Otherwise each output row is made from the input row of the same number.
 
  private:

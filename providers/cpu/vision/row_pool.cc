@@ -102,6 +102,43 @@ void Reduce(Combine combine, const AxisFilter::Taps* windows, const RowPool& poo
   (combine == Combine::kMaximum ? ReduceAs<true> : ReduceAs<false>)(windows, pool, source, first);
 }
 
+// Each lane has a window. One with fewer taps than the others looks at its last again, which changes nothing.
+HWY_FLATTEN void Locate(const TapTable& windows, const float* x, Span<const int64_t> rows, float* maxima,
+                        int64_t* indices) {
+  const hn::RebindToSigned<FloatTag> ints;
+  const hn::Repartition<int64_t, FloatTag> longs;
+  const int64_t positions = std::ssize(windows.first);
+  const int32_t taps = windows.most_taps;
+  const auto step = hn::Set(ints, windows.step);
+  for (int64_t next = 0; next < positions; next += kLanes) {
+    const int64_t at = std::max<int64_t>(std::min(next, positions - kLanes), 0);
+    const int64_t count = std::min(kLanes, positions);
+    const auto first = hn::LoadN(ints, &windows.first[at], count), last = hn::LoadN(ints, &windows.last[at], count);
+    Floats best = Splat(kPadding<true>);
+    auto where = hn::Add(first, hn::Set(ints, static_cast<int32_t>(rows[0])));
+    for (const int64_t row : rows) {
+      auto index = hn::Add(first, hn::Set(ints, static_cast<int32_t>(row)));
+      const auto limit = hn::Add(last, hn::Set(ints, static_cast<int32_t>(row)));
+      for (int32_t t = 0; t < taps; ++t, index = hn::Add(index, hn::Min(step, hn::Sub(limit, index)))) {
+        const Floats value = hn::GatherIndex(kFloats, x, index);
+        const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
+        best = hn::IfThenElse(wins, value, best);
+        where = hn::IfThenElse(hn::RebindMask(ints, wins), index, where);
+      }
+    }
+    constexpr int64_t kHalf = kLanes / 2;
+    if (count == kLanes) {
+      hn::StoreU(best, kFloats, maxima + at);
+      hn::StoreU(hn::PromoteLowerTo(longs, where), longs, indices + at);
+      hn::StoreU(hn::PromoteUpperTo(longs, where), longs, indices + at + kHalf);
+    } else {
+      hn::StoreN(best, kFloats, maxima, count);
+      hn::StoreN(hn::PromoteLowerTo(longs, where), longs, indices, count);
+      if (count > kHalf) hn::StoreN(hn::PromoteUpperTo(longs, where), longs, indices + kHalf, count - kHalf);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace frit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -111,6 +148,7 @@ namespace frit::cpu {
 
 HWY_EXPORT(Slide);
 HWY_EXPORT(Reduce);
+HWY_EXPORT(Locate);
 
 void SlideWindow(Combine combine, const WindowAxis& window, const RowPool& pool, float* source, int64_t begin,
                  int64_t end) {
@@ -120,6 +158,10 @@ void SlideWindow(Combine combine, const WindowAxis& window, const RowPool& pool,
 void ReduceWindows(Combine combine, const AxisFilter::Taps* windows, const RowPool& pool, const float* source,
                    int64_t first) {
   HWY_DYNAMIC_DISPATCH(Reduce)(combine, windows, pool, source, first);
+}
+
+void LocateMaxima(const TapTable& windows, const float* x, Span<const int64_t> rows, float* maxima, int64_t* indices) {
+  HWY_DYNAMIC_DISPATCH(Locate)(windows, x, rows, maxima, indices);
 }
 
 }  // namespace frit::cpu

@@ -74,7 +74,9 @@ void SeparableFilter::PlanRows() {
   if (combines_last) {
     const int64_t room = std::max(tile_rows_, kBandRows);
     bands_ = Cut(down, [&](const Stretch& band, const AxisFilter::Taps& taps) {
-      return std::max(band.source_end, EndOf(taps, down.step)) - std::min(band.source_begin, taps.first) > room;
+      const int64_t read = std::max(band.source_end, EndOf(taps, down.step)) - std::min(band.source_begin, taps.first);
+      // Where few inputs make many rows, shorter bands cost little and give more threads work.
+      return read > room || (along_ == Along::kFolded && band.end - band.begin >= 16 * read);
     });
     tile_rows_ = 1;
     for (const Stretch& band : bands_) tile_rows_ = std::max(tile_rows_, band.source_end - band.source_begin);
@@ -100,13 +102,15 @@ void SeparableFilter::PlanStretches() {
   const int64_t pixel = filters_.pixel;
   const int64_t row_elements = std::max(along.input, along.output) * pixel;
   const bool is_large = along_ == Along::kTransposed && row_elements >= 64 * kLargeTileElements / filters_.rows;
-  const int64_t room = std::max<int64_t>((is_large ? kLargeTileElements : kTileElements) / (pixel * tile_rows_), 1);
+  const int64_t rows = bands_.empty() ? tile_rows_ : std::max(tile_rows_, kBandRows);
+  const int64_t room = std::max<int64_t>((is_large ? kLargeTileElements : kTileElements) / (pixel * rows), 1);
   // Where rows were counted to fill a tile, they stay whole.
   const bool stays_whole = tile_rows_ > 1 && (along_ == Along::kSlid || along_ == Along::kReduced);
   stretches_ = Cut(along, [=](const Stretch& stretch, const AxisFilter::Taps& taps) {
     const int64_t written = stretch.end - stretch.begin, read = stretch.source_end - stretch.source_begin;
     const int64_t shared = taps.count > 0 ? stretch.source_end - taps.first : 0;
-    return !stays_whole && std::max(written, read) >= room && (4 * shared <= read || written >= 16 * room);
+    const int64_t length = std::max(written, read);
+    return !stays_whole && length >= room && (4 * shared <= length || written >= 16 * room);
   });
 
   int64_t widest = 0;
@@ -115,9 +119,10 @@ void SeparableFilter::PlanStretches() {
     widest = std::max(widest, stretch.source_end - stretch.source_begin);
     longest = std::max(longest, stretch.end - stretch.begin);
   }
-  const int64_t passes = MostTaps(along) + (bands_.empty() ? 1 : 2 * filters_.down.output / filters_.down.input);
-  const double folded = static_cast<double>(widest) * static_cast<double>(filters_.MostLayers() * MostTaps(reader_) + 1) +
-                        static_cast<double>(longest) * static_cast<double>(passes);
+  const int64_t passes = MostTaps(along) + (bands_.empty() ? 1 : 2 * (bands_[0].end - bands_[0].begin) / tile_rows_);
+  const double folded =
+      static_cast<double>(widest) * static_cast<double>(filters_.MostLayers() * MostTaps(reader_) + 1) +
+      static_cast<double>(longest) * static_cast<double>(passes);
   tile_cost_ = static_cast<int64_t>(std::min(2 * folded * static_cast<double>(pixel * tile_rows_), 1e12));
   if (along_ == Along::kSlid) widest = longest * window_.stride + window_.reach() + kSlideSlack;
   if (along_ == Along::kTransposed || !bands_.empty() || !reads_in_place_) {
@@ -218,7 +223,8 @@ SeparableFilter::Rows<const std::byte> SeparableFilter::ReadRows(const Work& wor
   int64_t position = first_row % reader_.output;
   for (int64_t row = 0; row < rows; ++plane, position = 0) {
     size_t count = 0;
-    filters_.ForEachLayer(plane, [&](int64_t offset, double weight) { work.layers[count++] = {offset + left, weight}; });
+    filters_.ForEachLayer(plane,
+                          [&](int64_t offset, double weight) { work.layers[count++] = {offset + left, weight}; });
     const auto taps = Span<const AxisFilter::Taps>(reader_.taps).subspan(position, rows - row);
     if (count > 0) {
       stored_.fold({.source = work.input,

@@ -69,7 +69,7 @@ class SeparableFilter {
   std::vector<float> reader_weights_, down_weights_, along_weights_, along_scales_;
   Combine combine_;
   double fill_;
-  bool has_gaps_ = false;         // Whether some rows have no inputs.
+  bool has_gaps_ = false;  // Whether some rows have no inputs.
   bool reads_in_place_ = false;
   int64_t stored_width_, width_;  // Bytes of an element in the tensors, and in between.
   TapFolder stored_, computed_;

@@ -35,11 +35,12 @@ StatusOr<Step> PrepareMaxUnpool(PrepareContext& context) {
   const TensorSpec& result = context.output(0);
   const StridedView natural = {*ToShape(ImageShape(x[0], x[1], extents)), Strides(result.shape)};
   const auto place = DispatchWidth(ElementSize(result.dtype), []<class T>() { return &PlaceMaxima<T>; });
-  return [=, count = context.input(0).count(), is_larger = natural.shape != result.shape, zero = ZeroElement(result.dtype),
-          fill = StridedCopy::Fill(result.dtype, StridedView::Dense(result.shape))](const RunContext& run) {
-    fill.Run(zero, run.output(0), run.pool());
-    return place(run, count, natural, is_larger);
-  };
+  return
+      [=, count = context.input(0).count(), is_larger = natural.shape != result.shape, zero = ZeroElement(result.dtype),
+       fill = StridedCopy::Fill(result.dtype, StridedView::Dense(result.shape))](const RunContext& run) {
+        fill.Run(zero, run.output(0), run.pool());
+        return place(run, count, natural, is_larger);
+      };
 }
 
 template <class T>

@@ -45,7 +45,7 @@ void ExpectCopy(const Shape& shape, const StridedView& view, DataType dtype) {
 }
 
 TEST_P(DataMovement, TransposesPlanesPixelsAndAwkwardStrides) {
-  const Shape shapes[] = {{2, 67}, {3, 67}, {4, 67}, {67, 2}, {67, 3}, {67, 4}, {3, 3},
+  const Shape shapes[] = {{2, 67}, {3, 67}, {4, 67},  {67, 2},  {67, 3},   {67, 4},  {3, 3},
                           {5, 9},  {6, 7},  {17, 19}, {37, 70}, {11, 512}, {70, 128}};
   for (const DataType dtype : kOneOfEachWidth) {
     for (const Shape& shape : shapes) ExpectCopy(shape, TransposeView(shape, {1, 0}), dtype);
@@ -87,14 +87,16 @@ TEST_P(DataMovement, GathersTheChannelsOfPixels) {
 }
 
 TEST_P(DataMovement, SplitsAndJoinsBandsOfColumns) {
-  for (const auto& [rows, widths] : {std::pair<int64_t, Shape>{1500, {1, 1, 1}}, {70, {1, 5, 20}}, {2, {3, 4500, 90}}}) {
+  for (const auto& [rows, widths] :
+       {std::pair<int64_t, Shape>{1500, {1, 1, 1}}, {70, {1, 5, 20}}, {2, {3, 4500, 90}}}) {
     const int64_t total = widths[0] + widths[1] + widths[2];
     const Tensor x = Noise({rows, total}, kInt32);
     const std::vector<Tensor> parts =
         Results("a, b, c = Split<axis = 1>(x, s)", {{"x", x}, {"s", Tensor::Vector<int64_t>(widths)}});
     for (int64_t part = 0, left = 0; part < 3; left += widths[part++]) {
       const int64_t width = widths[part];
-      EXPECT_TRUE(parts[part] == Pick(x, {rows, width}, [&](int64_t i) { return i / width * total + left + i % width; }));
+      EXPECT_TRUE(parts[part] ==
+                  Pick(x, {rows, width}, [&](int64_t i) { return i / width * total + left + i % width; }));
     }
     EXPECT_TRUE(Results("y = Concat<axis = 1>(a, b, c)", {{"a", parts[0]}, {"b", parts[1]}, {"c", parts[2]}})[0] == x);
   }
@@ -125,7 +127,8 @@ TEST(ElementIndices, MoveWholeRowsOnlyIfEveryRowRepeats) {
 
 TEST(OneHot, CountsFromTheEndAndSkipsWhatIsOutOfRange) {
   Inputs operands = {{"i", Ints({4}, {1, -1, 3, -4})}, {"d", Floats({}, {3})}, {"v", Floats({2}, {5, 7})}};
-  EXPECT_EQ(Results("y = OneHot<axis = 0>(i, d, v)", operands)[0], Floats({3, 4}, {5, 5, 5, 5, 7, 5, 5, 5, 5, 7, 5, 5}));
+  EXPECT_EQ(Results("y = OneHot<axis = 0>(i, d, v)", operands)[0],
+            Floats({3, 4}, {5, 5, 5, 5, 7, 5, 5, 5, 5, 7, 5, 5}));
   operands["d"] = Floats({}, {-2});
   EXPECT_THAT(Failure(SingleNodeModel("y = OneHot(i, d, v)", operands), operands), testing::HasSubstr("depth is -2"));
 }

@@ -31,7 +31,7 @@ std::vector<int64_t> Best(const double* x, int64_t extent, int64_t stride, int64
 }
 
 TEST_P(Ranking, FindsTheTopOfLinesOfAnyShape) {
-  const std::pair<Shape, int64_t> cases[] = {{{19, 11, 1}, 1}, {{19, 3, 1}, 3},    {{2, 9, 21}, 4}, {{2, 300, 1}, 5},
+  const std::pair<Shape, int64_t> cases[] = {{{19, 11, 1}, 1}, {{19, 3, 1}, 3},    {{2, 9, 21}, 4},   {{2, 300, 1}, 5},
                                              {{1, 90, 3}, 7},  {{1, 900, 1}, 200}, {{1, 36001, 1}, 3}};
   for (const auto& [shape, k] : cases) {
     std::vector<double> values = RandomInts(shape, -40, 40, 1).ToDoubles();

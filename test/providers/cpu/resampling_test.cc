@@ -99,9 +99,8 @@ TEST_P(Resampling, RepeatsOrPicksTheNearest) {
 }
 
 TEST_P(Resampling, ExtrapolatesExactly) {
-  const Inputs operands = {{"x", Floats({2, 2}, {1, 2, 3, 4})},
-                           {"r", Floats({4}, {0, 0, 2, 2})},
-                           {"s", Ints({2}, {2, 4})}};
+  const Inputs operands = {
+      {"x", Floats({2, 2}, {1, 2, 3, 4})}, {"r", Floats({4}, {0, 0, 2, 2})}, {"s", Ints({2}, {2, 4})}};
   constexpr std::string_view kNode = R"(y = Resize<mode = "cubic", extrapolation_value = 0.1,
       coordinate_transformation_mode = "tf_crop_and_resize">(x, r, , s))";
   const std::vector<double> y = Outputs(SingleNodeModel(kNode, operands), operands)[0].ToDoubles();
@@ -129,11 +128,18 @@ TEST_P(Resampling, PoolsWindowsOfAnyShape) {
   ExpectPool("y = MaxPool<kernel_shape = [2, 2]>(x)", RandomInts({1, 2, 5, 21}, -128, 127, 4, kInt8));
 }
 
-TEST(MaxPool, LocatesTheFirstOfEqualMaxima) {
+TEST_P(Resampling, LocatesTheFirstOfEqualMaxima) {
   const Tensor x = Floats({1, 2, 2, 3}, {1, 4, 4, 4, 0, 2, /**/ 0, 0, NAN, 3, 0, 9});
   EXPECT_EQ(ExpectPool("y, i = MaxPool<kernel_shape = [2, 2]>(x)", x)[1], Ints({1, 2, 1, 2}, {1, 1, 9, 8}));
   EXPECT_EQ(ExpectPool("y, i = MaxPool<kernel_shape = [2, 1], storage_order = 1>(x)", x)[1],
             Ints({1, 2, 1, 3}, {1, 2, 4, 7, 8, 10}));
+  // In float64, one window is searched at a time.
+  constexpr std::string_view kNode =
+      "y, i = MaxPool<kernel_shape = [2, 3], dilations = [1, 2], pads = [1, 2, 0, 2]>(x)";
+  for (const int64_t width : {7, 13, 37}) {
+    const Tensor ties = RandomInts({1, 2, 3, width}, 0, 3, 1, kFloat32);
+    EXPECT_EQ(ExpectPool(kNode, ties)[1], ExpectPool(kNode, Check(ties.To(kFloat64)))[1]);
+  }
 }
 
 // In float64 the channels stay first.
