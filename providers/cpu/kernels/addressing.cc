@@ -65,6 +65,14 @@ Addressing Addressing::OfTuples(const PrepareContext& context, int64_t batch_axe
   return {context, bases, batch_axes, depth, ElementCount(data.subspan(batch_axes + depth))};
 }
 
+Addressing Addressing::FetchingAhead() && {
+  const bool indexes_lines = extents_.size() == 1 && strides_[0] == row_bytes_ && bases_.strides.back() == 0;
+  const int64_t bytes = indexes_lines ? extents_[0] * row_bytes_ : 0;
+  // The indices must be dense enough to touch most of it.
+  if (bytes <= 8 << 10 && bytes <= 32 * bases_.shape.back()) fetched_bytes_ = bytes;
+  return std::move(*this);
+}
+
 bool Addressing::RepeatsAlongRows(const RunContext& run) const {
   const auto width = static_cast<int64_t>(ElementSize(index_type_));
   const int64_t bytes = tuple_step_ * width;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "hwy/cache_control.h"
 #include "src/ops/tensor/strided_view.h"
 #include "src/provider/kernel.h"
 
@@ -22,6 +23,10 @@ class Addressing {
   static std::optional<Addressing> OfExpandedElements(const PrepareContext& context, int axis);
   // As GatherND and ScatterND do.
   static Addressing OfTuples(const PrepareContext& context, int64_t batch_axes);
+
+  // For a gather. Where each line of indices jumps about in a short line of the data, which the processor cannot
+  // foresee, the next line is then fetched into the cache meanwhile.
+  Addressing FetchingAhead() &&;
 
   int64_t count() const { return count_; }
   int64_t row_bytes() const { return row_bytes_; }
@@ -49,11 +54,11 @@ class Addressing {
 
   template <class Use>
   int64_t Walk(const RunContext& run, int64_t begin, int64_t end, const Use& use) const {
-    return index_type_ == kInt64 ? Walk(run.input<int64_t>(1), begin, end, use)
-                                 : Walk(run.input<int32_t>(1), begin, end, use);
+    return index_type_ == kInt64 ? Walk(run.input<std::byte>(0), run.input<int64_t>(1), begin, end, use)
+                                 : Walk(run.input<std::byte>(0), run.input<int32_t>(1), begin, end, use);
   }
   template <class Index, class Use>
-  int64_t Walk(const Index* indices, int64_t begin, int64_t end, Use use) const;
+  int64_t Walk(const std::byte* data, const Index* indices, int64_t begin, int64_t end, Use use) const;
 
   // Counts a negative position from the end.
   static bool IsInRange(int64_t& position, int64_t extent) {
@@ -72,11 +77,12 @@ class Addressing {
   int64_t count_;
   int64_t row_bytes_;
   int64_t disjoint_runs_ = 1;
+  int64_t fetched_bytes_ = 0;
 };
 
 // Members are copied to locals, as the compiler must assume that `use` writes to them.
 template <class Index, class Use>
-int64_t Addressing::Walk(const Index* indices, int64_t begin, int64_t end, Use use) const {
+int64_t Addressing::Walk(const std::byte* data, const Index* indices, int64_t begin, int64_t end, Use use) const {
   if (begin == end) return -1;
   const size_t rank = bases_.shape.size();
   const int64_t line = bases_.shape[rank - 1], lines = bases_.shape[rank - 2];
@@ -90,9 +96,12 @@ int64_t Addressing::Walk(const Index* indices, int64_t begin, int64_t end, Use u
   for (int64_t i = begin;; column = 0) {
     const int64_t last = std::min(end, i + line - column);
     int64_t base = line_base + column * along;
+    for (int64_t at = lines_left > 1 && column == 0 ? 0 : fetched_bytes_; at < fetched_bytes_; at += kAlignment) {
+      hwy::Prefetch(data + line_base + across + at);
+    }
     if (depth == 1) {
       const int64_t extent = extents[0], stride = strides[0];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (; i < last; ++i, tuple += step, base += along) {
         int64_t position = *tuple;
         if (!IsInRange(position, extent)) [[unlikely]]

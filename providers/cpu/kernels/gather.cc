@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "hwy/cache_control.h"
 #include "providers/cpu/kernels/addressing.h"
 #include "providers/cpu/kernels/block_copy.h"
 #include "providers/cpu/kernels/families.h"
@@ -10,23 +9,20 @@ namespace frit::cpu {
 namespace {
 
 // A row that is one move is picked as its index is read, so that both streams of memory are in flight together.
-// Each pick also asks the cache for the place `ahead` bytes on.
 template <size_t kBytes>
-Step WordGatherStep(const TensorSpec& data, const Addressing& addressing, int64_t ahead) {
-  return [=, bytes = data.count() * static_cast<int64_t>(ElementSize(data.dtype))](const RunContext& run) {
+Step WordGatherStep(const Addressing& addressing) {
+  return [addressing](const RunContext& run) {
     const std::byte* from = run.input<std::byte>(0);
     std::byte* to = run.output<std::byte>(0);
-    return addressing.ForEach(run, [=](int64_t i, int64_t offset) {
-      hwy::Prefetch(from + std::min(offset + ahead, bytes));
-      std::memcpy(to + i * kBytes, from + offset, kBytes);
-    });
+    return addressing.ForEach(run,
+                              [=](int64_t i, int64_t offset) { std::memcpy(to + i * kBytes, from + offset, kBytes); });
   };
 }
 
-Step GatherStep(const PrepareContext& context, const Addressing& addressing, int64_t ahead = 0) {
+Step GatherStep(const PrepareContext& context, const Addressing& addressing) {
   const int64_t bytes = addressing.row_bytes();
-  if (bytes == 4) return WordGatherStep<4>(context.input(0), addressing, ahead);
-  if (bytes == 8) return WordGatherStep<8>(context.input(0), addressing, ahead);
+  if (bytes == 4) return WordGatherStep<4>(addressing);
+  if (bytes == 8) return WordGatherStep<8>(addressing);
   return [=, pick = ChooseRowPicker(context.input(0).dtype == kString)](const RunContext& run) {
     return addressing.Visit(run, [&](int64_t first, Span<const int64_t> offsets) {
       pick(run.input<std::byte>(0), run.output<std::byte>(0) + first * bytes, {}, offsets.data(), std::ssize(offsets),
@@ -69,14 +65,8 @@ StatusOr<Step> PrepareGather(PrepareContext& context) {
 }
 
 StatusOr<Step> PrepareGatherElements(PrepareContext& context) {
-  const TensorSpec& data = context.input(0);
-  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), data.rank()));
-  // Indices jump about in one slab of the data after another, which the processor cannot foresee. If they are dense
-  // enough to touch most of a small slab's cache lines, they may as well fetch the next one's.
-  const auto after_axis = [axis](const Shape& shape) { return ElementCount(Span<const int64_t>(shape).subspan(axis)); };
-  const int64_t slab = after_axis(data.shape) * static_cast<int64_t>(ElementSize(data.dtype));
-  const bool is_dense = slab <= 64 << 10 && 32 * after_axis(context.input(1).shape) >= slab;
-  Step by_element = GatherStep(context, Addressing::OfElements(context, axis), is_dense ? slab : 0);
+  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), context.input(0).rank()));
+  Step by_element = GatherStep(context, Addressing::OfElements(context, axis).FetchingAhead());
   const std::optional<Addressing> rows = Addressing::OfExpandedElements(context, axis);
   if (!rows) return by_element;
   return [rows = *rows, by_row = GatherStep(context, *rows), by_element = std::move(by_element)](

@@ -58,7 +58,10 @@ void SlideAs(const WindowAxis& window, const RowPool& pool, float* source, int64
   const Floats padding = Splat(kPadding<kMaximum>);
   float* row = source;
   for (int64_t left = pool.rows, stride = pool.source_stride; left > 0; --left, row += stride) {
-    for (int64_t i = 0; i < begin; ++i) hn::StoreN(padding, kFloats, row + i, 1);
+    for (int64_t i = 0; i < begin; i += kLanes) {
+      const auto is_margin = hn::FirstN(kFloats, std::min(begin - i, kLanes));
+      hn::StoreU(hn::IfThenElse(is_margin, padding, hn::LoadU(kFloats, row + i)), kFloats, row + i);
+    }
     for (int64_t i = end; i < covered; i += kLanes) hn::StoreU(padding, kFloats, row + i);
   }
   const auto slide = window.stride == 1   ? (window.kernel == 3 ? SlideRows<kMaximum, 1, 3> : SlideRows<kMaximum, 1, 0>)
