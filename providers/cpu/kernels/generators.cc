@@ -8,6 +8,7 @@
 #include <numbers>
 #include <random>
 
+#include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/strided_copy.h"
 #include "src/base/convert.h"
@@ -19,6 +20,13 @@ namespace {
 template <class T, class Element>
 void Generate(const RunContext& run, DataType dtype, int64_t count, int64_t cost, const Element& element) {
   run.pool().ForRanges(count, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
+    if (dtype == kDataTypeOf<T>) {
+      T* result = run.output<T>(0);
+      const Element local = element;  // Which the result cannot alias.
+#pragma GCC unroll 4
+      for (int64_t i = begin; i < end; ++i) result[i] = local(i);
+      return;
+    }
     std::array<T, 256> chunk;
     for (int64_t first = begin; first < end; first += std::ssize(chunk)) {
       const int64_t length = std::min<int64_t>(std::ssize(chunk), end - first);
@@ -29,18 +37,24 @@ void Generate(const RunContext& run, DataType dtype, int64_t count, int64_t cost
   });
 }
 
-template <class T>
+// Computes in T, and rounds to Result.
+template <class Result, class T>
 Step RangeStep(const TensorSpec& result, T start, T delta) {
   return [=, dtype = result.dtype, count = result.count()](const RunContext& run) {
-    Generate<T>(run, dtype, count, sizeof(T), [&](int64_t i) { return start + static_cast<T>(i) * delta; });
+    Generate<Result>(run, dtype, count, sizeof(T),
+                     [=](int64_t i) { return static_cast<Result>(start + static_cast<T>(i) * delta); });
     return OkStatus();
   };
 }
 
 StatusOr<Step> PrepareRange(PrepareContext& context) {
   const TensorSpec& result = context.output(0);
-  if (!kFloatTypes.contains(result.dtype)) return RangeStep(result, context.ints(0)[0], context.ints(2)[0]);
-  return RangeStep(result, context.input(0).contents.ToDoubles()[0], context.input(2).contents.ToDoubles()[0]);
+  if (!kFloatTypes.contains(result.dtype)) {
+    const auto step = result.dtype == kInt32 ? RangeStep<int32_t, int64_t> : RangeStep<int64_t, int64_t>;
+    return step(result, context.ints(0)[0], context.ints(2)[0]);
+  }
+  const auto step = result.dtype == kFloat32 ? RangeStep<float, double> : RangeStep<double, double>;
+  return step(result, context.input(0).contents.ToDoubles()[0], context.input(2).contents.ToDoubles()[0]);
 }
 
 StatusOr<Step> PrepareConstantOfShape(PrepareContext& context) {
@@ -49,6 +63,30 @@ StatusOr<Step> PrepareConstantOfShape(PrepareContext& context) {
   return [value = attributes.Has("value") ? attributes.GetTensor("value").data() : ZeroElement(result.dtype),
           fill = StridedCopy::Fill(result.dtype, StridedView::Dense(result.shape))](const RunContext& run) {
     fill.Run(value, run.output(0), run.pool());
+    return OkStatus();
+  };
+}
+
+// An index that is out of range sets nothing.
+StatusOr<Step> PrepareOneHot(PrepareContext& context) {
+  const TensorSpec& result = context.output(0);
+  FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), result.rank()));
+  const int64_t depth = result.shape[axis];
+  const int64_t inner = Strides(result.shape)[axis];
+  const Converted<int64_t> indices(context, context.input(0));
+  return [=, dtype = result.dtype, width = static_cast<int64_t>(ElementSize(result.dtype)),
+          count = context.input(0).count(),
+          fill = StridedCopy::Fill(result.dtype, StridedView::Dense(result.shape))](const RunContext& run) {
+    fill.Run(run.input(2), run.output(0), run.pool());
+    const int64_t* classes = indices.Read(run, 0);
+    run.pool().ForRanges(count, 64, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t hot = classes[i] < 0 ? classes[i] + depth : classes[i];
+        if (hot < 0 || hot >= depth) continue;
+        const int64_t at = (i / inner * depth + hot) * inner + i % inner;
+        CopyElements(dtype, run.input<std::byte>(2) + width, run.output<std::byte>(0) + at * width, 1);
+      }
+    });
     return OkStatus();
   };
 }
@@ -166,6 +204,7 @@ void AddRandomKernels(KernelTable& table, uint64_t seed) {
 void AddGenerators(KernelTable& table) {
   table.Add("Range", kFloatTypes | kInt16 | kIndexTypes, PrepareRange);
   table.Add("ConstantOfShape", kInt64, PrepareConstantOfShape);
+  table.Add("OneHot", kNumberTypes - kHalfTypes, PrepareOneHot);
   AddRandomKernels(table, std::random_device()());
 }
 
