@@ -1,6 +1,7 @@
 #include "providers/cpu/provider.h"
 
 #include "providers/cpu/conv/kernel.h"
+#include "providers/cpu/conv_chain/fuse.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/widen.h"
 #include "src/ops/op_def.h"
@@ -40,7 +41,8 @@ class CpuProvider final : public Provider {
     FRIT_TRY(WidenHalfPrecision(graph, this, Kernels(), log));
     FRIT_TRY(SkipPadding(graph, this, options, log));
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
-    return CheckOverflow(graph, this, options, log);
+    FRIT_TRY(CheckOverflow(graph, this, options, log));
+    return FuseConvChains(graph, this, log);
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
     const KernelTable& table = TableFor(node);

@@ -1,7 +1,6 @@
 #include "src/provider/channels_last.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <numeric>
 
@@ -14,26 +13,6 @@ namespace frit {
 namespace {
 
 constexpr std::string_view kRule = "channels_last";
-
-std::optional<Activation> AsActivation(const Node& node) {
-  using enum Activation::Kind;
-  const Attributes& attributes = node.attributes;
-  if (node.is("Relu")) return Activation{kRelu};
-  if (node.is("Sigmoid")) return Activation{kSigmoid};
-  if (node.is("Tanh")) return Activation{kTanh};
-  if (node.is("HardSwish")) return Activation{kHardSwish, 1.0F / 6, 0.5F};
-  if (node.is("HardSigmoid"))
-    return Activation{kHardSigmoid, attributes.GetFloat("alpha"), attributes.GetFloat("beta")};
-  if (node.is("LeakyRelu")) return Activation{kLeakyRelu, attributes.GetFloat("alpha")};
-  if (node.is("frit.Silu")) return Activation{kSilu, attributes.GetFloat("alpha")};
-  if (node.is("Gelu")) return Activation{attributes.GetString("approximate") == "tanh" ? kGeluTanh : kGelu};
-  if (!node.is("Clip")) return std::nullopt;
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const std::optional<double> low = node.input(1) != nullptr ? ScalarOf(node.input(1)) : -kInfinity;
-  const std::optional<double> high = node.input(2) != nullptr ? ScalarOf(node.input(2)) : kInfinity;
-  if (!low || !high || !(*low <= *high)) return std::nullopt;
-  return Activation{kClip, static_cast<float>(*low), static_cast<float>(*high)};
-}
 
 bool IsConvolution(const Node& node) {
   return node.is("Conv") || node.is("ConvTranspose") || node.is("ConvInteger") || node.is("QLinearConv") ||
@@ -151,6 +130,7 @@ class Rewriter {
     if (is_elementwise && !node.attributes.Has("axis")) return ConvertElementwise(b, node);
     if (IsConvolution(node)) return ConvertToForm(b, node);
     if (node.is("Concat")) return ConvertConcat(b, node);
+    if (const Node* grouping = GroupingOfShuffle(node)) return Restore(b, {ShuffleChannels(b, *grouping)});
     const Value* x = node.input(0);
     if (Twin(x) == nullptr) return {};
     if (node.is("InstanceNormalization")) return ConvertInstanceNorm(b, node);
@@ -271,6 +251,31 @@ class Rewriter {
     return b.Op("Reshape", {last, b.DimsVector(shape)}, {{"allowzero", 1}});
   }
 
+  // A channel shuffle views the channels as a matrix, transposes that and flattens it. Given the last of the three,
+  // returns the first.
+  const Node* GroupingOfShuffle(const Node& node) const {
+    const Node* swap = node.def().is(Trait::kView) ? TransposeOf(node.input(0)) : nullptr;
+    const Node* grouping = swap != nullptr ? swap->input(0)->producer() : nullptr;
+    if (grouping == nullptr || !grouping->def().is(Trait::kView) || Twin(grouping->input(0)) == nullptr ||
+        !SameShape(grouping->input(0), node.output()) || !IsImage(grouping->output()))
+      return nullptr;
+    Shape order = swap->attributes.GetInts("perm");
+    std::swap(order[1], order[2]);
+    const Dims& image = node.output()->shape();
+    const Dims& grouped = grouping->output()->shape();
+    const bool shuffles = std::ranges::is_sorted(order) && grouped[0] == image[0] && grouped[1] * grouped[2] == image[1];
+    const auto is_known = [&](const Dim& extent) { return extent.DependsOnlyOn(symbols_); };
+    return shuffles && std::ranges::all_of(image, is_known) && std::ranges::all_of(grouped, is_known) ? grouping : nullptr;
+  }
+
+  static Value* ShuffleChannels(Builder& b, const Node& grouping) {
+    Value* last = Twin(grouping.input(0));
+    const Dims& grouped = grouping.output()->shape();
+    const Dim pixels = Product(Span<const Dim>(last->shape()).first(last->rank() - 1));
+    Value* matrices = b.Op("Reshape", {last, b.DimsVector({pixels, grouped[1], grouped[2]})}, {{"allowzero", 1}});
+    return RegroupPixels(b, b.Transpose(matrices, {0, 2, 1}), grouping.input(0));
+  }
+
   Value* Last(Builder& b, Value* x) {
     Value*& last = transposed_[x];
     if (last != nullptr && (last->producer() == nullptr || !last->producer()->erased())) return last;
@@ -324,6 +329,28 @@ class Rewriter {
   std::map<const Value*, Value*> transposed_;
 };
 
+// Where a region ends in an enlarged image, as a segmentation network does, the small one changes layout instead.
+Status TransposeBeforeResize(Graph& graph, Node* transpose) {
+  const Value* large = Twin(transpose->output());
+  const Node* resize = large != nullptr && large->only_user() != nullptr ? large->ProducedBy("Resize") : nullptr;
+  if (resize == nullptr || resize->origin != kRule ||
+      ProvablyLessOrEqual(Product(large->shape()), Product(resize->input(0)->shape())))
+    return OkStatus();
+  Builder b(graph, transpose, kRule);
+  b.set_name(resize->name);
+  Values inputs = resize->inputs();
+  inputs[0] = Permute(b, inputs[0], ToChannelsFirst(large->rank()));
+  Attributes attributes = resize->attributes;
+  Shape axes = attributes.GetInts("axes");
+  for (int64_t& axis : axes) axis = ToChannelsLast(large->rank())[axis];
+  attributes.Set("axes", axes);
+  const Values results = b.MultiOp(resize->def(), inputs, 1, attributes);
+  FRIT_TRY(b.status());
+  results[0]->fact = transpose->output()->fact;
+  Replace(graph, transpose, results);
+  return OkStatus();
+}
+
 }  // namespace
 
 Status RunChannelsLast(Graph& graph, const Provider* provider, HasForm has_form, RewriteLog& log) {
@@ -337,6 +364,9 @@ Status RunChannelsLast(Graph& graph, const Provider* provider, HasForm has_form,
   // Results that nothing reads got a Transpose too.
   for (Node* node : graph.nodes()) {
     if (node->origin == kRule) graph.EraseIfDead(node);
+  }
+  for (Node* node : graph.nodes()) {
+    if (!node->erased() && node->origin == kRule && node->is("Transpose")) FRIT_TRY(TransposeBeforeResize(graph, node));
   }
   return OkStatus();
 }

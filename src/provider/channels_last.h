@@ -13,6 +13,8 @@ namespace frit {
 const OpDef* ChannelsLastForm(std::string_view op);
 inline constexpr size_t kResidualInput = 3;
 
+// What an elementwise node does to its first input, if a kernel can apply that.
+std::optional<Activation> AsActivation(const Node& node);
 Activation ActivationOf(const Attributes& attributes);
 void SetActivation(Attributes& attributes, const Activation& activation);
 

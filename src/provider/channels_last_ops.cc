@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
+#include "src/graph/constants.h"
 #include "src/ops/shape_context.h"
 #include "src/provider/channels_last.h"
 
@@ -64,6 +66,28 @@ OpRegistry DefineForms() {
 const OpDef* ChannelsLastForm(std::string_view op) {
   static const OpRegistry forms = DefineForms();
   return forms.Find(StrCat(kDomain, op));
+}
+
+std::optional<Activation> AsActivation(const Node& node) {
+  using enum Activation::Kind;
+  const Attributes& attributes = node.attributes;
+  if (node.is("Relu")) return Activation{kRelu};
+  if (node.is("Sigmoid")) return Activation{kSigmoid};
+  if (node.is("Tanh")) return Activation{kTanh};
+  if (node.is("HardSwish")) return Activation{kHardSwish, 1.0F / 6, 0.5F};
+  if (node.is("HardSigmoid"))
+    return Activation{kHardSigmoid, attributes.GetFloat("alpha"), attributes.GetFloat("beta")};
+  if (node.is("LeakyRelu")) return Activation{kLeakyRelu, attributes.GetFloat("alpha")};
+  if (const std::optional<double> slope = node.is("PRelu") ? ScalarOf(node.input(1)) : std::nullopt)
+    return Activation{kLeakyRelu, static_cast<float>(*slope)};
+  if (node.is("frit.Silu")) return Activation{kSilu, attributes.GetFloat("alpha")};
+  if (node.is("Gelu")) return Activation{attributes.GetString("approximate") == "tanh" ? kGeluTanh : kGelu};
+  if (!node.is("Clip")) return std::nullopt;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const std::optional<double> low = node.input(1) != nullptr ? ScalarOf(node.input(1)) : -kInfinity;
+  const std::optional<double> high = node.input(2) != nullptr ? ScalarOf(node.input(2)) : kInfinity;
+  if (!low || !high || !(*low <= *high)) return std::nullopt;
+  return Activation{kClip, static_cast<float>(*low), static_cast<float>(*high)};
 }
 
 Activation ActivationOf(const Attributes& attributes) {

@@ -1,5 +1,7 @@
 #include "providers/cpu/kernels/families.h"
 
+#include "providers/cpu/conv_chain/kernel.h"
+
 namespace frit::cpu {
 
 const KernelTable& Kernels() {
@@ -21,6 +23,7 @@ const KernelTable& Kernels() {
     AddLinearAttention(table);
     AddConv(table);
     AddPlainConv(table);
+    AddConvChain(table);
     AddImageNormalization(table);
     AddPool(table);
     AddResize(table);

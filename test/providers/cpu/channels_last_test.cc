@@ -52,6 +52,25 @@ TEST(ChannelsLastLayout, PassesThroughOperatorsThatNameAxes) {
   ExpectKeepsLayout("b = Softmax<axis = 1>(a)");
 }
 
+TEST(ChannelsLastLayout, ShufflesChannelsWithinEachPixel) {
+  // One Transpose is the shuffle itself.
+  const std::string_view shuffle = "g = Reshape(a, grouped) t = Transpose<perm = [0, 2, 1, 3, 4]>(g) b = Reshape(t, flat)";
+  const Network network = Between(shuffle, {{"grouped", Ints({5}, {2, 3, 4, 9, 10})}, {"flat", Ints({4}, {2, 12, 9, 10})}});
+  EXPECT_TRUE(network.MatchesFloat64());
+  EXPECT_EQ(network.Nodes("Transpose"), 3);
+  EXPECT_TRUE(Between(shuffle, {{"grouped", Ints({5}, {2, 4, 9, 3, 10})}, {"flat", Ints({4}, {2, 12, 9, 10})}})
+                  .MatchesFloat64());
+}
+
+TEST(ChannelsLastLayout, EndsBeforeALastUpsampling) {
+  const std::unique_ptr<Session> session = Check(Load(R"(g (float[1, 2, 3, 4] x, float[5, 2, 1, 1] w) => (y)
+      <float[4] scales = {1, 1, 2, 3}> { a = Conv(x, w) y = Resize<mode = "linear">(a, , scales) })"));
+  EXPECT_NE(session->graph().outputs()[0]->ProducedBy("Resize"), nullptr);
+  EXPECT_TRUE(Network(R"(a = Conv(x, w) y = Resize<mode = "linear">(a, , , sizes))", {{"x", Random({2, 2, 3, 4}, 1)}},
+                      {{"w", Random({5, 2, 1, 1}, 2)}, {"sizes", Ints({4}, {2, 5, 7, 12})}})
+                  .MatchesFloat64());
+}
+
 TEST(ChannelsLastLayout, ReturnsToChannelsFirstForOtherOperators) {
   EXPECT_TRUE(Between("b = CumSum(a, axis)", {{"axis", Ints({}, {1})}}).MatchesFloat64());
   EXPECT_TRUE(Between("b, i = MaxPool<kernel_shape = [2, 2]>(a)").MatchesFloat64());
