@@ -263,9 +263,11 @@ class Rewriter {
     std::swap(order[1], order[2]);
     const Dims& image = node.output()->shape();
     const Dims& grouped = grouping->output()->shape();
-    const bool shuffles = std::ranges::is_sorted(order) && grouped[0] == image[0] && grouped[1] * grouped[2] == image[1];
+    const bool shuffles =
+        std::ranges::is_sorted(order) && grouped[0] == image[0] && grouped[1] * grouped[2] == image[1];
     const auto is_known = [&](const Dim& extent) { return extent.DependsOnlyOn(symbols_); };
-    return shuffles && std::ranges::all_of(image, is_known) && std::ranges::all_of(grouped, is_known) ? grouping : nullptr;
+    return shuffles && std::ranges::all_of(image, is_known) && std::ranges::all_of(grouped, is_known) ? grouping
+                                                                                                      : nullptr;
   }
 
   static Value* ShuffleChannels(Builder& b, const Node& grouping) {

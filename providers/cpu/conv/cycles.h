@@ -14,13 +14,17 @@ inline constexpr double kFetch = 0.25;
 // This many floats stay in the second-level cache beside what streams through it.
 inline constexpr int64_t kResident = 64 << 10;
 
+// Work is not cut into more tasks for each thread than this, unless the cache asks for it.
+inline constexpr int64_t kMostTurns = 8;
+
 // Two vectors in each cycle.
 inline double OfProducts(double count, int64_t lanes) { return count / static_cast<double>(2 * lanes); }
 
-// The last task seldom ends with the others, so a part of it counts twice. That favours small tasks where they are free.
+// Cores seldom run at one speed, so that the last task ends late. That favours small tasks where they cost little.
 inline double OfLoop(int64_t tasks, double each, int threads) {
-  if (tasks == 1 || threads == 1) return static_cast<double>(tasks) * each;
-  return (static_cast<double>(CeilDiv(tasks, threads)) + 0.05) * each + kLoop;
+  constexpr double kTask = 400, kLate = 0.25;
+  if (tasks == 1 || threads == 1) return static_cast<double>(tasks) * (each + kTask);
+  return (static_cast<double>(CeilDiv(tasks, threads)) + kLate) * (each + kTask) + kLoop;
 }
 
 }  // namespace frit::cpu::cycles

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 namespace frit::cpu {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
-constexpr int64_t kShortRow = 24;
+// Of an image that is expanded: see expands_densely_.
+constexpr int64_t kShortRow = 12;
 
 // The places of a ring's row that hold pixels rather than padding, and the first one's column in the image.
 struct Columns {
@@ -49,6 +49,7 @@ class DepthwiseBands::Task {
       new_begin_ = std::max(new_end_, height.start(row_));
       new_end_ = std::max(new_begin_, std::min(height.start(row_ + step_rows_ - 1) + height.reach(), height.input));
       ListLines();
+      LookAhead();
       for (int64_t panel = 0; panel < panels_.size; ++panel) {
         float* ring = bands_.rings_.Get(run_, worker_) + (plan_.rings() > 1 ? panel * plan_.ring_size() : 0);
         Fill(panel, ring);
@@ -108,8 +109,8 @@ class DepthwiseBands::Task {
     const auto& [depth, height, width] = plan_.window;
     // From one line to the next along a row of taps.
     const int64_t apart = plan_.column_planes > 1 ? plan_.plane_size() : width.dilation * plan_.panel;
+    DepthwiseRows::Line* lines = bands_.lines_.Get(run_, worker_);
     for (int64_t r = 0; r < step_rows_; ++r) {
-      DepthwiseRow::Line* lines = bands_.lines_.Get(run_, worker_) + r * bands_.row_lines_;
       int64_t count = 0;
       for (int64_t d = depth.first_tap(slice_), depth_end = depth.end_tap(slice_); d < depth_end; ++d) {
         for (int64_t h = height.first_tap(row_ + r), end = height.end_tap(row_ + r); h < end; ++h) {
@@ -121,13 +122,14 @@ class DepthwiseBands::Task {
         }
       }
       bands_.line_counts_.Get(run_, worker_)[r] = count;
+      lines += count;
     }
   }
 
   // Brings in the rows that are new to this step.
   void Fill(int64_t panel, float* ring) const {
     const int64_t channel = first_channel_ + panel * plan_.panel;
-    const int64_t channels = ChannelsOf(panel);
+    const int64_t channels = operands_.expand ? RoundUp(ChannelsOf(panel), kernels_.lanes) : ChannelsOf(panel);
     const WindowAxis& depth = plan_.window[0];
     for (int64_t d = depth.first_tap(slice_), end = depth.end_tap(slice_); d < end; ++d) {
       for (int64_t plane = 0; plane < plan_.column_planes; ++plane) {
@@ -146,93 +148,114 @@ class DepthwiseBands::Task {
         } else if (!operands_.expand) {
           source += channel;
         }
-        const bool copies = !operands_.expand || bands_.expands_densely_;
-        for (int64_t row = new_begin_, slot = row % plan_.ring_rows; row < new_end_; ++row) {
-          const PixelRun pixels = {source + (row - new_begin_) * width * stride,
-                                   stride * plan_.column_step,
-                                   target + slot * plan_.ring_width * plan_.panel,
-                                   plan_.panel,
-                                   columns.end - columns.begin,
-                                   operands_.expand ? RoundUp(channels, kernels_.lanes) : channels};
-          copies ? kernels_.copy(pixels) : (*operands_.expand)(pixels, channel);
-          if (++slot == plan_.ring_rows) slot = 0;
+        // The ring wraps round at most once.
+        const int64_t row_size = plan_.ring_width * plan_.panel;
+        for (int64_t row = new_begin_, slot = row % plan_.ring_rows; row < new_end_; slot = 0) {
+          const PixelRun pixels = {.source = source + (row - new_begin_) * width * stride,
+                                   .source_stride = stride * plan_.column_step,
+                                   .target = target + slot * row_size,
+                                   .target_stride = plan_.panel,
+                                   .pixels = columns.end - columns.begin,
+                                   .channels = channels,
+                                   .rows = std::min(new_end_ - row, plan_.ring_rows - slot),
+                                   .source_row = width * stride,
+                                   .target_row = row_size};
+          if (operands_.expand && !bands_.expands_densely_) {
+            (*operands_.expand)(pixels, channel);
+          } else {
+            kernels_.copy(pixels);
+          }
+          row += pixels.rows;
         }
       }
     }
   }
 
+  int64_t ResultRowSize() const {
+    return plan_.channels * (plan_.runs_tail ? width_ : plan_.placement[1].step * plan_.placement[2].extent);
+  }
+
   // The first of the task's channels in the results of a row of this step.
   float* Results(int64_t r) const {
-    if (plan_.runs_tail) return bands_.band_.Get(run_, worker_) + r * width_ * plan_.channels;
+    if (plan_.runs_tail) return bands_.band_.Get(run_, worker_) + r * ResultRowSize();
     return operands_.result + ResultPixel(row_ + r) * plan_.channels + first_channel_;
   }
 
-  // Results go straight to their place if the row's kernel can finish them. Others are staged side by side first.
-  void Convolve(int64_t panel, const float* ring, const float* bias) const {
-    const auto& [depth, height, width] = plan_.window;
+  // Results go straight to their place if the rows' kernel can finish them. Others are staged side by side first.
+  void Convolve(int64_t panel, const float* ring, const float* bias) {
     const int64_t channel = first_channel_ + panel * plan_.panel;
     const int64_t channels = ChannelsOf(panel);
     const int64_t vectors = CeilDiv(channels, kernels_.lanes);
     const int64_t padded = vectors * kernels_.lanes;
-    const int64_t taps = depth.kernel * height.kernel * width.kernel;
-    const int64_t stride = plan_.placement[2].step * plan_.channels;
     const Activation activation = operands_.epilogue.residual == nullptr ? operands_.epilogue.activation : Activation();
-    const bool is_direct = RowApplies(activation.kind) && channels == padded;
+    const bool is_direct = IsCheap(activation) && channels == padded;
     float* staged = bands_.staged_.Get(run_, worker_);
-
-    DepthwiseRow row = {.pixels = ring,
-                        .weights = operands_.weights + channel * taps,
-                        .bias = bias,
-                        .vectors = vectors,
-                        .vector_weights = taps * kernels_.lanes,
-                        .activation = RowApplies(activation.kind) ? activation : Activation(),
-                        .target_stride = is_direct ? stride : padded,
-                        .count = width_};
-    for (int64_t r = 0; r < step_rows_; ++r) {
-      row.lines = {bands_.lines_.Get(run_, worker_) + r * bands_.row_lines_,
-                   static_cast<size_t>(bands_.line_counts_.Get(run_, worker_)[r])};
-      row.target = is_direct ? Results(r) + panel * plan_.panel : staged + r * width_ * padded;
-      if (plan_.groups == 1) LookAhead(panel, r, row);
-      plan_.kernel(row);
+    const PixelRun unstage = {.source = staged,
+                              .source_stride = padded,
+                              .target = Results(0) + panel * plan_.panel,
+                              .target_stride = plan_.placement[2].step * plan_.channels,
+                              .pixels = width_,
+                              .channels = channels,
+                              .rows = step_rows_,
+                              .source_row = width_ * padded,
+                              .target_row = ResultRowSize()};
+    PixelRun sums = unstage;
+    if (!is_direct) {
+      sums.target = staged;
+      sums.target_stride = padded;
+      sums.target_row = width_ * padded;
     }
-    if (!RowApplies(activation.kind)) kernels_.finish({.activation = activation}, 0, staged, step_rows_ * width_ * padded);
-    if (is_direct && !operands_.adjust && operands_.means == nullptr) return;
+    sums = sums.InPlace();
 
-    for (int64_t r = 0; r < step_rows_; ++r) {
-      float* results = Results(r) + panel * plan_.panel;
-      PixelRun pixels =
-          PixelRun::InPlace(is_direct ? results : staged + r * width_ * padded, row.target_stride, width_, channels);
-      if (operands_.adjust) (*operands_.adjust)(pixels, channel);
-      if (operands_.means != nullptr) {
-        const int64_t place = (item_ * height.output + row_ + r) * plan_.strips + strip_;
-        pixels.target = run_.scratch<float>(bands_.row_sums_) + place * plan_.channels + channel;
-        kernels_.sum(pixels);
-      }
-      if (!is_direct) kernels_.copy({pixels.source, padded, results, stride, width_, channels});
+    plan_.kernel({.rows = step_rows_,
+                  .width = width_,
+                  .lines = bands_.lines_.Get(run_, worker_),
+                  .line_counts = bands_.line_counts_.Get(run_, worker_),
+                  .pixels = ring,
+                  .weights = operands_.weights + channel * plan_.taps(),
+                  .bias = bias,
+                  .vectors = vectors,
+                  .vector_weights = plan_.taps() * kernels_.lanes,
+                  .activation = activation,
+                  .target = sums.target,
+                  .target_stride = sums.target_stride,
+                  .target_row = sums.target_row,
+                  .ahead = ahead_});
+    for (DepthwiseRows::Stream& stream : ahead_) stream.address += turns() * stream.count * DepthwiseRows::kCacheLine;
+    if (!IsCheap(activation))
+      kernels_.activate({staged, padded, staged, padded, step_rows_ * width_, padded}, activation);
+    if (operands_.adjust) (*operands_.adjust)(sums, channel);
+    if (operands_.means != nullptr) {
+      const int64_t place = (item_ * plan_.window[1].output + row_) * plan_.strips + strip_;
+      sums.target = run_.scratch<float>(bands_.row_sums_) + place * plan_.channels + channel;
+      sums.target_row = plan_.strips * plan_.channels;
+      kernels_.sum(sums);
     }
+    if (!is_direct) kernels_.copy(unstage);
   }
+
+  int64_t turns() const { return CeilDiv(width_, kDepthwisePixels); }
 
   // Panels walk across the pixels, which the processor does not see as a stream. So while each computes a row, it
   // fetches its share of the rows that the next step reads and writes in that one's place.
-  void LookAhead(int64_t panel, int64_t r, DepthwiseRow& row) const {
+  void LookAhead() {
     const auto& [depth, height, width] = plan_.window;
-    row.ahead = {};
-    if (row_ + step_rows_ + r >= rows_.first + rows_.size || depth.kernel != 1 || plan_.column_planes != 1) return;
-    const int64_t turns = CeilDiv(width_, kDepthwisePixels);
-    const auto share = [&](const float* start, int64_t floats) -> DepthwiseRow::Stream {
-      const int64_t count = CeilDiv(floats * static_cast<int64_t>(sizeof(float)), kLineBytes * turns * panels_.size);
-      return {reinterpret_cast<uintptr_t>(start) + panel * turns * count * kLineBytes, kLineBytes, count};
+    ahead_.clear();
+    if (row_ + step_rows_ == rows_.first + rows_.size || plan_.groups > 1 || plan_.column_planes != 1) return;
+    const auto add = [&](const float* start, int64_t floats, int64_t row_floats) {
+      constexpr int64_t kBytes = sizeof(float);
+      ahead_.push_back({reinterpret_cast<uintptr_t>(start), row_floats * kBytes,
+                        CeilDiv(floats * kBytes, DepthwiseRows::kCacheLine * turns() * panels_.size)});
     };
-    if (!plan_.runs_tail && plan_.placement[2].step == 1) {
-      row.ahead[0] = share(Results(step_rows_ + r), width_ * plan_.channels);
-    }
+    if (!plan_.runs_tail && plan_.placement[2].step == 1)
+      add(Results(step_rows_), width_ * plan_.channels, ResultRowSize());
+    // The other slices of a volume have been read before.
+    const int64_t slice = depth.end_tap(slice_) - 1;
     const Columns columns = ColumnsOf(0);
-    if (columns.begin == columns.end || depth.first_tap(slice_) == depth.end_tap(slice_)) return;
-    for (int64_t i = 0; i < std::min<int64_t>(height.stride, 2); ++i) {
-      const int64_t next = new_end_ + r * height.stride + i;
-      if (next >= height.input) return;
-      row.ahead[1 + i] = share(Source(0, next, columns.first),
-                               (columns.end - columns.begin) * plan_.column_step * operands_.image_stride);
+    if (columns.begin == columns.end || slice < depth.first_tap(slice_) || height.stride > 2) return;
+    for (int64_t next = new_end_; next < std::min(new_end_ + height.stride, height.input); ++next) {
+      add(Source(slice, next, columns.first), (columns.end - columns.begin) * operands_.image_stride,
+          height.stride * width.input * operands_.image_stride);
     }
   }
 
@@ -249,7 +272,7 @@ class DepthwiseBands::Task {
   void RunTail() const {
     const int64_t together = plan_.strips == 1 ? step_rows_ : 1;
     for (int64_t r = 0; r < step_rows_; r += together) {
-      (*operands_.tail)(Results(r), ResultPixel(row_ + r), together * width_, worker_);
+      (*operands_.tail)(Results(r), ResultPixel(row_ + r), together* width_, worker_);
     }
   }
 
@@ -269,6 +292,7 @@ class DepthwiseBands::Task {
   // The step at hand: its rows of results, and the rows of the image that no earlier step has read.
   int64_t row_ = 0, step_rows_ = 0;
   int64_t new_begin_ = 0, new_end_ = 0;
+  absl::InlinedVector<DepthwiseRows::Stream, 3> ahead_;
 };
 
 DepthwiseBands::DepthwiseBands(const ConvProblem& problem, const DepthwiseNeighbours& neighbours,
@@ -276,13 +300,12 @@ DepthwiseBands::DepthwiseBands(const ConvProblem& problem, const DepthwiseNeighb
     : kernels_(CurrentPixelKernels()),
       plan_(problem, neighbours, kernels_, context.threads()),
       batch_(problem.batch),
-      row_lines_(plan_.window[0].kernel * plan_.window[1].kernel * plan_.window[2].kernel / plan_.line_taps),
       expands_densely_(neighbours.expansion_depth > 0 && plan_.window[2].input < kShortRow && plan_.column_step == 1),
       rings_(context, plan_.rings() * plan_.ring_size()),
       biases_(context, CeilDiv(plan_.panels, plan_.groups) * plan_.panel),
       staged_(context, std::max(step_pixels(), expands_densely_ ? plan_.ring_rows * kShortRow : 0) * plan_.panel),
       band_(context, plan_.runs_tail ? step_pixels() * plan_.channels : 0),
-      lines_(context, plan_.step_rows * row_lines_),
+      lines_(context, plan_.step_rows * plan_.taps() / plan_.line_taps),
       line_counts_(context, plan_.step_rows) {
   if (!neighbours.pools) return;
   row_sums_ =
@@ -290,7 +313,8 @@ DepthwiseBands::DepthwiseBands(const ConvProblem& problem, const DepthwiseNeighb
 }
 
 void DepthwiseBands::Run(const Operands& operands, const RunContext& run) const {
-  run.pool().ForEach(plan_.tasks(), [&](int64_t index, int worker) { Task(*this, operands, run, index, worker).Run(); });
+  run.pool().ForEach(plan_.tasks(),
+                     [&](int64_t index, int worker) { Task(*this, operands, run, index, worker).Run(); });
   if (operands.means != nullptr) Average(operands.means, run);
 }
 

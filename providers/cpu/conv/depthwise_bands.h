@@ -10,9 +10,9 @@ namespace frit::cpu {
 // A depthwise convolution, one panel of channels and a few rows at a time.
 //
 // The rows that a step reads are first put in the panel's ring, a small image of its own that has its padding in place
-// and wraps round vertically. The loops then meet no border, and find their pixels in the first-level cache. A pointwise
-// convolution before this one fills the rings itself, and those after it take each step's results while they are in the
-// cache. So the wide images of an inverted residual never reach memory.
+// and wraps round vertically. The loops then meet no border, and find their pixels in the first-level cache. A
+// pointwise convolution before this one fills the rings itself, and those after it take each step's results while they
+// are in the cache. So the wide images of an inverted residual never reach memory.
 class DepthwiseBands {
  public:
   struct Operands {
@@ -47,10 +47,9 @@ class DepthwiseBands {
   PixelKernels kernels_;
   DepthwisePlan plan_;
   int64_t batch_;
-  int64_t row_lines_;    // The most lines that a row of results has.
   bool expands_densely_;  // Rows are too short for the tiles of a product, so several are expanded and then copied.
   WorkerScratch<float> rings_, biases_, staged_, band_;
-  WorkerScratch<DepthwiseRow::Line> lines_;
+  WorkerScratch<DepthwiseRows::Line> lines_;
   WorkerScratch<int64_t> line_counts_;
   size_t row_sums_ = 0;  // [item, row, strip, channel]
 };

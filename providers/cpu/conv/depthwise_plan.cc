@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "providers/cpu/conv/cycles.h"
 
@@ -25,12 +26,16 @@ void DropTrailingUnits(DepthwisePlan& plan) {
   }
 }
 
-void CutStrips(DepthwisePlan& plan) {
+void CutStrips(DepthwisePlan& plan, int64_t expansion_depth) {
   const auto& [depth, height, width] = plan.window;
   const int64_t stride = std::min<int64_t>(width.stride, 2);
   // The rows under a window should stay in the cache with all their channels.
   const int64_t column = std::max<int64_t>(height.kernel + 1, 1) * stride * plan.channels;
-  const int64_t widest = std::clamp(cycles::kResident / column, kNarrowestStrip, kWidestStrip / stride);
+  const int64_t in_cache = std::clamp(cycles::kResident / column, kNarrowestStrip, kWidestStrip / stride);
+  // But the columns that two strips share are expanded twice, which should add few products to each pixel.
+  constexpr int64_t kMostRepeated = 6;
+  const int64_t repeated = (std::min(width.reach(), kWidestStrip) - stride) * expansion_depth / stride;
+  const int64_t widest = std::clamp(repeated / kMostRepeated, in_cache, 2 * kWidestStrip);
   plan.strip_width = RoundUp(CeilDiv(width.output, CeilDiv(width.output, widest)), kDepthwisePixels);
   plan.strips = CeilDiv(width.output, plan.strip_width);
 }
@@ -74,13 +79,16 @@ double Cycles(const DepthwisePlan& plan, const DepthwiseNeighbours& neighbours, 
   const double pixels = RowsUnder(height, rows) * columns * std::min<int64_t>(width.stride, 2) * depth.kernel;
   const double channels = std::min(CeilDiv(plan.panels, plan.groups) * plan.panel, RoundUp(plan.channels, lanes));
   const double expansion = neighbours.expansion_depth;
-  const double taps = depth.kernel * height.kernel * width.kernel;
+  const double taps = plan.taps();
   // Loading, activating and storing a vector take about as long as this many products.
   constexpr double kHandling = 6;
   double task = cycles::OfProducts(channels * (pixels * (expansion + kHandling) + results * (taps + kHandling)), lanes);
-  task += cycles::kFetch * (expansion * (pixels + channels) + taps * channels);
+  // A thread's tasks are consecutive, so it fetches a small band once for all its groups.
+  const bool band_stays = pixels * expansion <= cycles::kResident;
+  const double sharers = band_stays ? std::min(plan.groups, CeilDiv(plan.tasks(), threads)) : 1;
+  task += cycles::kFetch * (expansion * (pixels / sharers + channels) + taps * channels);
   // The processor's prefetching runs on into the channels of other groups.
-  if (plan.groups > 1) task += cycles::kFetch * 64 * (expansion > 0 ? results : pixels + results);
+  if (plan.groups > 1) task += cycles::kFetch * (expansion > 0 ? 16 * results : 64 * (pixels + results));
   // Rings that outgrow the cache are written out and read again.
   const double band = plan.runs_tail ? plan.step_rows * columns * channels : 0;
   if (plan.rings() * plan.ring_size() + band > 1.5 * cycles::kResident) {
@@ -96,7 +104,7 @@ double Cycles(const DepthwisePlan& plan, const DepthwiseNeighbours& neighbours, 
   if (plan.runs_tail || tail == 0) return loop;
   const double all = static_cast<double>(plan.items) * height.output * width.output;
   const double later = cycles::OfProducts(all * tail, lanes) + cycles::kFetch * (tail + 2 * all * plan.channels);
-  return loop + cycles::OfLoop(threads, later / threads, threads);
+  return loop + cycles::OfLoop(4 * threads, later / (4 * threads), threads);
 }
 
 }  // namespace
@@ -111,7 +119,7 @@ DepthwisePlan::DepthwisePlan(const ConvProblem& problem, const DepthwiseNeighbou
       items(problem.batch) {
   DropTrailingUnits(*this);
   items *= window[0].output;
-  CutStrips(*this);
+  CutStrips(*this, neighbours.expansion_depth);
   ChooseKernel(*this);
 
   DepthwisePlan trial = *this;
@@ -124,10 +132,15 @@ DepthwisePlan::DepthwisePlan(const ConvProblem& problem, const DepthwiseNeighbou
       *this = trial;
     }
   };
-  for (int64_t count = 1; count <= std::min<int64_t>(trial.window[1].output, 4 * threads); ++count) {
-    CutBands(trial, count);
-    if (neighbours.tail_weights > 0) consider(1, true);
-    for (int64_t part = 1; part <= std::min<int64_t>(trial.panels, 2 * threads + 16); ++part) consider(part, false);
+  for (int64_t part = 1; part <= std::min(trial.panels, cycles::kMostTurns * (threads + 1)); ++part) {
+    for (int64_t turns = 1, tried = 0; turns <= cycles::kMostTurns; ++turns) {
+      // As many bands as fill so many turns.
+      const int64_t count = std::clamp<int64_t>(turns * threads / (items * strips * part), 1, window[1].output);
+      if (std::exchange(tried, count) == count) continue;
+      CutBands(trial, count);
+      if (part == 1 && neighbours.tail_weights > 0) consider(1, true);
+      consider(part, false);
+    }
   }
 }
 

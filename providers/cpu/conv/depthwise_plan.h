@@ -20,6 +20,7 @@ struct DepthwisePlan {
                 int threads);
 
   int64_t tasks() const { return items * strips * bands * groups; }
+  int64_t taps() const { return window[0].kernel * window[1].kernel * window[2].kernel; }
   int64_t plane_size() const { return ring_rows * ring_width * panel; }
   int64_t ring_size() const { return window[0].kernel * column_planes * plane_size(); }
   // A band of one step is done with a panel's ring before it starts the next panel's.

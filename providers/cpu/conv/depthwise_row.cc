@@ -4,8 +4,8 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/conv/depthwise_row.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
+#include "providers/cpu/conv/cheap_activation-inl.h"
 #include "providers/cpu/product/tile-inl.h"
-#include "providers/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -34,48 +34,45 @@ HWY_INLINE void AddLine(const float* pixels, const float* line_weights, Sums& su
   }
 }
 
-HWY_INLINE void Activate(const Activation& activation, Sums& sums) {
-  if (activation.kind == Activation::Kind::kRelu) {
-#pragma GCC unroll 8
-    for (Floats& sum : sums) sum = AtLeast(sum, 0);
-  } else if (activation.kind == Activation::Kind::kClip) {
-#pragma GCC unroll 8
-    for (Floats& sum : sums) sum = AtMost(AtLeast(sum, activation.alpha), activation.beta);
-  } else if (activation.kind == Activation::Kind::kHardSwish) {
-#pragma GCC unroll 8
-    for (Floats& sum : sums) {
-      sum = hn::Mul(sum, AtMost(AtLeast(hn::MulAdd(sum, Splat(activation.alpha), Splat(activation.beta)), 0), 1));
-    }
-  }
-}
-
-HWY_INLINE void Prefetch(const DepthwiseRow::Stream& stream, int64_t turn) {
-  uintptr_t address = stream.address + turn * stream.count * stream.step;
-  for (int64_t i = 0; i < stream.count; ++i, address += stream.step) {
+HWY_INLINE void Prefetch(const DepthwiseRows::Stream& stream, int64_t row, int64_t turn) {
+  uintptr_t address = stream.address + row * stream.row_bytes + turn * stream.count * DepthwiseRows::kCacheLine;
+  for (int64_t i = 0; i < stream.count; ++i, address += DepthwiseRows::kCacheLine) {
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
   }
 }
 
+HWY_INLINE void Store(const Sums& sums, int64_t count, float* target, int64_t stride) {
+  if (count >= kDepthwisePixels - 1) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kDepthwisePixels - 1; ++r, target += stride) hn::StoreU(sums[r], kFloats, target);
+    if (count >= kDepthwisePixels) hn::StoreU(sums[kDepthwisePixels - 1], kFloats, target);
+    return;
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < kDepthwisePixels - 2; ++r, target += stride) {
+    if (r < count) hn::StoreU(sums[r], kFloats, target);
+  }
+}
+
 template <int Taps, int Stride>
-void ConvolveRow(const DepthwiseRow& row) {
-  const int64_t stride = row.target_stride;
-  for (int64_t first = 0; first < row.count; first += kDepthwisePixels) {
-    for (const DepthwiseRow::Stream& stream : row.ahead) Prefetch(stream, first / kDepthwisePixels);
-    const int64_t count = row.count - first;
-    for (int64_t vector = 0; vector < row.vectors; ++vector) {
-      const float* pixels = row.pixels + first * Stride * kTileColumns + vector * kLanes;
-      const float* weights = row.weights + vector * row.vector_weights;
-      Sums sums;
+void ConvolveRows(const DepthwiseRows& rows) {
+  const DepthwiseRows::Line* lines = rows.lines;
+  for (int64_t row = 0; row < rows.rows; lines += rows.line_counts[row++]) {
+    const DepthwiseRows::Line* end = lines + rows.line_counts[row];
+    for (int64_t first = 0; first < rows.width; first += kDepthwisePixels) {
+      for (const DepthwiseRows::Stream& stream : rows.ahead) Prefetch(stream, row, first / kDepthwisePixels);
+      const float* pixels = rows.pixels + first * Stride * kTileColumns;
+      const float* weights = rows.weights;
+      float* target = rows.target + row * rows.target_row + first * rows.target_stride;
+      for (int64_t lane = 0; lane < rows.vectors * kLanes; lane += kLanes, weights += rows.vector_weights) {
+        Sums sums;
 #pragma GCC unroll 8
-      for (Floats& sum : sums) sum = hn::LoadU(kFloats, row.bias + vector * kLanes);
-      for (const DepthwiseRow::Line& line : row.lines) {
-        AddLine<Taps, Stride>(pixels + line.pixels, weights + line.weights, sums);
-      }
-      Activate(row.activation, sums);
-      float* target = row.target + first * stride + vector * kLanes;
-#pragma GCC unroll 8
-      for (int r = 0; r < kDepthwisePixels; ++r) {
-        if (r < count) hn::StoreU(sums[r], kFloats, target + r * stride);
+        for (Floats& sum : sums) sum = hn::LoadU(kFloats, rows.bias + lane);
+        for (const DepthwiseRows::Line* line = lines; line != end; ++line) {
+          AddLine<Taps, Stride>(pixels + lane + line->pixels, weights + line->weights, sums);
+        }
+        ActivateCheaply(rows.activation, sums);
+        Store(sums, rows.width - first, target + lane, rows.target_stride);
       }
     }
   }
@@ -83,10 +80,10 @@ void ConvolveRow(const DepthwiseRow& row) {
 
 DepthwiseRowKernel FindRowKernel(int64_t taps, int64_t stride) {
   if (stride > 2) return nullptr;
-  if (taps == 1) return stride == 1 ? ConvolveRow<1, 1> : ConvolveRow<1, 2>;
-  if (taps == 3) return stride == 1 ? ConvolveRow<3, 1> : ConvolveRow<3, 2>;
-  if (taps == 5) return stride == 1 ? ConvolveRow<5, 1> : ConvolveRow<5, 2>;
-  return taps == 7 && stride == 1 ? ConvolveRow<7, 1> : nullptr;
+  if (taps == 1) return stride == 1 ? ConvolveRows<1, 1> : ConvolveRows<1, 2>;
+  if (taps == 3) return stride == 1 ? ConvolveRows<3, 1> : ConvolveRows<3, 2>;
+  if (taps == 5) return stride == 1 ? ConvolveRows<5, 1> : ConvolveRows<5, 2>;
+  return taps == 7 && stride == 1 ? ConvolveRows<7, 1> : nullptr;
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 #include "providers/cpu/conv/pixel_kernels.h"
 
+#include <array>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/conv/pixel_kernels.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
 #include "providers/cpu/product/tile-inl.h"
+#include "providers/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -12,8 +15,11 @@ namespace {
 
 // Sets each vector of the target to function(at, that of the source).
 template <class Function>
-HWY_INLINE HWY_FLATTEN void MapPixels(const PixelRun& run, const Function& function) {
-  auto [source, source_stride, target, target_stride, pixels, channels] = run;
+HWY_INLINE HWY_FLATTEN void MapRow(const PixelRun& run, const Function& function) {
+  const float* source = run.source;
+  float* target = run.target;
+  const int64_t source_stride = run.source_stride, target_stride = run.target_stride, channels = run.channels;
+  int64_t pixels = run.pixels;
   if (channels == kTileColumns) {
     for (; pixels > 0; --pixels, source += source_stride, target += target_stride) {
 #pragma GCC unroll 4
@@ -36,12 +42,18 @@ HWY_INLINE HWY_FLATTEN void MapPixels(const PixelRun& run, const Function& funct
   }
 }
 
+template <class Function>
+HWY_INLINE void MapPixels(const PixelRun& run, const Function& function) {
+  for (int64_t row = 0; row < run.rows; ++row) MapRow(run.Row(row), function);
+}
+
 void CopyPixels(const PixelRun& run) {
   MapPixels(run, [](auto /*at*/, Floats x) HWY_ATTR { return x; });
 }
 
 void ScalePixels(const PixelRun& run, const float* factors, const float* shifts) {
-  if (shifts == nullptr) return MapPixels(run, [=](auto at, Floats x) HWY_ATTR { return hn::Mul(x, at.Load(factors)); });
+  if (shifts == nullptr)
+    return MapPixels(run, [=](auto at, Floats x) HWY_ATTR { return hn::Mul(x, at.Load(factors)); });
   MapPixels(run, [=](auto at, Floats x) HWY_ATTR { return hn::MulAdd(x, at.Load(factors), at.Load(shifts)); });
 }
 
@@ -50,7 +62,7 @@ void PReluPixels(const PixelRun& run, const float* slopes) {
                      HWY_ATTR { return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(x, at.Load(slopes)), x); });
 }
 
-void SumPixels(const PixelRun& run) {
+HWY_INLINE void SumRow(const PixelRun& run) {
   const int64_t stride = run.source_stride;
   ForEachVector(run.channels, [&](auto at) HWY_ATTR {
     Floats sums[4] = {Splat(0), Splat(0), Splat(0), Splat(0)};
@@ -64,23 +76,100 @@ void SumPixels(const PixelRun& run) {
   });
 }
 
+void SumPixels(const PixelRun& run) {
+  for (int64_t row = 0; row < run.rows; ++row) SumRow(run.Row(row));
+}
+
+// An exponential is one long chain of dependent instructions, and the processor looks too little ahead to overlap
+// several. Four chains that the compiler weaves together take a third less time.
+#if HWY_COMPILER_GCC_ACTUAL
+#define FRIT_INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define FRIT_INTERLEAVED
+#endif
+
+constexpr int64_t kChains = 4;
+
+template <Activation::Kind Kind>
+FRIT_INTERLEAVED HWY_NOINLINE void Interleave(float* values, std::array<int64_t, kChains> places, int64_t step,
+                                              int64_t turns, float alpha) {
+  using enum Activation::Kind;
+  for (; turns > 0; --turns, values += step) {
+    Floats results[kChains];
+#pragma GCC unroll 4
+    for (int i = 0; i < kChains; ++i) {
+      const Floats x = hn::LoadU(kFloats, values + places[i]);
+      results[i] = Kind == kSilu ? Silu(x, alpha) : Kind == kGelu ? Gelu(x) : GeluTanh(x);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kChains; ++i) hn::StoreU(results[i], kFloats, values + places[i]);
+  }
+}
+#undef FRIT_INTERLEAVED
+
+// For `count` pixels of `Vectors` each, which divides kChains.
+template <int64_t Vectors>
+HWY_INLINE void InterleavePixels(decltype(&Interleave<Activation::Kind::kSilu>) function, float* values, int64_t stride,
+                                 int64_t count, float alpha) {
+  constexpr int64_t kPixels = kChains / Vectors;
+  std::array<int64_t, kChains> places;
+  for (int64_t i = 0; i < kChains; ++i) places[i] = i / Vectors * stride + i % Vectors * kLanes;
+  function(values, places, kPixels * stride, count / kPixels, alpha);
+  if (count % kPixels == 0) return;
+  // The chains that are left over repeat the first vector.
+  std::fill(places.begin() + count % kPixels * Vectors, places.end(), 0);
+  function(values + (count - count % kPixels) * stride, places, 0, 1, alpha);
+}
+
+void ActivatePixels(const PixelRun& run, const Activation& activation) {
+  using enum Activation::Kind;
+  if (activation.kind == kNone) return;
+  const auto function = activation.kind == kSilu       ? Interleave<kSilu>
+                        : activation.kind == kGelu     ? Interleave<kGelu>
+                        : activation.kind == kGeluTanh ? Interleave<kGeluTanh>
+                                                       : nullptr;
+  const int64_t stride = run.target_stride;
+  const int64_t together = stride == run.channels ? run.pixels : 1;
+  for (int64_t row = 0; row < run.rows; ++row) {
+    float* values = run.Row(row).target;
+    if (function == nullptr || run.channels % kLanes != 0) {
+      for (int64_t pixel = 0; pixel < run.pixels; pixel += together) {
+        FinishRow({.activation = activation}, 0, values + pixel * stride, together * run.channels);
+      }
+    } else if (together == run.pixels) {
+      InterleavePixels<1>(function, values, kLanes, run.pixels * run.channels / kLanes, activation.alpha);
+    } else if (run.channels == kTileColumns) {
+      InterleavePixels<kTileVectors>(function, values, stride, run.pixels, activation.alpha);
+    } else {
+      for (int64_t c = 0; c < run.channels; c += kLanes) {
+        InterleavePixels<1>(function, values + c, stride, run.pixels, activation.alpha);
+      }
+    }
+  }
+}
+
 void MultiplyPixels(const PixelRun& run, const PanelWeights& weights, const Epilogue& finish, Span<const float> ahead) {
   Tile tile;
   tile.columns = run.channels;
   tile.depth = weights.depth;
   tile.panel = weights.panel;
   tile.panel_stride = PanelWidth(run.channels);
+  tile.next_panel = weights.depth * kTileColumns;
   tile.addend = weights.bias;
-  tile.result = run.target;
   tile.result_stride = run.target_stride;
   tile.finish = &finish;
-  tile.prefetch = ahead.data();
-  tile.prefetch_bytes = ahead.size() * sizeof(float);
-  MultiplyRows(run.pixels, run.source, run.source_stride, tile);
+  const int64_t share = std::ssize(ahead) / run.rows;
+  tile.prefetch_bytes = share * sizeof(float);
+  for (int64_t row = 0; row < run.rows; ++row) {
+    tile.result = run.Row(row).target;
+    tile.prefetch = ahead.data() + row * share;
+    MultiplyRows(run.pixels, run.Row(row).source, run.source_stride, tile);
+  }
 }
 
 PixelKernels DescribePixelKernels() {
-  return {kLanes, kTileColumns, CopyPixels, ScalePixels, PReluPixels, SumPixels, FinishRow, PackPanel, MultiplyPixels};
+  return {kLanes,    kTileColumns,   WideTilePanels(1), CopyPixels, ScalePixels,   PReluPixels,
+          SumPixels, ActivatePixels, FinishRow,         PackPanel,  MultiplyPixels};
 }
 
 }  // namespace

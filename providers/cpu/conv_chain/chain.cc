@@ -92,7 +92,8 @@ Attributes ConvChain::ToAttributes() const {
     source_list.insert(source_list.end(), {channels.first, channels.count, height_scale, width_scale});
   }
   for (const Stage& stage : stages) {
-    stage_list.insert(stage_list.end(), {static_cast<int64_t>(stage.kind), static_cast<int64_t>(stage.activation.kind)});
+    stage_list.insert(stage_list.end(),
+                      {static_cast<int64_t>(stage.kind), static_cast<int64_t>(stage.activation.kind)});
     parameters.insert(parameters.end(), {stage.activation.alpha, stage.activation.beta});
   }
   for (const auto& [first, count] : results) result_list.insert(result_list.end(), {first, count});

@@ -12,6 +12,7 @@
 //   sources, [gate] maps, pointwise, maps [pointwise, maps]...
 //
 // The second takes the place of a Concat, a Split, an upsampling or the product of a squeeze-and-excitation.
+// fuse.cc finds chains. The first form runs in conv/depthwise_bands.h, and the last convolutions of either in tail.h.
 namespace frit::cpu {
 
 struct ChannelRange {

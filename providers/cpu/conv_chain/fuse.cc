@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "providers/cpu/conv/shallow_tile.h"
 #include "providers/cpu/conv_chain/links.h"
+#include "providers/cpu/conv_chain/skip_concat.h"
 #include "src/ops/builder.h"
+#include "src/ops/window.h"
 #include "src/provider/channels_last.h"
 
 namespace frit::cpu {
@@ -11,7 +14,7 @@ namespace {
 
 constexpr std::string_view kRule = "conv_chain";
 // These keep the search near its node.
-constexpr size_t kMostLayers = 4, kMostMaps = 4, kMostSources = 64;
+constexpr size_t kMostLayers = 4, kMostMaps = 4, kMostBypassed = 64;
 
 using Kind = ConvChain::Stage::Kind;
 
@@ -49,6 +52,26 @@ struct Front {
   std::vector<Node*> bypassed;  // What the sources were made by.
 };
 
+// A chain of one is faster than the general kernel where sums are short, so that the activation is much of the work,
+// and for a lone pixel.
+bool GainsAlone(const Node& node) {
+  const Value* x = node.input(0);
+  const bool is_lone = frit::Product(Span<const Dim>(x->shape()).subspan(1, x->rank() - 2)) == 1;
+  return IsPointwise(&node) && (ChannelsOf(x) <= kShallowDepth || is_lone) && ChannelsOf(node.output()) % 4 == 0 &&
+         ActivationOf(node.attributes).kind != Activation::Kind::kNone;
+}
+
+// Tasks each expand the pixels that their windows share. So would the slices of a volume, once for every tap.
+bool HasCompactWindow(const Node& depthwise) {
+  constexpr int64_t kLongestReach = 17;
+  const Span<const int64_t> kernel = Spatial(ConstantWeights(&depthwise)->shape());
+  Window window = ReadWindow(depthwise.attributes, kernel.size());
+  for (size_t axis = 0; axis < kernel.size(); ++axis) window[axis].kernel = kernel[axis];
+  return kernel.size() <= 2 && std::ranges::all_of(window, [](const WindowAxis& axis) {
+           return axis.reach() <= kLongestReach && axis.stride <= 2;
+         });
+}
+
 class Fuser {
  public:
   Fuser(Graph& graph, const Provider* provider, RewriteLog& log) : graph_(graph), provider_(provider), log_(log) {}
@@ -57,7 +80,10 @@ class Fuser {
   Status Visit(Node* node) {
     if (!IsOurs(node)) return OkStatus();
     if (IsDepthwise(node)) return FuseRoundDepthwise({}, node);
-    if (!IsPointwise(node)) return OkStatus();
+    if (!IsPointwise(node)) {
+      const bool reads_ours = node->is("last.Conv") && IsOurs(node->input(0)->producer());
+      return reads_ours ? SkipConcat(graph_, node, log_) : OkStatus();
+    }
     const Layers layers = LayersFrom(node);
     const Front front = FrontOf(layers);
     if (const Run expansion = WithMaps(node); front.is_plain() && FeedsDepthwise(expansion)) {
@@ -84,10 +110,9 @@ class Fuser {
     return run;
   }
 
-  // The slices of a volume would each be expanded once for every tap.
   bool FeedsDepthwise(const Run& pointwise) const {
     const Node* reader = pointwise.result()->only_user();
-    return IsOurs(reader) && IsDepthwise(reader) && pointwise.result()->rank() <= 4 &&
+    return IsOurs(reader) && IsDepthwise(reader) && HasCompactWindow(*reader) &&
            pointwise.nodes[0]->input(kResidualInput) == nullptr;
   }
 
@@ -118,7 +143,7 @@ class Fuser {
   void AddSources(Value* value, ConvChain::Source source, Front& front) const {
     Node* node = value->producer();
     const auto [first, count] = source.channels;
-    if (IsOurs(node) && front.sources.size() + front.bypassed.size() < 2 * kMostSources) {
+    if (IsOurs(node) && front.bypassed.size() < kMostBypassed) {
       if (const std::optional<ChannelRange> slice = SlicedChannels(value)) {
         front.bypassed.push_back(node);
         source.channels.first += slice->first;
@@ -150,8 +175,8 @@ class Fuser {
   Front SlicedFront(Value* image) const {
     Front front;
     AddSources(image, {{0, ChannelsOf(image)}}, front);
-    const bool only_slices = std::ranges::all_of(
-        front.bypassed, [](const Node* node) { return node->is("Split") || node->is("Slice"); });
+    const bool only_slices =
+        std::ranges::all_of(front.bypassed, [](const Node* node) { return node->is("Split") || node->is("Slice"); });
     return only_slices ? front : PlainFront(image);
   }
 
@@ -175,10 +200,9 @@ class Fuser {
       value = operand;
       if (gated) break;
     }
-    // Gathering gains nothing if another reader needs the value made anyway. An earlier chain may have been one of them.
-    const bool all_gather = std::ranges::all_of(value->uses(), [&](const Use& use) {
-      return IsOurs(use.node) && IsPointwise(use.node) && use.index == 0;
-    });
+    // Gathering gains nothing if another reader needs the value made anyway.
+    const bool all_gather = std::ranges::all_of(
+        value->uses(), [&](const Use& use) { return IsOurs(use.node) && IsPointwise(use.node) && use.index == 0; });
     if (front.maps.nodes.empty() && !all_gather && !OwnOperand(layers)) return SlicedFront(value);
     AddSources(value, {{0, ChannelsOf(value)}}, front);
     return front;
@@ -251,7 +275,7 @@ class Fuser {
       replaced.push_back(use.node->output());
       absorbed.push_back(use.node);
     }
-    if (run.nodes.size() == 1 && absorbed.empty()) return OkStatus();
+    if (run.nodes.size() == 1 && absorbed.empty() && !GainsAlone(*run.nodes[0])) return OkStatus();
 
     Builder builder(graph_, run.nodes.back(), kRule);
     builder.set_name((depthwise != nullptr ? depthwise : layers.first)->name);
@@ -260,11 +284,14 @@ class Fuser {
     if (chain.residual == ConvChain::Residual::kOperand) inputs.push_back(residual);
     Attributes attributes = chain.ToAttributes();
     for (const char* name : {"auto_pad", "dilations", "pads", "strides"}) {
-      if (depthwise != nullptr && depthwise->attributes.Has(name)) attributes.Set(name, *depthwise->attributes.Find(name));
+      if (depthwise != nullptr && depthwise->attributes.Has(name))
+        attributes.Set(name, *depthwise->attributes.Find(name));
     }
     Values results = builder.MultiOp(ConvChainOp(), inputs, static_cast<int>(replaced.size()), attributes);
     Node* fused = results[0]->producer();
-    if (chain.pools && !absorbed.back()->attributes.GetBool("keepdims")) results[1] = builder.Reshape(results[1], {0, chain.results[0].count});
+    if (chain.pools && !absorbed.back()->attributes.GetBool("keepdims")) {
+      results[1] = builder.Reshape(results[1], {0, chain.results[0].count});
+    }
     FRIT_TRY(builder.status());
 
     absorbed.insert(absorbed.end(), run.nodes.begin(), run.nodes.end());

@@ -1,6 +1,6 @@
 #include "providers/cpu/conv_chain/gather.h"
 
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 namespace frit::cpu {
 
@@ -27,8 +27,8 @@ PixelRows SourceGather::Read(int64_t first, int64_t count, float* buffer, const 
   for (size_t i = 0, channel = 0; i < sources_.size(); channel += sources_[i++].channels.count) {
     ReadSource(i, channel, first, count, buffer + channel, run);
   }
-  const PixelRun all = PixelRun::InPlace(buffer, channels_, count, channels_);
-  Activate(kernels_, maps_[0].activation, all);
+  const PixelRun all = {buffer, channels_, buffer, channels_, count, channels_};
+  kernels_.activate(all, maps_[0].activation);
   ApplyMaps(kernels_, Span<const ConvChain::Stage>(maps_).subspan(1), run, all, 0);
   return {buffer, channels_};
 }

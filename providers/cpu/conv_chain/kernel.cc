@@ -123,10 +123,9 @@ class ConvChainKernel final : public Kernel {
     }
 
     return [=, this, stride = context.input(0).shape.back()](const RunContext& run) {
-      const auto expand = [&](PixelRun pixels, int64_t channel) {
+      const auto expand = [&](const PixelRun& pixels, int64_t channel) {
         const size_t panel = channel / kernels_.panel;
-        pixels.channels = RoundUp(pixels.channels, kernels_.lanes);
-        expansion_->Multiply(panel, pixels, {}, expansion_->WeightsOf(panel + 1), run);
+        expansion_->Multiply(panel, pixels, false, {}, expansion_->WeightsOf(panel + 1), run);
       };
       const auto adjust = [&](const PixelRun& pixels, int64_t channel) {
         ApplyMaps(kernels_, depthwise_->maps, run, pixels, channel);

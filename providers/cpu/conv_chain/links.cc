@@ -12,15 +12,6 @@ namespace {
 
 using Kind = ConvChain::Stage::Kind;
 
-// Null unless the node is a last.Conv that has only constants beside its image and its residual.
-const Tensor* ConstantWeights(const Node* node) {
-  if (node == nullptr || !node->is("last.Conv") || ChannelsOf(node->input(0)) == 0 || ChannelsOf(node->output()) == 0)
-    return nullptr;
-  const Tensor* weights = node->input(1)->constant();
-  const bool has_bias = node->input(2) == nullptr || node->input(2)->constant() != nullptr;
-  return weights != nullptr && weights->count() > 0 && has_bias ? weights : nullptr;
-}
-
 bool IsLastAxis(int64_t axis, size_t rank) { return axis == -1 || axis + 1 == static_cast<int64_t>(rank); }
 
 // Empty unless the value is a constant that varies along the last axis alone.
@@ -29,7 +20,8 @@ std::vector<float> PerChannel(const Value* value, int64_t channels) {
   if (tensor == nullptr || tensor->dtype() != kFloat32) return {};
   if (tensor->count() != 1 && (tensor->count() != channels || tensor->shape().back() != channels)) return {};
   const std::vector<double> values = tensor->ToDoubles();
-  return values.size() == 1 ? std::vector<float>(channels, values[0]) : std::vector<float>(values.begin(), values.end());
+  return values.size() == 1 ? std::vector<float>(channels, values[0])
+                            : std::vector<float>(values.begin(), values.end());
 }
 
 Link AffineLink(const std::vector<float>& factors, const std::vector<float>& shifts) {
@@ -110,6 +102,14 @@ bool RepeatsPixels(const Attributes& attributes) {
 int64_t ChannelsOf(const Value* value) {
   const bool is_image = value != nullptr && value->dtype() == kFloat32 && value->has_shape() && value->rank() >= 3;
   return is_image && value->shape().back().is_constant() ? value->shape().back().value() : 0;
+}
+
+const Tensor* ConstantWeights(const Node* node) {
+  if (node == nullptr || !node->is("last.Conv") || ChannelsOf(node->input(0)) == 0 || ChannelsOf(node->output()) == 0)
+    return nullptr;
+  const Tensor* weights = node->input(1)->constant();
+  const bool has_bias = node->input(2) == nullptr || node->input(2)->constant() != nullptr;
+  return weights != nullptr && weights->count() > 0 && has_bias ? weights : nullptr;
 }
 
 bool IsPointwise(const Node* node) {

@@ -17,6 +17,8 @@ struct Link {
 // Zero unless the value is a float32 image whose channels are a known number.
 int64_t ChannelsOf(const Value* value);
 
+// Null unless the node is a last.Conv that has only constants beside its image and its residual.
+const Tensor* ConstantWeights(const Node* node);
 // The kinds of last.Conv that a chain can hold. Their weights are constants.
 bool IsPointwise(const Node* node);
 bool IsDepthwise(const Node* node);

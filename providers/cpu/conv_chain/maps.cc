@@ -17,20 +17,11 @@ void ApplyMap(const PixelKernels& kernels, const ConvChain::Stage& map, const Ru
   }
 }
 
-void Activate(const PixelKernels& kernels, const Activation& activation, const PixelRun& pixels) {
-  if (activation.kind == Activation::Kind::kNone) return;
-  const int64_t together = pixels.target_stride == pixels.channels ? pixels.pixels : 1;
-  for (int64_t i = 0; i < pixels.pixels; i += together) {
-    kernels.finish({.activation = activation}, 0, pixels.target + i * pixels.target_stride, together * pixels.channels);
-  }
-}
-
 void ApplyMaps(const PixelKernels& kernels, Span<const ConvChain::Stage> maps, const RunContext& run,
                const PixelRun& pixels, int64_t first_channel) {
-  const PixelRun in_place = PixelRun::InPlace(pixels.target, pixels.target_stride, pixels.pixels, pixels.channels);
   for (const ConvChain::Stage& map : maps) {
-    ApplyMap(kernels, map, run, in_place, first_channel);
-    Activate(kernels, map.activation, in_place);
+    ApplyMap(kernels, map, run, pixels.InPlace(), first_channel);
+    kernels.activate(pixels, map.activation);
   }
 }
 

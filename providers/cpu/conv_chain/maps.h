@@ -12,8 +12,6 @@ using Maps = std::vector<ConvChain::Stage>;
 // Without its activation. The run's first channel has the operands at `index`.
 void ApplyMap(const PixelKernels& kernels, const ConvChain::Stage& map, const RunContext& run, const PixelRun& pixels,
               int64_t index);
-// To the run's target.
-void Activate(const PixelKernels& kernels, const Activation& activation, const PixelRun& pixels);
 // Each map and its activation, to the run's target.
 void ApplyMaps(const PixelKernels& kernels, Span<const ConvChain::Stage> maps, const RunContext& run,
                const PixelRun& pixels, int64_t first_channel);

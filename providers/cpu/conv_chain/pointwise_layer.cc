@@ -16,27 +16,26 @@ StatusOr<PointwiseLayer> PointwiseLayer::Create(const Node& node, const ConvChai
   layer.maps_ = std::move(maps);
 
   std::string format = "pointwise panels";
-  int64_t total = 0;
+  int64_t& total = layer.padded_filters_;
   for (size_t result = 0; result < results.size(); ++result) {
     const auto [first, count] = results[result];
     absl::StrAppend(&format, " ", first, "+", count);
     for (int64_t column = 0; column < count; column += kernels.panel) {
       const int64_t filters = std::min(kernels.panel, count - column);
-      const int64_t size = (1 + depth) * RoundUp(filters, kernels.lanes);
-      layer.panels_.push_back({result, column, {first + column, filters}, total, size});
-      total += size;
+      layer.panels_.push_back({result, column, {first + column, filters}, total});
+      total += RoundUp(filters, kernels.lanes);
     }
   }
 
   const auto pack = [&]() -> StatusOr<Tensor> {
-    FRIT_ASSIGN(Tensor packed, Tensor::Allocate(kFloat32, {total}));
+    FRIT_ASSIGN(Tensor packed, Tensor::Allocate(kFloat32, {layer.WeightsOffset(total)}));
+    auto* target = packed.mutable_data<float>();
+    std::fill_n(target, layer.WeightsOffset(0), 0);
     for (const Panel& panel : layer.panels_) {
       const auto [first, count] = panel.filters;
-      const int64_t width = RoundUp(count, kernels.lanes);
-      float* target = packed.mutable_data<float>() + panel.offset;
-      std::fill_n(target, width, 0);
-      std::memcpy(target, bias->data<std::byte>() + first * sizeof(float), count * sizeof(float));
-      kernels.pack({weights->data(), depth, first + count, depth, true}, 0, depth, first, target + width);
+      std::memcpy(target + panel.offset, bias->data<std::byte>() + first * sizeof(float), count * sizeof(float));
+      kernels.pack({weights->data(), depth, first + count, depth, true}, 0, depth, first,
+                   target + layer.WeightsOffset(panel.offset));
     }
     return packed;
   };
@@ -46,17 +45,35 @@ StatusOr<PointwiseLayer> PointwiseLayer::Create(const Node& node, const ConvChai
 
 Span<const float> PointwiseLayer::WeightsOf(size_t panel) const {
   if (panel >= panels_.size()) return {};
-  return {packed_.data<float>() + panels_[panel].offset, static_cast<size_t>(panels_[panel].size)};
+  return {packed_.data<float>() + WeightsOffset(panels_[panel].offset),
+          static_cast<size_t>(RoundUp(panels_[panel].filters.count, kernels_.lanes) * depth_)};
 }
 
-void PointwiseLayer::Multiply(size_t panel, const PixelRun& pixels, Epilogue epilogue, Span<const float> ahead,
-                              const RunContext& run) const {
-  const auto [first, count] = panels_[panel].filters;
-  const float* bias = WeightsOf(panel).data();
-  epilogue.activation = activation_;
-  kernels_.multiply(pixels, {bias, bias + RoundUp(count, kernels_.lanes), depth_}, epilogue, ahead);
+bool PointwiseLayer::StartsWide(size_t panel) const {
+  const size_t last = panel + kernels_.wide - 1;
+  return last < panels_.size() && panels_[last].result == panels_[panel].result &&
+         panels_[last].filters.count == kernels_.panel;
+}
+
+void PointwiseLayer::Multiply(size_t panel, const PixelRun& pixels, bool is_lone, Epilogue epilogue,
+                              Span<const float> ahead, const RunContext& run) const {
+  const float* packed = packed_.data<float>();
+  const int64_t offset = panels_[panel].offset;
+  const PanelWeights weights = {packed + offset, packed + WeightsOffset(offset), depth_};
+  // The ways round differently, so the choice must not depend on how the threads cut the work.
+  const bool is_whole = (pixels.channels & (kernels_.lanes - 1)) == 0;
+  const bool activates_later =
+      is_whole && !IsCheap(activation_) && (epilogue.residual == nullptr || epilogue.residual_first);
+  epilogue.activation = activates_later ? Activation() : activation_;
+  const bool is_shallow =
+      !is_lone && depth_ <= kShallowDepth && IsCheap(epilogue.activation) && (is_whole || epilogue.residual == nullptr);
+  (is_shallow ? shallow_ : kernels_.multiply)(pixels, weights, epilogue, ahead);
+  if (activates_later) kernels_.activate(pixels, activation_);
+
   if (maps_.empty()) return;
-  ApplyMaps(kernels_, maps_, run, PixelRun::InPlace(pixels.target, pixels.target_stride, pixels.pixels, count), first);
+  PixelRun results = pixels;
+  if (pixels.channels <= kernels_.panel) results.channels = panels_[panel].filters.count;
+  ApplyMaps(kernels_, maps_, run, results, panels_[panel].filters.first);
 }
 
 }  // namespace frit::cpu

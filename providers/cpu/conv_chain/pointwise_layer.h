@@ -1,5 +1,6 @@
 #pragma once
 
+#include "providers/cpu/conv/shallow_tile.h"
 #include "providers/cpu/conv_chain/maps.h"
 #include "src/provider/weight_store.h"
 
@@ -13,7 +14,7 @@ class PointwiseLayer {
     size_t result;
     int64_t column;  // In that result.
     ChannelRange filters;
-    int64_t offset, size;  // Of its bias and then its weights.
+    int64_t offset;  // In filters, once each panel is padded to whole vectors.
   };
 
   static StatusOr<PointwiseLayer> Create(const Node& node, const ConvChain::Stage& stage, Maps maps,
@@ -26,18 +27,27 @@ class PointwiseLayer {
   // Empty past the last panel.
   Span<const float> WeightsOf(size_t panel) const;
 
-  // `pixels` has the panel's filters as its channels, or whole vectors of them if its target has the room. `epilogue`
-  // gives only the residual, which starts at the same pixel and channel as the target.
-  void Multiply(size_t panel, const PixelRun& pixels, Epilogue epilogue, Span<const float> ahead,
+  // Whether a product with one pixel can take `wide` panels from this one on.
+  bool StartsWide(size_t panel) const;
+
+  // `pixels` has the filters of the panel or panels as its channels, or whole vectors of them if its target has the
+  // room. `epilogue` gives only the residual, which starts at the same pixel and channel as the target. `is_lone` says
+  // that the whole image is one pixel.
+  void Multiply(size_t panel, const PixelRun& pixels, bool is_lone, Epilogue epilogue, Span<const float> ahead,
                 const RunContext& run) const;
 
  private:
+  int64_t WeightsOffset(int64_t filter) const {
+    return RoundUp(padded_filters_, kAlignment / sizeof(float)) + filter * depth_;
+  }
+
   PixelKernels kernels_ = CurrentPixelKernels();
-  int64_t depth_ = 0, filters_ = 0;
+  PanelProduct shallow_ = ShallowProduct();
+  int64_t depth_ = 0, filters_ = 0, padded_filters_ = 0;
   Activation activation_;
   Maps maps_;
   std::vector<Panel> panels_;
-  Tensor packed_;
+  Tensor packed_;  // The biases, and then the panels.
 };
 
 }  // namespace frit::cpu

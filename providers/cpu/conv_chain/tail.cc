@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "providers/cpu/conv/cycles.h"
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 namespace frit::cpu {
 namespace {
@@ -19,7 +19,7 @@ Tail::Tail(const ConvChain& chain, Span<const PointwiseLayer> layers, const Prep
       residual_first_(chain.residual_first),
       residual_input_(context.input_count() - 1),
       pixels_(context.output(0).count() / chain.results[0].count),
-      lanes_(CurrentPixelKernels().lanes) {
+      kernels_(CurrentPixelKernels()) {
   for (const ChannelRange& result : chain.results) result_strides_.push_back(result.count);
   int64_t weights = 0;
   for (const PointwiseLayer& layer : layers) weights += layer.packed().count();
@@ -47,7 +47,10 @@ Tail Tail::Alone(const ConvChain& chain, Span<const PointwiseLayer> layers, std:
 
   int64_t block = 0;
   for (const Pass& pass : tail.passes_) block = std::max(block, CeilDiv(tail.pixels_, pass.blocks));
-  if (tail.gather_) tail.gathered_ = {context, block * tail.gather_->buffer_stride()};
+  if (tail.gather_) {
+    tail.gathered_ = {context, block * tail.gather_->buffer_stride()};
+    tail.gathered_first_ = {context, 1};
+  }
   for (size_t i = 0; i < std::min<size_t>(layers.size() - 1, 2); ++i) {
     if (tail.passes_.size() == 1) {
       tail.blocks_[i] = {context, block * tail.WidestStride()};
@@ -75,14 +78,20 @@ Tail::Pass Tail::PlanPass(size_t begin, size_t end, int threads) const {
   const int64_t panels = end - begin == 1 ? std::ssize(layers_[begin].panels()) : 1;
   const int64_t fewest = CeilDiv(pixels_, std::clamp(cycles::kResident / widest, kSmallestBlock, kLargestBlock));
   Pass best = {begin, end, fewest, 1, std::numeric_limits<double>::infinity()};
-  for (int64_t blocks = fewest; blocks < fewest + threads && blocks <= pixels_; ++blocks) {
-    for (int64_t groups = 1; groups <= std::min<int64_t>(panels, threads); ++groups) {
+  // A lone pixel needs groups of several panels.
+  for (int64_t groups = 1; groups <= std::min(panels, (pixels_ == 1 ? 1 : cycles::kMostTurns) * threads); ++groups) {
+    for (int64_t more = 0; more < cycles::kMostTurns; ++more) {
+      // As many as fill a whole number of turns.
+      const int64_t blocks = std::min((CeilDiv(fewest * groups, threads) + more) * threads / groups, pixels_);
       const double share = static_cast<double>(CeilDiv(panels, groups)) / panels;
       const double rows = CeilDiv(pixels_, blocks);
-      // Weights that stay in the cache are fetched for a thread's first block alone.
-      const double fetched = share * weights / (weights_stay_ ? CeilDiv(blocks * groups, threads) : 1);
-      const double moved = rows * (layers_[begin].depth() + share * layers_[end - 1].filters());
-      const double task = cycles::OfProducts(rows * share * weights, lanes_) + cycles::kFetch * (fetched + moved);
+      // A thread's tasks are consecutive. It fetches their block once, and so too weights that stay in the cache.
+      const int64_t turns = CeilDiv(blocks * groups, threads);
+      const double fetched = share * weights / (weights_stay_ ? CeilDiv(turns, groups) : 1);
+      const double moved = rows * (static_cast<double>(layers_[begin].depth()) / std::min(turns, groups) +
+                                   share * layers_[end - 1].filters());
+      const double task =
+          cycles::OfProducts(rows * share * weights, kernels_.lanes) + cycles::kFetch * (fetched + moved);
       const double time = cycles::OfLoop(blocks * groups, task, threads);
       if (time < best.cycles) best = {begin, end, blocks, groups, time};
     }
@@ -97,12 +106,18 @@ void Tail::RunBlock(const float* pixels, int64_t first, int64_t count, int worke
 void Tail::Run(const float* image, const RunContext& run) const {
   for (const Pass& pass : passes_) {
     const bool needs_shortcut = residual_ == ConvChain::Residual::kShortcut && pass.end == layers_.size();
+    const bool keeps_blocks = gather_ && pass.groups > 1 && (pass.begin == 0 || needs_shortcut);
+    for (int worker = 0; keeps_blocks && worker < run.pool().threads(); ++worker)
+      *gathered_first_.Get(run, worker) = -1;
     run.pool().ForEach(pass.blocks * pass.groups, [&](int64_t task, int worker) {
       const Part part(pixels_, pass.blocks, task / pass.groups);
       Block block = {part.first, part.size, task % pass.groups, worker};
       if (pass.begin == 0 || needs_shortcut) {
         const int64_t depth = layers_[0].depth();
-        block.pixels = gather_ ? gather_->Read(part.first, part.size, gathered_.Get(run, worker), run)
+        const bool is_ready =
+            keeps_blocks && std::exchange(*gathered_first_.Get(run, worker), part.first) == part.first;
+        // A block that is ready needs no more pixels read.
+        block.pixels = gather_ ? gather_->Read(part.first, is_ready ? 0 : part.size, gathered_.Get(run, worker), run)
                                : PixelRows{image + part.first * depth, depth};
         block.shortcut = block.pixels.data;
       }
@@ -133,29 +148,33 @@ void Tail::MultiplyLayer(const Pass& pass, size_t layer, const Block& block, flo
                          const RunContext& run) const {
   const PointwiseLayer& weights = layers_[layer];
   const Part group(std::ssize(weights.panels()), pass.groups, block.group);
-  for (int64_t index = group.first; index < group.first + group.size; ++index) {
+  for (int64_t index = group.first, span = 1; index < group.first + group.size; index += span) {
     const PointwiseLayer::Panel& panel = weights.panels()[index];
+    // A lone pixel waits for the weights, and several streams of them arrive faster than one.
+    const bool is_wide = pixels_ == 1 && index + kernels_.wide <= group.first + group.size && weights.StartsWide(index);
+    span = is_wide ? kernels_.wide : 1;
+    const int64_t filters = span * panel.filters.count;
     PixelRun pixels = {.source = block.pixels.data, .source_stride = block.pixels.stride, .pixels = block.count};
     Epilogue epilogue = {.residual_first = residual_first_};
     if (target != nullptr) {
       pixels.target = target + panel.column;
       pixels.target_stride = StrideAfter(layer);
-      pixels.channels = RoundUp(panel.filters.count, lanes_);
+      pixels.channels = RoundUp(filters, kernels_.lanes);
     } else {
       pixels.target_stride = result_strides_[panel.result];
       const int64_t offset = block.first * pixels.target_stride + panel.column;
       pixels.target = run.output<float>(panel.result) + offset;
-      pixels.channels = panel.filters.count;
+      pixels.channels = filters;
       if (residual_ == ConvChain::Residual::kOperand) epilogue.residual = run.input<float>(residual_input_) + offset;
       if (residual_ == ConvChain::Residual::kShortcut) epilogue.residual = block.shortcut + panel.column;
     }
     // A thread usually takes the next block too.
     Span<const float> ahead;
-    if (!weights_stay_ || pass.blocks == pass.groups) ahead = weights.WeightsOf(index + 1);
+    if (!weights_stay_ || pass.blocks == 1) ahead = weights.WeightsOf(index + 1);
     if (weights_stay_ && gather_ && layer == 0 && pass.blocks > 1) {
       ahead = gather_->MemoryOf(block.first + block.count, block.count, index - group.first, group.size, run);
     }
-    weights.Multiply(index, pixels, epilogue, ahead, run);
+    weights.Multiply(index, pixels, pixels_ == 1, epilogue, ahead, run);
   }
 }
 

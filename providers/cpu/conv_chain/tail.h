@@ -39,7 +39,7 @@ class Tail {
   Tail(const ConvChain& chain, Span<const PointwiseLayer> layers, const PrepareContext& context);
 
   // Of the pixels that a layer passes on: whole vectors.
-  int64_t StrideAfter(size_t layer) const { return RoundUp(layers_[layer].filters(), lanes_); }
+  int64_t StrideAfter(size_t layer) const { return RoundUp(layers_[layer].filters(), kernels_.lanes); }
   int64_t WidestStride() const;
   Pass PlanPass(size_t begin, size_t end, int threads) const;
   void Multiply(const Pass& pass, Block block, const RunContext& run) const;
@@ -50,11 +50,13 @@ class Tail {
   bool residual_first_;
   size_t residual_input_;
   Shape result_strides_;
-  int64_t pixels_, lanes_;
+  int64_t pixels_;
+  PixelKernels kernels_;
   bool weights_stay_;  // In the cache, from one block to the next.
   std::optional<SourceGather> gather_;
   std::vector<Pass> passes_;
   WorkerScratch<float> gathered_;
+  WorkerScratch<int64_t> gathered_first_;  // A worker gathers a block once for all its groups.
   // Layers write these two in turn: a block within a pass, or all pixels between passes.
   std::array<WorkerScratch<float>, 2> blocks_;
   std::array<size_t, 2> images_{};

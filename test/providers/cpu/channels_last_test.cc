@@ -54,8 +54,10 @@ TEST(ChannelsLastLayout, PassesThroughOperatorsThatNameAxes) {
 
 TEST(ChannelsLastLayout, ShufflesChannelsWithinEachPixel) {
   // One Transpose is the shuffle itself.
-  const std::string_view shuffle = "g = Reshape(a, grouped) t = Transpose<perm = [0, 2, 1, 3, 4]>(g) b = Reshape(t, flat)";
-  const Network network = Between(shuffle, {{"grouped", Ints({5}, {2, 3, 4, 9, 10})}, {"flat", Ints({4}, {2, 12, 9, 10})}});
+  const std::string_view shuffle =
+      "g = Reshape(a, grouped) t = Transpose<perm = [0, 2, 1, 3, 4]>(g) b = Reshape(t, flat)";
+  const Network network =
+      Between(shuffle, {{"grouped", Ints({5}, {2, 3, 4, 9, 10})}, {"flat", Ints({4}, {2, 12, 9, 10})}});
   EXPECT_TRUE(network.MatchesFloat64());
   EXPECT_EQ(network.Nodes("Transpose"), 3);
   EXPECT_TRUE(Between(shuffle, {{"grouped", Ints({5}, {2, 4, 9, 3, 10})}, {"flat", Ints({4}, {2, 12, 9, 10})}})
