@@ -16,7 +16,9 @@ TEST_P(CpuSoftmax, MatchesTheFormulaAlongAnyAxis) {
     for (const int axis : {0, 1, -1}) {
       EXPECT_TRUE(MatchesFloat64(StrCat("y = ", op, "<axis = ", axis, ">(x)"), {{"x", Random({3, 7, 37}, 1)}}));
     }
-    EXPECT_TRUE(MatchesFloat64(StrCat("y = ", op, "(x)"), {{"x", Random({5000}, 1)}}));
+    for (const Shape& shape : {Shape{5000}, Shape{601, 2}, Shape{21, 3}, Shape{70, 31}, Shape{3, 5}}) {
+      EXPECT_TRUE(MatchesFloat64(StrCat("y = ", op, "(x)"), {{"x", Random(shape, 1)}}));
+    }
   }
 }
 
@@ -82,6 +84,12 @@ TEST_P(CpuNormalization, GroupNormMatchesItsDecomposition) {
     EXPECT_TRUE(MatchesFloat64("y = GroupNormalization<num_groups = 3>(x, s, b)", operands));
     EXPECT_TRUE(MatchesFloat64("y = InstanceNormalization(x, s, b)", operands));
   }
+}
+
+TEST_P(CpuNormalization, ThreadsShareOneLargeGroup) {
+  const Inputs operands = {
+      {"x", Random({1, 3, 3001, 1}, 1)}, {"s", Random({3}, 2)}, {"b", Random({3}, 3)}, {"k", Random({1, 3, 1, 1}, 4)}};
+  EXPECT_TRUE(MatchesFloat64("y = frit.GroupNormalization<groups = 1>(x, s, b, k)", operands));
 }
 
 TEST(GroupNormalization, ScalesWholeGroupsBeforeOpset21) {

@@ -37,17 +37,21 @@ struct ElementBlock {
 
 using ElementFunction = void (*)(const ElementBlock&, const Parameters&);
 
-// A function is named after its operator. These return null where there is none.
-
-// For float32 and bool, on the widest vectors that the machine has.
-ElementFunction FindVectorFunction(std::string_view name);
-// For float64, int64 and uint64.
+// A function is named after its operator. These return null where the operands must be widened first.
+// The first two run on the widest vectors that the machine has, and the third has what they leave out.
+ElementFunction FindRealFunction(std::string_view name, DataType type);
+ElementFunction FindIntegerFunction(std::string_view name, DataType type);
 ElementFunction FindScalarFunction(std::string_view name, DataType type);
+
+inline ElementFunction FindFunction(std::string_view name, DataType type) {
+  const ElementFunction vector = (kFloatTypes.contains(type) ? FindRealFunction : FindIntegerFunction)(name, type);
+  return vector != nullptr ? vector : FindScalarFunction(name, type);
+}
 
 // Where, for elements of this many bytes.
 ElementFunction FindSelection(size_t bytes);
 
-// Between any two of kConvertibleTypes.
+// Between any two of kConvertibleTypes. The function's parameters must name both.
 ElementFunction FindConversion(DataType from, DataType to);
 
 }  // namespace frit::cpu

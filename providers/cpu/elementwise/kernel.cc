@@ -1,11 +1,12 @@
-// Translates an elementwise node, or the body of a frit.Elementwise, into a chain. Arithmetic exists for float32,
-// float64, int64 and uint64; every other type is widened to one of them, a block at a time.
+// Translates an elementwise node, or the body of a frit.Elementwise, into a chain. Where a type lacks a function,
+// as half precision lacks all, its elements are widened, a block at a time.
 
 #include <cstring>
 
 #include "providers/cpu/elementwise/chain.h"
 #include "providers/cpu/elementwise/wide_elements.h"
 #include "providers/cpu/kernels/families.h"
+#include "src/graph/constants.h"
 
 namespace frit::cpu {
 namespace {
@@ -64,10 +65,11 @@ void WrapTinyIntegers(const ElementBlock& block, const Parameters& p) {
   }
 }
 
-DataType ArithmeticType(DataType type) {
-  if (type == kFloat64) return kFloat64;
-  if ((kFloatTypes | kTinyFloatTypes).contains(type)) return kFloat32;
-  return kSignedTypes.contains(type) ? kInt64 : kUint64;
+// The next type that holds every value of this one; undefined if there is none.
+DataType Wider(DataType type) {
+  if ((kHalfTypes | kTinyFloatTypes).contains(type)) return kFloat32;
+  if (ElementSize(type) != 4) return ElementSize(type) < 4 ? kInt32 : kUndefined;
+  return type == kFloat32 ? kFloat64 : type == kInt32 ? kInt64 : kUint64;
 }
 
 std::string_view FunctionName(const Node& node) {
@@ -77,6 +79,8 @@ std::string_view FunctionName(const Node& node) {
   if (node.is("BitShift")) return attributes.GetString("direction") == "LEFT" ? "ShiftLeft" : "ShiftRight";
   return node.is("frit.Silu") ? "Silu" : node.op();
 }
+
+bool IsSquare(const Node& pow) { return kFloatTypes.contains(pow.input(0)->dtype()) && ScalarOf(pow.input(1)) == 2; }
 
 Parameters ParametersOf(const Node& node) {
   const Attributes& attributes = node.attributes;
@@ -120,7 +124,7 @@ class ChainKernel final : public Kernel {
     if (node.is("Clip")) return Clip(x);
     if (node.is("Greater")) return Apply("Less", {x[1], x[0]}, result);
     if (node.is("GreaterOrEqual")) return Apply("LessOrEqual", {x[1], x[0]}, result);
-    if (node.is("Pow")) return Pow(x[0], x[1]);
+    if (node.is("Pow")) return IsSquare(node) ? Apply("Mul", {x[0], x[0]}, result) : Pow(x[0], x[1]);
     return Apply(FunctionName(node), x, result, ParametersOf(node));
   }
 
@@ -141,15 +145,13 @@ class ChainKernel final : public Kernel {
   }
 
   StatusOr<Register> Apply(std::string_view name, Registers operands, DataType result, const Parameters& p = {}) {
-    DataType type = operands[0].dtype == kBool && name != "Equal" ? kBool : ArithmeticType(operands[0].dtype);
-    ElementFunction function = type == kFloat32 || type == kBool ? FindVectorFunction(name) : nullptr;
-    if (function == nullptr) {
-      if (type == kFloat32) type = kFloat64;
-      function = FindScalarFunction(name, type);
+    for (DataType type = operands[0].dtype; type != kUndefined; type = Wider(type)) {
+      const ElementFunction function = FindFunction(name, type);
+      if (function == nullptr) continue;
+      for (Register& operand : operands) operand = Convert(operand, type);
+      return Convert(chain_.Call(function, operands, result == kBool ? kBool : type, p), result);
     }
-    if (function == nullptr) return Unsupported("no kernel for ", name, " on ", operands[0].dtype);
-    for (Register& operand : operands) operand = Convert(operand, type);
-    return Convert(chain_.Call(function, operands, result == kBool ? kBool : type, p), result);
+    return Unsupported("no kernel for ", name, " on ", operands[0].dtype);
   }
 
   StatusOr<Register> Clip(const Registers& x) {

@@ -1,3 +1,5 @@
+// The functions of 64-bit elements that vectors would not make faster, or only less exact.
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -7,41 +9,27 @@
 namespace frit::cpu {
 namespace {
 
-template <class T, class Result, class Expression, int kOperands>
+template <class T, class Expression, int kOperands>
 void Map(const ElementBlock& block, const Parameters& parameters) {
   const T* a = block.operand<T>(0);
   const T* b = block.operand<T>(kOperands - 1);
-  auto* result = block.result<Result>();
+  auto* result = block.result<T>();
   for (int64_t i = 0, count = block.count; i < count; ++i) {
-    result[i] = static_cast<Result>(Expression()(a[i], b[i], parameters));
+    result[i] = static_cast<T>(Expression()(a[i], b[i], parameters));
   }
 }
 
-// An expression of elements a and b of type T. It gives a T, unless it is a predicate.
-#define FRIT_FUNCTION(name, operands, ...)                                                            \
-  if (wanted == (name)) {                                                                             \
-    const auto expression = [](T a, [[maybe_unused]] T b, [[maybe_unused]] const Parameters& p) {     \
-      return __VA_ARGS__;                                                                             \
-    };                                                                                                \
-    using Result = std::conditional_t<std::is_same_v<decltype(expression(0, 0, {})), bool>, bool, T>; \
-    return Map<T, Result, decltype(expression), operands>;                                            \
+// An expression of elements a and b of type T.
+#define FRIT_FUNCTION(name, operands, ...)                                                        \
+  if (wanted == (name)) {                                                                         \
+    const auto expression = [](T a, [[maybe_unused]] T b, [[maybe_unused]] const Parameters& p) { \
+      return __VA_ARGS__;                                                                         \
+    };                                                                                            \
+    return Map<T, decltype(expression), operands>;                                                \
   }
-
-template <class T>
-ElementFunction FindOrdering(std::string_view wanted) {
-  FRIT_FUNCTION("Equal", 2, a == b)
-  FRIT_FUNCTION("Less", 2, a < b)
-  FRIT_FUNCTION("LessOrEqual", 2, a <= b)
-  FRIT_FUNCTION("Max", 2, a >= b || std::isnan(a) ? a : b)
-  FRIT_FUNCTION("Min", 2, a <= b || std::isnan(a) ? a : b)
-  FRIT_FUNCTION("Relu", 1, std::max<T>(a, 0))
-  FRIT_FUNCTION("Sign", 1, a > 0 ? 1 : a == 0 || std::isnan(a) ? a : static_cast<T>(-1))
-  return nullptr;
-}
 
 double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double Softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
-double HardSigmoid(double x, double alpha, double beta) { return std::clamp(alpha * x + beta, 0.0, 1.0); }
 double Elu(double x, double exponent, double scale) { return x > 0 ? x : scale * std::expm1(exponent); }
 
 // Takes the sign of the divisor, as in Python.
@@ -52,29 +40,9 @@ T FloorRemainder(T remainder, T divisor) {
 
 ElementFunction FindReal(std::string_view wanted) {
   using T = double;
-  FRIT_FUNCTION("Add", 2, a + b)
-  FRIT_FUNCTION("Sub", 2, a - b)
-  FRIT_FUNCTION("Mul", 2, a * b)
-  FRIT_FUNCTION("Div", 2, a / b)
   FRIT_FUNCTION("FMod", 2, std::fmod(a, b))
   FRIT_FUNCTION("Mod", 2, std::copysign(FloorRemainder(std::fmod(a, b), b), b))
   FRIT_FUNCTION("Pow", 2, std::pow(a, b))
-  FRIT_FUNCTION("Neg", 1, -a)
-  FRIT_FUNCTION("Abs", 1, std::abs(a))
-  FRIT_FUNCTION("Floor", 1, std::floor(a))
-  FRIT_FUNCTION("Ceil", 1, std::ceil(a))
-  FRIT_FUNCTION("Round", 1, std::nearbyint(a))
-  FRIT_FUNCTION("Sqrt", 1, std::sqrt(a))
-  FRIT_FUNCTION("Reciprocal", 1, 1 / a)
-  FRIT_FUNCTION("IsNaN", 1, std::isnan(a))
-  FRIT_FUNCTION("IsInf", 1, std::isinf(a) && (a < 0 ? p.alpha : p.beta) != 0)
-  return nullptr;
-}
-
-ElementFunction FindTranscendental(std::string_view wanted) {
-  using T = double;
-  FRIT_FUNCTION("Exp", 1, std::exp(a))
-  FRIT_FUNCTION("Log", 1, std::log(a))
   FRIT_FUNCTION("Erf", 1, std::erf(a))
   FRIT_FUNCTION("Sin", 1, std::sin(a))
   FRIT_FUNCTION("Cos", 1, std::cos(a))
@@ -84,7 +52,6 @@ ElementFunction FindTranscendental(std::string_view wanted) {
   FRIT_FUNCTION("Atan", 1, std::atan(a))
   FRIT_FUNCTION("Sinh", 1, std::sinh(a))
   FRIT_FUNCTION("Cosh", 1, std::cosh(a))
-  FRIT_FUNCTION("Tanh", 1, std::tanh(a))
   FRIT_FUNCTION("Asinh", 1, std::asinh(a))
   FRIT_FUNCTION("Acosh", 1, std::acosh(a))
   FRIT_FUNCTION("Atanh", 1, std::atanh(a))
@@ -94,17 +61,9 @@ ElementFunction FindTranscendental(std::string_view wanted) {
 ElementFunction FindActivation(std::string_view wanted) {
   using T = double;
   using std::numbers::sqrt2;
-  FRIT_FUNCTION("LeakyRelu", 1, a < 0 ? a * p.alpha : a)
-  FRIT_FUNCTION("PRelu", 2, a < 0 ? a * b : a)
-  FRIT_FUNCTION("ThresholdedRelu", 1, a > p.alpha ? a : 0)
-  FRIT_FUNCTION("Sigmoid", 1, Sigmoid(a))
   FRIT_FUNCTION("Gelu", 1, a / 2 * std::erfc(-a / sqrt2))
   FRIT_FUNCTION("GeluTanh", 1, a * Sigmoid(2 * sqrt2 * std::numbers::inv_sqrtpi * (a + 0.044715 * a * a * a)))
-  FRIT_FUNCTION("Silu", 1, a * Sigmoid(a * p.alpha))
-  FRIT_FUNCTION("HardSigmoid", 1, HardSigmoid(a, p.alpha, p.beta))
-  FRIT_FUNCTION("HardSwish", 1, a * HardSigmoid(a, 1.0 / 6, 0.5))
   FRIT_FUNCTION("Softplus", 1, Softplus(a))
-  FRIT_FUNCTION("Softsign", 1, a / (1 + std::abs(a)))
   FRIT_FUNCTION("Mish", 1, a * std::tanh(Softplus(a)))
   FRIT_FUNCTION("Elu", 1, Elu(a, a, p.alpha))
   FRIT_FUNCTION("Celu", 1, Elu(a, a / p.alpha, p.alpha))
@@ -135,48 +94,31 @@ ElementFunction FindSigned(std::string_view wanted) {
   FRIT_FUNCTION("FMod", 2, Remainder(a, b))
   FRIT_FUNCTION("Mod", 2, FloorRemainder(Remainder(a, b), b))
   FRIT_FUNCTION("Pow", 2, IntegerPow(a, b))
-  FRIT_FUNCTION("Abs", 1, a < 0 ? -Wrapping(a) : Wrapping(a))
   FRIT_FUNCTION("PRelu", 2, Wrapping(a) * Wrapping(a < 0 ? b : 1))
-  FRIT_FUNCTION("ShiftRight", 2, a >> std::min<uint64_t>(Wrapping(b), 63))
   return nullptr;
 }
 
-// What FindSigned leaves out gives the same bits for signed integers.
 ElementFunction FindUnsigned(std::string_view wanted) {
   using T = uint64_t;
-  FRIT_FUNCTION("Add", 2, a + b)
-  FRIT_FUNCTION("Sub", 2, a - b)
-  FRIT_FUNCTION("Mul", 2, a * b)
   FRIT_FUNCTION("Div", 2, b == 0 ? 0 : a / b)
   FRIT_FUNCTION("FMod", 2, b == 0 ? 0 : a % b)
   FRIT_FUNCTION("Mod", 2, b == 0 ? 0 : a % b)
-  FRIT_FUNCTION("Neg", 1, -a)
   FRIT_FUNCTION("Abs", 1, a)
+  FRIT_FUNCTION("Sign", 1, std::min<T>(a, 1))
   FRIT_FUNCTION("PRelu", 2, a)
-  FRIT_FUNCTION("BitwiseAnd", 2, a & b)
-  FRIT_FUNCTION("BitwiseOr", 2, a | b)
-  FRIT_FUNCTION("BitwiseXor", 2, a ^ b)
-  FRIT_FUNCTION("BitwiseNot", 1, ~a)
-  FRIT_FUNCTION("ShiftLeft", 2, b < 64 ? a << b : 0)
-  FRIT_FUNCTION("ShiftRight", 2, b < 64 ? a >> b : 0)
   return nullptr;
 }
 
 #undef FRIT_FUNCTION
 
-ElementFunction FindFirst(std::string_view name, std::initializer_list<ElementFunction (*)(std::string_view)> tables) {
-  for (const auto find : tables) {
-    if (const ElementFunction function = find(name)) return function;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 ElementFunction FindScalarFunction(std::string_view name, DataType type) {
-  if (type == kFloat64) return FindFirst(name, {FindOrdering<double>, FindReal, FindTranscendental, FindActivation});
-  if (type == kInt64) return FindFirst(name, {FindOrdering<int64_t>, FindSigned, FindUnsigned});
-  return FindFirst(name, {FindOrdering<uint64_t>, FindUnsigned});
+  if (type == kInt64) return FindSigned(name);
+  if (type == kUint64) return FindUnsigned(name);
+  if (type != kFloat64) return nullptr;
+  const ElementFunction function = FindReal(name);
+  return function != nullptr ? function : FindActivation(name);
 }
 
 }  // namespace frit::cpu

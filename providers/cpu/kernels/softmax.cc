@@ -1,62 +1,147 @@
 #include <cmath>
 
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/reduce/lines.h"
+#include "providers/cpu/reduce/short_rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/kernels/softmax.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
+#include "hwy/contrib/math/math-inl.h"
 #include "providers/cpu/simd/math-inl.h"
 #include "providers/cpu/simd/reduce-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
+namespace {
 
-void SoftmaxOfRows(const float* x, float* y, int64_t rows, int64_t size, bool logarithm) {
-  for (int64_t row = 0; row < rows; ++row, x += size, y += size) {
-    const Floats largest = Splat(Largest(x, size));
-    const double sum = SumOver(size, [&](auto at) HWY_ATTR {
-      const Floats power = ExpOfNonPositive(hn::Sub(at.Load(x), largest));
-      if (!logarithm) at.Store(power, y);
-      return power;
-    });
-    const Floats norm = Splat(static_cast<float>(logarithm ? std::log(sum) : 1 / sum));
-    ForEachVector(size, [&](auto at) HWY_ATTR {
-      at.Store(logarithm ? hn::Sub(hn::Sub(at.Load(x), largest), norm) : hn::Mul(at.Load(y), norm), y);
-    });
+// A share too small to be a normal number is zero, like such a power, as Intel's processors are slow to compute one.
+HWY_INLINE Floats Share(Floats power, Floats sum, Floats reciprocal) {
+  const Floats least = hn::Mul(sum, Splat(std::numeric_limits<float>::min()));
+  return hn::Mul(hn::IfThenZeroElse(hn::Lt(power, least), power), reciprocal);
+}
+
+// The sum of e^(x - largest) over a row, whose powers go to `y` unless only their logarithms are wanted. Arithmetic bounds
+// this loop, so it also fetches the row `ahead`.
+template <bool kLogarithm>
+HWY_INLINE float SumPowers(const float* x, float* y, int64_t size, Floats largest, int64_t ahead) {
+  const auto power = [&](int64_t i) HWY_ATTR {
+    const Floats result = ExpOfNonPositive(hn::Sub(hn::LoadU(kFloats, x + i), largest));
+    if (!kLogarithm) hn::StoreU(result, kFloats, y + i);
+    return result;
+  };
+  // The last vector overlaps the one before.
+  const int64_t rest = (size - 1) / kLanes * kLanes;
+  Floats block = hn::IfThenZeroElse(hn::FirstN(kFloats, rest + kLanes - size), power(size - kLanes));
+  double sum = 0;
+  for (int64_t i = 0; i < rest; block = Splat(0)) {
+    for (const int64_t end = std::min(i + 32 * kLanes, rest); i < end; i += kLanes) {
+      __builtin_prefetch(x + ahead + i, 0, 2);
+      if (kLogarithm) __builtin_prefetch(y + i, 1, 2);
+      block = hn::Add(block, power(i));
+    }
+    sum += hn::ReduceSum(kFloats, block);
+  }
+  return static_cast<float>(sum);
+}
+
+// For rows of more than a vector. Each phase takes a few rows, so that one need not wait for its maximum or its sum.
+template <bool kLogarithm>
+void SoftmaxOfRows(const float* x, float* y, int64_t rows, int64_t size) {
+  constexpr int64_t kMostRows = 8;
+  const int64_t batch = std::clamp<int64_t>(2048 / size, 1, kMostRows);
+  for (int64_t first = 0; first < rows; first += batch) {
+    const int64_t count = std::min(batch, rows - first);
+    const int64_t ahead = first + 2 * batch <= rows ? batch * size : 0;
+    float largest[kMostRows], sums[kMostRows];
+    for (int64_t r = 0; r < count; ++r) largest[r] = Largest(x + r * size, size);
+    for (int64_t r = 0; r < count; ++r) {
+      sums[r] = SumPowers<kLogarithm>(x + r * size, y + r * size, size, Splat(largest[r]), ahead);
+    }
+    for (int64_t r = 0; r < count; ++r, x += size, y += size) {
+      const Floats norm = Splat(kLogarithm ? std::log(sums[r]) : 1 / sums[r]);
+      const Floats shift = Splat(largest[r]);
+      const Floats sum = Splat(sums[r]);
+      const auto result = [&](int64_t i) HWY_ATTR {
+        return kLogarithm ? hn::Sub(hn::Sub(hn::LoadU(kFloats, x + i), shift), norm)
+                          : Share(hn::LoadU(kFloats, y + i), sum, norm);
+      };
+      const Floats last = result(size - kLanes);
+      for (int64_t i = 0; i + kLanes < size; i += kLanes) hn::StoreU(result(i), kFloats, y + i);
+      hn::StoreU(last, kFloats, y + size - kLanes);
+    }
   }
 }
 
-// Along the first axis of `columns` columns of a [size, stride] matrix, with one column in each lane.
-void SoftmaxOfColumns(const float* x, float* y, int64_t columns, int64_t size, int64_t stride, bool logarithm) {
-  const int64_t end = size * stride;
-  ForEachVector(columns, [&](auto at) HWY_ATTR {
-    Floats largest = Splat(kMinusInfinity);
-    for (int64_t i = 0; i < end; i += stride) largest = hn::Max(largest, at.Load(x + i));
+// Down a strip of a [size, stride] matrix, with one column in each lane. It is swept row by row, in the order of memory.
+// `y` may be `x`.
+template <bool kLogarithm>
+void SoftmaxOfColumns(const float* x, float* y, int64_t columns, int64_t size, int64_t stride) {
+  constexpr int64_t kStrip = Lines::kStripBytes / sizeof(float);
+  HWY_ALIGN float largest[kStrip], sums[kStrip], excess[kStrip];
+  const auto sweep = [&](const auto& body) HWY_ATTR {
+    for (int64_t i = 0; i < size * stride; i += stride) {
+      ForEachVector(columns, [&](auto at) HWY_ATTR { body(at, WholeVector{at.index}, x + i, y + i); });
+    }
+  };
+  for (WholeVector own = {0}; own.index < columns; own.index += kLanes) {
+    own.Store(Splat(kMinusInfinity), largest);
+    own.Store(Splat(0), sums);
+    own.Store(Splat(0), excess);
+  }
+  sweep([&](auto at, WholeVector own, const float* from, float* /*to*/)
+            HWY_ATTR { own.Store(hn::Max(own.Load(largest), at.Load(from)), largest); });
+  sweep([&](auto at, WholeVector own, const float* from, float* to) HWY_ATTR {
+    const Floats shifted = hn::Sub(at.Load(from), own.Load(largest));
+    const Floats power = ExpOfNonPositive(shifted);
+    at.Store(kLogarithm ? shifted : power, to);
     // Kahan's summation, as one lane adds up a whole column.
-    Floats sum = Splat(0);
-    Floats excess = Splat(0);
-    for (int64_t i = 0; i < end; i += stride) {
-      const Floats shifted = hn::Sub(at.Load(x + i), largest);
-      const Floats power = ExpOfNonPositive(shifted);
-      at.Store(logarithm ? shifted : power, y + i);
-      const Floats term = hn::Sub(power, excess);
-      excess = hn::Sub(hn::Sub(hn::Add(sum, term), sum), term);
-      sum = hn::Add(sum, term);
-    }
-    float norms[kLanes];
-    hn::StoreU(hn::Div(Splat(1), sum), kFloats, norms);
-    if (logarithm) {
-      hn::StoreU(sum, kFloats, norms);
-      for (float& norm : norms) norm = std::log(norm);
-    }
-    const Floats norm = hn::LoadU(kFloats, norms);
-    for (int64_t i = 0; i < end; i += stride) {
-      at.Store(logarithm ? hn::Sub(at.Load(y + i), norm) : hn::Mul(at.Load(y + i), norm), y + i);
+    const Floats term = hn::Sub(power, own.Load(excess));
+    const Floats before = own.Load(sums);
+    const Floats after = hn::Add(before, term);
+    own.Store(hn::Sub(hn::Sub(after, before), term), excess);
+    own.Store(after, sums);
+  });
+  float* norms = largest;
+  for (WholeVector own = {0}; own.index < columns; own.index += kLanes) {
+    const Floats sum = own.Load(sums);
+    own.Store(kLogarithm ? hn::IfThenElse(hn::IsNaN(sum), sum, hn::Log(kFloats, sum)) : hn::Div(Splat(1), sum), norms);
+  }
+  sweep([&](auto at, WholeVector own, const float* /*from*/, float* to) HWY_ATTR {
+    at.Store(kLogarithm ? hn::Sub(at.Load(to), own.Load(norms)) : Share(at.Load(to), own.Load(sums), own.Load(norms)), to);
+  });
+}
+
+template <bool kLogarithm>
+void Softmax(const float* x, float* y, const Lines& lines, ThreadPool& pool) {
+  constexpr int64_t kElementCost = 24;
+  constexpr int64_t kShortRow = 32;
+  const int64_t size = lines.size;
+  if (lines.inner > 1) {
+    return lines.ForEachStrip(pool, sizeof(float), kElementCost, [&](int64_t slice, int64_t column, int64_t columns) {
+      const int64_t start = slice * size * lines.inner + column;
+      SoftmaxOfColumns<kLogarithm>(x + start, y + start, columns, size, lines.inner);
+    });
+  }
+  pool.ForRanges(lines.outer, size * kElementCost, [&](int64_t begin, int64_t end, int /*worker*/) {
+    if (size >= kShortRow) return SoftmaxOfRows<kLogarithm>(x + begin * size, y + begin * size, end - begin, size);
+    HWY_ALIGN float columns[kBatchBytes / sizeof(float)];
+    const int64_t batch = BatchRows(size, sizeof(float));
+    for (int64_t row = begin; row < end; row += batch) {
+      const int64_t count = std::min(batch, end - row);
+      TransposeBatch(x + row * size, size, count, size, sizeof(float), columns, batch);
+      SoftmaxOfColumns<kLogarithm>(columns, columns, count, size, batch);
+      TransposeBatch(columns, batch, size, count, sizeof(float), y + row * size, size);
     }
   });
 }
 
+void RunSoftmax(const float* x, float* y, const Lines& lines, bool logarithm, ThreadPool& pool) {
+  (logarithm ? Softmax<true> : Softmax<false>)(x, y, lines, pool);
+}
+
+}  // namespace
 }  // namespace frit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -64,36 +149,13 @@ HWY_AFTER_NAMESPACE();
 namespace frit::cpu {
 namespace {
 
-HWY_EXPORT(SoftmaxOfRows);
-HWY_EXPORT(SoftmaxOfColumns);
-
-constexpr int64_t kElementCost = 24;
-constexpr int64_t kStripColumns = 64;
+HWY_EXPORT(RunSoftmax);
 
 StatusOr<Step> PrepareSoftmax(PrepareContext& context) {
   const Shape& shape = context.input(0).shape;
   FRIT_ASSIGN(const int axis, NormalizeAxis(context.attributes().GetInt("axis"), shape.size()));
-  const bool logarithm = context.node().is("LogSoftmax");
-  const int64_t size = shape[axis];
-  const int64_t inner = Strides(shape)[axis];
-  const int64_t outer = context.input(0).count() / size / inner;
-  const int64_t strips = CeilDiv(inner, kStripColumns);
-
-  return [=](const RunContext& run) {
-    const auto* x = run.input<float>(0);
-    auto* y = run.output<float>(0);
-    const int64_t cost = size * std::min(inner, kStripColumns) * kElementCost;
-    run.pool().ForRanges(outer * strips, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
-      if (inner == 1) {
-        return HWY_DYNAMIC_DISPATCH(SoftmaxOfRows)(x + begin * size, y + begin * size, end - begin, size, logarithm);
-      }
-      for (int64_t strip = begin; strip < end; ++strip) {
-        const int64_t column = strip % strips * kStripColumns;
-        const int64_t start = strip / strips * size * inner + column;
-        const int64_t columns = std::min(kStripColumns, inner - column);
-        HWY_DYNAMIC_DISPATCH(SoftmaxOfColumns)(x + start, y + start, columns, size, inner, logarithm);
-      }
-    });
+  return [lines = Lines::Along(shape, axis), logarithm = context.node().is("LogSoftmax")](const RunContext& run) {
+    HWY_DYNAMIC_DISPATCH(RunSoftmax)(run.input<float>(0), run.output<float>(0), lines, logarithm, run.pool());
     return OkStatus();
   };
 }

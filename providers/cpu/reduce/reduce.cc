@@ -1,132 +1,100 @@
-#include <limits>
+#include <cstring>
 
+#include "providers/cpu/elementwise/functions.h"
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
-#include "providers/cpu/reduce/combine.h"
-#include "providers/cpu/reduce/lines.h"
+#include "providers/cpu/reduce/arg_extrema.h"
+#include "providers/cpu/reduce/pass.h"
 #include "src/ops/reduce/reduced_axes.h"
 
 namespace frit::cpu {
 namespace {
 
-template <class T, Fold kFold>
-void FoldScalars(const T* x, int64_t rows, int64_t stride, int64_t columns, T* result) {
-  std::copy_n(x, columns, result);
-  for (int64_t row = 1; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; ++i) result[i] = Combine<kFold>(result[i], x[row * stride + i]);
-  }
+// The type in which elements of `dtype` are folded.
+DataType AccumulatorType(DataType dtype, Fold fold, bool is_mean) {
+  if (kFloatTypes.contains(dtype)) return dtype == kFloat64 ? kFloat64 : kFloat32;
+  if (ElementSize(dtype) == 1 && (fold == Fold::kMax || fold == Fold::kMin)) return dtype;
+  // A mean is right even where the sum would overflow.
+  if (dtype == kInt32 && !is_mean) return kInt32;
+  return kSignedTypes.contains(dtype) ? kInt64 : kUint64;
 }
 
-template <class T>
-FoldStrip<T> FindFold(Fold fold) {
-  if (fold == Fold::kProduct) return FoldScalars<T, Fold::kProduct>;
-  if constexpr (std::is_same_v<T, float>) {
-    return FindVectorFold(fold);
-  } else {
-    if (fold == Fold::kSum) return FoldScalars<T, Fold::kSum>;
-    return fold == Fold::kMax ? FoldScalars<T, Fold::kMax> : FoldScalars<T, Fold::kMin>;
-  }
-}
-
-// The fold of no elements of `dtype`.
-template <class T>
-T Identity(Fold fold, DataType dtype) {
-  if (fold == Fold::kSum || fold == Fold::kProduct) return fold == Fold::kSum ? 0 : 1;
-  using Limits = std::numeric_limits<T>;
-  if constexpr (std::is_integral_v<T>) {
-    return (fold == Fold::kMax ? Limits::min() : Limits::max()) >> (64 - 8 * ElementSize(dtype));
-  } else {
-    return fold == Fold::kMax ? -Limits::infinity() : Limits::infinity();
-  }
-}
-
-// Folds [outer, size, inner] into [outer, pieces, inner].
-struct Pass {
-  int64_t piece_size() const { return CeilDiv(lines.size, pieces); }
-
-  Lines lines;
-  int64_t pieces = 1;
-  size_t scratch = 0;  // Of the result, unless it is the last.
-};
-
-// One pass per run of neighbouring axes. Lines that are few and long are first cut up, so that threads share them.
-std::vector<Pass> PlanPasses(Shape shape, const Shape& axes) {
-  constexpr int64_t kPieceElements = 1 << 15;
-  constexpr int64_t kEnoughStrips = 16;
-  std::vector<Pass> passes;
+// One pass per run of neighbouring axes, and more where that leaves pieces.
+std::vector<FoldPass> PlanPasses(Fold fold, DataType type, Shape shape, const Shape& axes) {
+  std::vector<FoldPass> passes;
   const auto joins = [&](int axis) { return shape[axis] == 1 || std::ranges::binary_search(axes, axis); };
   for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
     if (shape[axis] == 1 || !joins(axis)) continue;
     for (; axis > 0 && joins(axis - 1); --axis) shape[axis - 1] *= std::exchange(shape[axis], 1);
-    Lines lines = Lines::Along(shape, axis);
-    const int64_t pieces = lines.size * std::min(lines.inner, Lines::kStrip) / kPieceElements;
-    if (pieces > 1 && lines.outer * CeilDiv(lines.inner, Lines::kStrip) < kEnoughStrips) {
-      passes.push_back({lines, CeilDiv(lines.size, CeilDiv(lines.size, pieces))});
-      lines.size = passes.back().pieces;
+    for (Lines lines = Lines::Along(shape, axis); lines.size > 1; lines = passes.back().results()) {
+      passes.emplace_back(std::exchange(fold, Joining(fold)), type, lines);
     }
-    passes.push_back({lines});
     shape[axis] = 1;
   }
-  if (passes.empty()) passes.push_back({Lines{1, 1, ElementCount(shape)}});
+  if (passes.empty()) passes.emplace_back(fold, type, Lines{1, 1, ElementCount(shape)});
   return passes;
 }
 
-template <class T>
-void RunPass(const Pass& pass, FoldStrip<T> fold, const T* x, T* y, ThreadPool& pool) {
-  const Lines& lines = pass.lines;
-  const int64_t piece_size = pass.piece_size();
-  const Lines pieces = {lines.outer * pass.pieces, piece_size, lines.inner};
-  pieces.ForEachStrip(pool, [&](int64_t piece, int64_t column, int64_t columns) {
-    const int64_t slice = pass.pieces == 1 ? piece : piece / pass.pieces;
-    const int64_t row = (piece - slice * pass.pieces) * piece_size;
-    fold(x + (slice * lines.size + row) * lines.inner + column, std::min(piece_size, lines.size - row), lines.inner,
-         columns, y + piece * lines.inner + column);
-  });
+// Every result is the fold's identity, or the mean of nothing.
+Step PrepareEmpty(const PrepareContext& context, Fold fold, bool is_mean) {
+  const DataType dtype = context.output(0).dtype;
+  const DataType type = AccumulatorType(dtype, fold, is_mean);
+  alignas(double) std::array<std::byte, sizeof(double)> identity{}, element{};
+  FindFoldKernels(fold, type).columns(nullptr, 0, 0, 1, identity.data());
+  if (is_mean && kFloatTypes.contains(type)) DivideSums(type, identity.data(), 1, 0);
+  ConvertElements(type == kBool ? kUint8 : type, identity.data(), dtype, element.data(), 1);
+  return [element, width = ElementSize(dtype), count = context.output(0).count()](const RunContext& run) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(run.output<std::byte>(0) + i * width, element.data(), width);
+    return OkStatus();
+  };
 }
 
 StatusOr<Step> PrepareReduce(PrepareContext& context, Fold fold) {
   const TensorSpec& input = context.input(0);
   FRIT_ASSIGN(const Shape axes, ReducedAxes(context.attributes(), context.ints(1), input.rank()));
-  const int64_t results = context.output(0).count();
-  const int64_t terms = input.count() / results;
+  const int64_t terms = input.count() / context.output(0).count();
   const bool is_mean = context.node().is("ReduceMean");
-  std::vector<Pass> passes = terms == 0 ? std::vector<Pass>() : PlanPasses(input.shape, axes);
+  if (terms == 0) return PrepareEmpty(context, fold, is_mean);
 
-  return DispatchAccumulator(input.dtype, [&]<class T>() -> Step {
-    for (size_t i = 0; i + 1 < passes.size(); ++i) {
-      Pass& pass = passes[i];
-      pass.scratch = context.ReserveScratch(pass.lines.outer * pass.pieces * pass.lines.inner * sizeof(T));
+  const DataType type = AccumulatorType(input.dtype, fold, is_mean);
+  const ElementFunction root = context.node().is("ReduceL2") ? FindFunction("Sqrt", type) : nullptr;
+  const std::vector<FoldPass> passes = PlanPasses(fold, type, input.shape, axes);
+  std::vector<size_t> scratch;
+  for (size_t i = 0; i + 1 < passes.size(); ++i) scratch.push_back(context.ReserveScratch(passes[i].result_bytes()));
+  const ConvertedElements source(context, input, type);
+  const ConvertedElements target(context, context.output(0), type);
+
+  return [=](const RunContext& run) {
+    const std::byte* x = source.Read(run, 0);
+    for (size_t i = 0; i < scratch.size(); ++i) {
+      passes[i].Run(x, run.scratch<std::byte>(scratch[i]), run.pool(), [](std::byte*, int64_t) {});
+      x = run.scratch<std::byte>(scratch[i]);
     }
-    const Converted<T> source(context, input);
-    const Converted<T> target(context, context.output(0));
-    return [=, strip = FindFold<T>(fold), identity = Identity<T>(fold, input.dtype)](const RunContext& run) {
-      const T* x = source.Read(run, 0);
-      T* result = target.Target(run);
-      if (terms == 0) std::fill_n(result, results, identity);
-      for (const Pass& pass : passes) {
-        T* y = &pass == &passes.back() ? result : run.scratch<T>(pass.scratch);
-        RunPass(pass, strip, x, y, run.pool());
-        x = y;
-      }
-      if (is_mean && (terms > 0 || std::is_floating_point_v<T>)) {
-        for (int64_t i = 0; i < results; ++i) result[i] /= static_cast<T>(terms);
-      }
-      target.Finish(run);
-      return OkStatus();
-    };
-  });
+    passes.back().Run(x, target.Target(run), run.pool(), [&](std::byte* results, int64_t count) {
+      if (is_mean) DivideSums(type, results, count, terms);
+      if (root != nullptr) root({{results}, results, count}, {});
+    });
+    target.Finish(run);
+    return OkStatus();
+  };
 }
 
 }  // namespace
 
 void AddReductions(KernelTable& table) {
-  for (const auto& [op, fold] : {std::pair{"ReduceSum", Fold::kSum},
-                                 {"ReduceMean", Fold::kSum},
-                                 {"ReduceProd", Fold::kProduct},
-                                 {"ReduceMax", Fold::kMax},
-                                 {"ReduceMin", Fold::kMin}}) {
-    table.Add(op, kConvertibleTypes, [fold = fold](PrepareContext& context) { return PrepareReduce(context, fold); });
-  }
+  const auto add = [&](std::string_view op, TypeSet types, Fold fold) {
+    table.Add(op, types, [fold](PrepareContext& context) { return PrepareReduce(context, fold); });
+  };
+  add("ReduceSum", kConvertibleTypes, Fold::kSum);
+  add("ReduceMean", kConvertibleTypes, Fold::kSum);
+  add("ReduceProd", kConvertibleTypes, Fold::kProduct);
+  add("ReduceMax", kConvertibleTypes, Fold::kMax);
+  add("ReduceMin", kConvertibleTypes, Fold::kMin);
+  // On integers these are decomposed.
+  add("ReduceL1", kFloatTypes, Fold::kSumOfMagnitudes);
+  add("ReduceL2", kFloatTypes, Fold::kSumOfSquares);
+  add("ReduceSumSquare", kFloatTypes, Fold::kSumOfSquares);
+  AddArgExtrema(table);
 }
 
 }  // namespace frit::cpu

@@ -1,103 +1,117 @@
-// Operators that walk along one axis in order.
+// CumSum and CumProd. Floats run up their totals in double.
 
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
-#include "providers/cpu/reduce/combine.h"
 #include "providers/cpu/reduce/lines.h"
-#include "src/ops/reduce/reduced_axes.h"
+#include "providers/cpu/reduce/walk.h"
 
 namespace frit::cpu {
 namespace {
 
-// The row of the extreme element of each column, looking from the last row if `backwards`. NaN is the most extreme.
-template <class T, bool kMax>
-void FindExtremes(const T* x, const Lines& lines, int64_t columns, bool backwards, int64_t* found) {
-  const int64_t first = backwards ? lines.size - 1 : 0;
-  const int64_t step = backwards ? -1 : 1;
-  const auto beats = [](T next, T best) { return !(kMax ? next <= best : next >= best) && !std::isnan(best); };
-  std::fill_n(found, columns, first);
-  if (lines.inner == 1) {
-    T best = x[first];
-    for (int64_t row = first, end = first + step * lines.size; row != end; row += step) {
-      if (!beats(x[row], best)) [[likely]]
-        continue;
-      best = x[row];
-      *found = row;
-    }
-    return;
-  }
-  std::array<T, Lines::kStrip> best;
-  std::copy_n(x + first * lines.inner, columns, best.begin());
-  for (int64_t row = first + step; row >= 0 && row < lines.size; row += step) {
-    for (int64_t i = 0; i < columns; ++i) {
-      const T next = x[row * lines.inner + i];
-      const bool wins = beats(next, best[i]);
-      best[i] = wins ? next : best[i];
-      found[i] = wins ? row : found[i];
-    }
-  }
+// Lines that are too few to share out are cut into pieces. One loop adds up each piece, and a second walks it from the
+// total of those before. That is for sums whose order hardly shows: of integers, and of float32 in double.
+int64_t PieceCount(const Lines& lines, DataType type, bool product) {
+  constexpr int64_t kPieceElements = 8192;
+  const int64_t pieces = std::min<int64_t>(lines.size * lines.inner / kPieceElements, 1024) / 4 * 4;
+  const bool has_enough_tasks = lines.outer * CeilDiv(lines.inner, 64) >= 8;
+  return product || type == kFloat64 || has_enough_tasks || pieces < 8 ? 1 : pieces;
 }
 
-StatusOr<Step> PrepareArgExtremum(PrepareContext& context) {
-  const Shape& shape = context.input(0).shape;
-  FRIT_ASSIGN(const Shape axes, ReducedAxes(context.attributes(), {context.attributes().GetInt("axis")}, shape.size()));
-  const Lines lines = axes.empty() ? Lines{1, 1, 1} : Lines::Along(shape, static_cast<int>(axes[0]));
-  const bool backwards = context.attributes().GetBool("select_last_index");
-  return DispatchAccumulator(context.input(0).dtype, [&]<class T>() -> Step {
-    const auto find = context.node().is("ArgMax") ? FindExtremes<T, true> : FindExtremes<T, false>;
-    return [=, source = Converted<T>(context, context.input(0))](const RunContext& run) {
-      const T* x = source.Read(run, 0);
-      lines.ForEachStrip(run.pool(), [&](int64_t slice, int64_t column, int64_t columns) {
-        find(x + slice * lines.size * lines.inner + column, lines, columns, backwards,
-             run.output<int64_t>(0) + slice * lines.inner + column);
-      });
-      return OkStatus();
+class Cumulative {
+ public:
+  Cumulative(PrepareContext& context, const Lines& lines, DataType type, bool product)
+      : source_(context, context.input(0), type),
+        target_(context, context.output(0), type),
+        lines_(lines),
+        pieces_(PieceCount(lines, type, product)),
+        width_(static_cast<int64_t>(ElementSize(type))),
+        total_width_(type == kFloat32 ? 8 : width_),
+        exclusive_(context.attributes().GetBool("exclusive")),
+        reverse_(context.attributes().GetBool("reverse")),
+        walk_(FindWalk(type, product)),
+        walk_totals_(FindWalk(type == kFloat32 ? kFloat64 : type, product)) {
+    if (pieces_ == 1) return;
+    sums_ = context.ReserveScratch(lines.outer * pieces_ * lines.inner * total_width_);
+    starts_ = context.ReserveScratch(lines.outer * pieces_ * lines.inner * total_width_);
+  }
+
+  Status operator()(const RunContext& run) const {
+    const std::byte* x = source_.Read(run, 0);
+    if (pieces_ == 1) {
+      WalkPieces(run, x, target_.Target(run), nullptr, nullptr);
+    } else {
+      auto* sums = run.scratch<std::byte>(sums_);
+      auto* starts = run.scratch<std::byte>(starts_);
+      WalkPieces(run, x, nullptr, nullptr, sums);
+      for (int64_t slice = 0; slice < lines_.outer; ++slice) {
+        const int64_t offset = slice * pieces_ * lines_.inner * total_width_;
+        walk_totals_({sums + offset, starts + offset, pieces_, lines_.inner, lines_.inner, 1, /*exclusive=*/true});
+      }
+      WalkPieces(run, x, target_.Target(run), starts, sums);
+    }
+    target_.Finish(run);
+    return OkStatus();
+  }
+
+ private:
+  // `before` and `after` are [outer, pieces, inner], with the pieces in the order of the walk.
+  void WalkPieces(const RunContext& run, const std::byte* x, std::byte* y, const std::byte* before,
+                  std::byte* after) const {
+    const int64_t steps = lines_.size / pieces_;
+    const int64_t stride = reverse_ ? -lines_.inner : lines_.inner;
+    // From step `first` of the slice of piece `index`.
+    const auto walk = [&](int64_t index, int64_t column, int64_t first, int64_t count, int64_t lines,
+                          int64_t line_stride, const std::byte* from) {
+      const int64_t row = index / pieces_ * lines_.size + (reverse_ ? lines_.size - 1 - first : first);
+      const auto shift = [](auto* base, int64_t bytes) { return base == nullptr ? nullptr : base + bytes; };
+      const int64_t start = (row * lines_.inner + column) * width_;
+      const int64_t total = (index * lines_.inner + column) * total_width_;
+      walk_({x + start, shift(y, start), count, stride, lines, line_stride, exclusive_, shift(from, total),
+             shift(after, total)});
     };
-  });
-}
-
-// Walks `rows` rows that are `stride` apart, which may be negative.
-template <class T, Fold kFold>
-void Accumulate(const T* x, T* y, int64_t rows, int64_t stride, int64_t columns, bool exclusive) {
-  using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
-  std::array<Total, Lines::kStrip> totals;
-  std::fill_n(totals.begin(), columns, kFold == Fold::kSum ? 0 : 1);
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; ++i) {
-      const Total next = Combine<kFold, Total>(totals[i], x[row * stride + i]);
-      y[row * stride + i] = static_cast<T>(exclusive ? totals[i] : next);
-      totals[i] = next;
+    // The last piece goes on over the steps that are left.
+    const auto finish = [&](int64_t index, int64_t column, int64_t columns) {
+      const int64_t left = lines_.size - pieces_ * steps;
+      if (left > 0 && (index + 1) % pieces_ == 0) walk(index, column, pieces_ * steps, left, columns, 1, after);
+    };
+    const Lines pieces = {lines_.outer * pieces_, steps, lines_.inner};
+    if (lines_.inner > 1) {
+      return pieces.ForEachStrip(run.pool(), width_, 4 * width_, [&](int64_t index, int64_t column, int64_t columns) {
+        walk(index, column, index % pieces_ * steps, steps, columns, 1, before);
+        finish(index, column, columns);
+      });
     }
+    const int64_t bundle = steps < 64 ? 64 : 4;
+    run.pool().ForRanges(CeilDiv(pieces.outer, bundle), 32 * bundle * steps, [&](int64_t begin, int64_t end, int) {
+      for (int64_t index = begin * bundle; index < end * bundle; index += bundle) {
+        const int64_t lines = std::min(bundle, pieces.outer - index);
+        walk(index, 0, index % pieces_ * steps, steps, lines, pieces_ == 1 ? steps : steps * stride, before);
+        finish(index + lines - 1, 0, 1);
+      }
+    });
   }
-}
+
+  ConvertedElements source_, target_;
+  Lines lines_;
+  int64_t pieces_;
+  int64_t width_, total_width_;
+  bool exclusive_, reverse_;
+  WalkFunction walk_, walk_totals_;
+  size_t sums_ = 0, starts_ = 0;
+};
 
 StatusOr<Step> PrepareCumulative(PrepareContext& context) {
-  FRIT_ASSIGN(const int axis, NormalizeAxis(context.ints(1)[0], context.input(0).rank()));
-  const Lines lines = Lines::Along(context.input(0).shape, axis);
-  const bool exclusive = context.attributes().GetBool("exclusive");
-  const bool reverse = context.attributes().GetBool("reverse");
-  return DispatchAccumulator(context.input(0).dtype, [&]<class T>() -> Step {
-    const auto accumulate = context.node().is("CumSum") ? Accumulate<T, Fold::kSum> : Accumulate<T, Fold::kProduct>;
-    const Converted<T> source(context, context.input(0));
-    const Converted<T> target(context, context.output(0));
-    return [=](const RunContext& run) {
-      const T* x = source.Read(run, 0);
-      lines.ForEachStrip(run.pool(), [&](int64_t slice, int64_t column, int64_t columns) {
-        const int64_t start = (slice * lines.size + (reverse ? lines.size - 1 : 0)) * lines.inner + column;
-        accumulate(x + start, target.Target(run) + start, lines.size, reverse ? -lines.inner : lines.inner, columns,
-                   exclusive);
-      });
-      target.Finish(run);
-      return OkStatus();
-    };
-  });
+  const TensorSpec& input = context.input(0);
+  FRIT_ASSIGN(const int axis, NormalizeAxis(context.ints(1)[0], input.rank()));
+  return Cumulative(context, Lines::Along(input.shape, axis), kHalfTypes.contains(input.dtype) ? kFloat32 : input.dtype,
+                    context.node().is("CumProd"));
 }
 
 }  // namespace
 
 void AddScans(KernelTable& table) {
-  for (const char* op : {"ArgMax", "ArgMin"}) table.Add(op, kNumberTypes, PrepareArgExtremum);
-  for (const char* op : {"CumSum", "CumProd"}) table.Add(op, kNumberTypes, PrepareCumulative);
+  constexpr TypeSet kTypes = kFloatTypes | kIndexTypes | kUint32 | kUint64;
+  for (const char* op : {"CumSum", "CumProd"}) table.Add(op, kTypes, PrepareCumulative);
 }
 
 }  // namespace frit::cpu

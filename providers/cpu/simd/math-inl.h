@@ -16,10 +16,11 @@ HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
 // Coefficients run from the highest power to the constant.
-template <class... Rest>
-HWY_INLINE Floats Polynomial(Floats x, float highest, Rest... rest) {
-  Floats sum = Splat(highest);
-  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+template <class Vector, class... Rest>
+HWY_INLINE Vector Polynomial(Vector x, hn::TFromV<Vector> highest, Rest... rest) {
+  const hn::DFromV<Vector> tag;
+  Vector sum = hn::Set(tag, highest);
+  ((sum = hn::MulAdd(sum, x, hn::Set(tag, rest))), ...);
   return sum;
 }
 
@@ -31,6 +32,10 @@ HWY_INLINE Floats AtLeast(Floats x, float limit) {
   return HWY_ARCH_X86 ? hn::Max(Splat(limit), x) : hn::IfThenElse(hn::Lt(x, Splat(limit)), Splat(limit), x);
 }
 
+// Every function below is an exponential, taken apart into a whole power of two and a remainder near one. The power is
+// made by shifting n into a float's exponent, which gives zero for -127 and infinity for 128. Moving a constant factor
+// from the power into the remainder's coefficients puts either edge wherever a function should vanish, so one clamp
+// does the work of a comparison and a mask, and no subnormal number arises to slow the processor down.
 namespace detail {
 
 // Adding this rounds a small float to an integer and leaves it, biased like an exponent, in the lowest bits.
@@ -41,27 +46,46 @@ HWY_INLINE Floats PowerOfTwo(Floats rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), rounded)));
 }
 
-// e^x / 2^n, where |x - n ln 2| <= 0.347. The first part of ln 2 is short, so its product with n is exact.
-HWY_INLINE Floats ExpRemainder(Floats x, Floats n) {
+// k e^x / 2^n, where |x - n ln 2| <= 0.347. The first part of ln 2 is short, so its product with n is exact.
+HWY_INLINE Floats ExpRemainder(Floats x, Floats n, float k = 1) {
   const Floats r = hn::MulAdd(n, Splat(2.12194440e-4F), hn::MulAdd(n, Splat(-0.693359375F), x));
-  return Polynomial(r, 0.0013814431F, 0.008368797F, 0.041668396F, 0.1666652F, 0.49999994F, 1.0F, 1.0F);
+  return Polynomial(r, k * 0.0013814431F, k * 0.008368797F, k * 0.041668396F, k * 0.1666652F, k * 0.49999994F, k, k);
+}
+
+// k (2^f - 1) / f, for |f| <= 0.5.
+HWY_INLINE Floats Exp2Slope(Floats f, float k = 1) {
+  return Polynomial(f, k * 0.00015383078F, k * 0.0013387398F, k * 0.009618308F, k * 0.055503674F, k * 0.24022649F,
+                    k * 0.6931472F);
+}
+
+// 1 + e^x, or infinity where its reciprocal could be subnormal.
+HWY_INLINE Floats OnePlusExp(Floats x) {
+  const Floats rounder = Splat(kExponentRounder + 2);
+  x = AtLeast(AtMost(x, 87.3F), -30);
+  const Floats rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), rounder);
+  return hn::MulAdd(ExpRemainder(x, hn::Sub(rounded, rounder), 0.25F), PowerOfTwo(rounded), Splat(1));
 }
 
 }  // namespace detail
 
 // e^x for x <= 0. Results too small to be normal numbers become zero, which also keeps later arithmetic fast.
 HWY_INLINE Floats ExpOfNonPositive(Floats x) {
-  const Floats rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), Splat(detail::kExponentRounder));
-  const Floats remainder = detail::ExpRemainder(x, hn::Sub(rounded, Splat(detail::kExponentRounder)));
-  const auto vanishes = hn::Lt(x, Splat(-87.3F));
-  return hn::Mul(hn::IfThenZeroElse(vanishes, remainder), hn::IfThenZeroElse(vanishes, detail::PowerOfTwo(rounded)));
+  const Floats rounder = Splat(detail::kExponentRounder - 1);
+  x = AtLeast(x, -87.3F);
+  const Floats rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), rounder);
+  return hn::Mul(detail::ExpRemainder(x, hn::Sub(rounded, rounder), 2), detail::PowerOfTwo(rounded));
 }
 
 HWY_INLINE Floats Exp(Floats x) {
   const Floats rounder = Splat(detail::kExponentRounder);
+  const Floats log2e = Splat(std::numbers::log2e_v<float>);
+  if (HWY_LIKELY(hn::AllTrue(kFloats, hn::Lt(hn::Abs(x), Splat(86))))) {
+    const Floats rounded = hn::MulAdd(x, log2e, rounder);
+    return hn::Mul(detail::ExpRemainder(x, hn::Sub(rounded, rounder)), detail::PowerOfTwo(rounded));
+  }
   const auto vanishes = hn::Lt(x, Splat(-104));
   x = hn::IfThenZeroElse(vanishes, AtMost(x, 89));
-  const Floats rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), rounder);
+  const Floats rounded = hn::MulAdd(x, log2e, rounder);
   const Floats n = hn::Sub(rounded, rounder);
   // 2^n itself may be out of range, so it is applied in two halves.
   const Floats half = hn::MulAdd(n, Splat(0.5F), rounder);
@@ -69,30 +93,30 @@ HWY_INLINE Floats Exp(Floats x) {
   return hn::IfThenZeroElse(vanishes, hn::Mul(scaled, detail::PowerOfTwo(hn::Sub(rounded, hn::Sub(half, rounder)))));
 }
 
-HWY_INLINE Floats Sigmoid(Floats x) {
-  const Floats small = ExpOfNonPositive(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, Splat(0)), small, Splat(1)), hn::Add(small, Splat(1)));
-}
+HWY_INLINE Floats Sigmoid(Floats x) { return hn::Div(Splat(1), detail::OnePlusExp(hn::Neg(x))); }
 
+// -e / (e + 2), where e = exp(-2 |x|) - 1 is formed without cancellation.
 HWY_INLINE Floats Tanh(Floats x) {
-  const Floats a = hn::Abs(x);
-  const Floats square = hn::Mul(a, a);
-  const Floats series = Polynomial(square, -0.0057049906F, 0.02063909F, -0.053739715F, 0.13331442F, -0.3333328F);
-  const Floats near = hn::MulAdd(hn::Mul(series, square), a, a);
-  const Floats small = ExpOfNonPositive(hn::Mul(a, Splat(-2)));
-  const Floats far = hn::Sub(Splat(1), hn::Div(hn::Add(small, small), hn::Add(small, Splat(1))));
-  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, Splat(0.625F)), near, far), x);
+  const Floats rounder = Splat(detail::kExponentRounder);
+  const Floats exponent = AtLeast(hn::Or(hn::Add(x, x), hn::SignBit(kFloats)), -20);
+  const Floats rounded = hn::MulAdd(exponent, Splat(std::numbers::log2e_v<float>), rounder);
+  const Floats r = hn::NegMulAdd(hn::Sub(rounded, rounder), Splat(std::numbers::ln2_v<float>), exponent);
+  const Floats series = Polynomial(r, 0.0013871502F, 0.008366282F, 0.041667428F, 0.16666546F, 0.49999997F);
+  const Floats power = detail::PowerOfTwo(rounded);
+  const Floats e = hn::MulAdd(hn::MulAdd(hn::Mul(r, r), series, r), power, hn::Sub(power, Splat(1)));
+  return hn::CopySign(hn::Div(e, hn::Add(e, Splat(2))), x);
 }
 
+// 1 - 2^log2(erfc |x|), likewise without cancellation, so that one polynomial serves all of [0, 4].
 HWY_INLINE Floats Erf(Floats x) {
+  const Floats rounder = Splat(detail::kExponentRounder);
   const Floats a = AtMost(hn::Abs(x), 4);
-  const Floats series = Polynomial(hn::Mul(a, a), 7.8540266e-05F, -0.0008010248F, 0.0051883347F, -0.026853817F,
-                                   0.112835854F, -0.37612626F, 0.12837917F);
-  // log2(erfc(a)) on [1, 4].
-  const Floats exponent =
-      Polynomial(a, 0.00026772797F, -0.004240969F, 0.03145847F, -0.1486516F, -0.9207649F, -1.6259751F, -0.0005102941F);
-  const Floats far = hn::Sub(Splat(1), ExpOfNonPositive(hn::Mul(exponent, Splat(std::numbers::ln2_v<float>))));
-  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, Splat(1)), hn::MulAdd(series, a, a), far), x);
+  const Floats exponent = hn::Mul(a, Polynomial(a, -5.9753365e-05F, 0.0005573508F, -0.0018281606F, -0.00026511715F,
+                                                0.027852211F, -0.14832157F, -0.9184447F, -1.627907F));
+  const Floats rounded = hn::Add(exponent, rounder);
+  const Floats f = hn::Sub(exponent, hn::Sub(rounded, rounder));
+  const Floats power = detail::PowerOfTwo(rounded);
+  return hn::CopySignToAbs(hn::NegMulAdd(hn::Mul(power, f), detail::Exp2Slope(f), hn::Sub(Splat(1), power)), x);
 }
 
 // x times the normal distribution function. Its tail is computed directly, as 1 + erf would cancel there.
@@ -101,19 +125,23 @@ HWY_INLINE Floats Gelu(Floats x) {
   // The tail beyond |x|, over t e^(-x^2 / 2), for |x| <= 13.3.
   const Floats ratio =
       Polynomial(t, 0.045227002F, -0.18670094F, 0.21437897F, 0.006600646F, 0.1439537F, 0.13676225F, 0.13977844F);
-  // Cut off before the product of the factors could be subnormal.
-  const Floats density = ExpOfNonPositive(hn::Mul(hn::Mul(x, Splat(-0.5F)), x));
-  const Floats tail = hn::Mul(hn::IfThenZeroElse(hn::Lt(density, Splat(1e-36F)), density), hn::Mul(ratio, t));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+  // The density vanishes at 2^-120, before the product of the factors could be subnormal.
+  const Floats rounder = Splat(detail::kExponentRounder - 7);
+  const Floats exponent = AtLeast(hn::Mul(hn::Mul(x, Splat(-std::numbers::log2e_v<float> / 2)), x), -120);
+  const Floats rounded = hn::Add(exponent, rounder);
+  const Floats f = hn::Sub(exponent, hn::Sub(rounded, rounder));
+  const Floats density = hn::Mul(hn::MulAdd(detail::Exp2Slope(f, 128), f, Splat(128)), detail::PowerOfTwo(rounded));
+  const Floats tail = hn::Mul(density, hn::Mul(ratio, t));
+  return hn::Mul(x, hn::IfNegativeThenElse(x, tail, hn::Sub(Splat(1), tail)));
 }
 
 // The tanh approximation of Gelu, using (1 + tanh(u)) / 2 = sigmoid(2u).
 HWY_INLINE Floats GeluTanh(Floats x) {
-  constexpr float kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), kSlope * 0.044715F, kSlope))));
+  constexpr float kSlope = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return hn::Div(x, detail::OnePlusExp(hn::Mul(x, Polynomial(hn::Mul(x, x), kSlope * 0.044715F, kSlope))));
 }
 
-HWY_INLINE Floats Silu(Floats x, float alpha = 1) { return hn::Mul(x, Sigmoid(hn::Mul(x, Splat(alpha)))); }
+HWY_INLINE Floats Silu(Floats x, float alpha = 1) { return hn::Div(x, detail::OnePlusExp(hn::Mul(x, Splat(-alpha)))); }
 
 }  // namespace frit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -12,50 +12,82 @@
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
-// Two passes, because the mean square less the squared mean cancels when the mean is large.
-HWY_INLINE Statistics Measure(const Normalization& row) {
-  const float* x = row.x;
-  const double share = 1 / static_cast<double>(row.count);
-  const auto mean =
-      row.rms ? 0 : static_cast<float>(SumOver(row.count, [&](auto at) HWY_ATTR { return at.Load(x); }) * share);
-  const double squares = SumOver(row.count, [&](auto at) HWY_ATTR {
+// The variance takes a second pass, because the mean square less the squared mean cancels when the mean is large.
+HWY_INLINE double Sum(const float* x, int64_t count) {
+  return SumOver(count, [&](auto at) HWY_ATTR { return at.Load(x); });
+}
+
+HWY_INLINE double SumOfSquares(const float* x, int64_t count, float mean) {
+  return SumOver(count, [&](auto at) HWY_ATTR {
     const Floats difference = hn::Sub(at.Load(x), Splat(mean));
     return hn::Mul(difference, difference);
   });
-  return {mean, 1 / std::sqrt(static_cast<float>(squares * share) + row.epsilon)};
 }
 
-Statistics NormalizeRow(const Normalization& row) {
-  const Statistics statistics = Measure(row);
-  ForEachVector(row.count, [row, statistics](auto at) HWY_ATTR {
-    Floats y = hn::Mul(hn::Sub(at.Load(row.x), Splat(statistics.mean)), Splat(statistics.inverse_deviation));
-    if (row.scale != nullptr) y = hn::Mul(y, at.Load(row.scale));
-    at.Store(row.bias != nullptr ? hn::Add(y, at.Load(row.bias)) : y, row.y);
-  });
-  return statistics;
+// Writes `value(at)` all over `y`, which it may read. A masked store is slow on AVX2, so the last vector overlaps the one
+// before where there is one.
+template <class Value>
+HWY_INLINE HWY_FLATTEN void Overwrite(float* y, int64_t count, const Value& value) {
+  if (count < kLanes) return PartialVector{0, count}.Store(value(PartialVector{0, count}), y);
+  const WholeVector last = {count - kLanes};
+  const Floats end = value(last);
+  for (WholeVector at = {0}; at.index < last.index; at.index += kLanes) at.Store(value(at), y);
+  last.Store(end, y);
 }
 
-void NormalizeGroup(const Normalization& group, int64_t channels, bool silu) {
-  const Statistics statistics = Measure(group);
-  const int64_t size = group.count / channels;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const float* x = group.x + channel * size;
-    float* y = group.y + channel * size;
-    const Floats scale = Splat(group.scale[channel] * statistics.inverse_deviation);
+// Each phase takes all the rows, so that a short one need not wait for its sums.
+void NormalizeRows(const Normalization& first, int64_t rows, Statistics* statistics) {
+  const Normalization row = first;
+  const int64_t size = row.count;
+  const double share = 1 / static_cast<double>(size);
+  HWY_ALIGN float means[kNormalizedRows] = {};
+  HWY_ALIGN float factors[kNormalizedRows] = {};
+  for (int64_t r = 0; !row.rms && r < rows; ++r) means[r] = static_cast<float>(Sum(row.x + r * size, size) * share);
+  for (int64_t r = 0; r < rows; ++r) {
+    factors[r] = static_cast<float>(SumOfSquares(row.x + r * size, size, means[r]) * share);
+  }
+  for (WholeVector at = {0}; at.index < rows; at.index += kLanes) {
+    at.Store(hn::Div(Splat(1), hn::Sqrt(hn::Add(at.Load(factors), Splat(row.epsilon)))), factors);
+  }
+  for (int64_t r = 0; r < rows; ++r) {
+    const float* x = row.x + r * size;
+    const Floats mean = Splat(means[r]);
+    const Floats factor = Splat(factors[r]);
+    Overwrite(row.y + r * size, size, [&](auto at) HWY_ATTR {
+      Floats y = hn::Mul(hn::Sub(at.Load(x), mean), factor);
+      if (row.scale == nullptr) return row.bias != nullptr ? hn::Add(y, at.Load(row.bias)) : y;
+      return row.bias != nullptr ? hn::MulAdd(y, at.Load(row.scale), at.Load(row.bias)) : hn::Mul(y, at.Load(row.scale));
+    });
+    if (statistics != nullptr) statistics[r] = {means[r], factors[r]};
+  }
+}
+
+Moments Measure(const float* x, int64_t count) {
+  const auto mean = static_cast<float>(Sum(x, count) / static_cast<double>(count));
+  return {static_cast<double>(count), mean, SumOfSquares(x, count, mean)};
+}
+
+void NormalizeGroup(const Normalization& group, const Moments& moments, int64_t plane, int64_t begin, int64_t end,
+                    bool silu) {
+  const Floats mean = Splat(static_cast<float>(moments.mean));
+  const float factor = 1 / std::sqrt(static_cast<float>(moments.squares / moments.count) + group.epsilon);
+  for (int64_t channel = begin / plane; begin < end; begin = ++channel * plane) {
+    const float* x = group.x + begin;
+    const Floats scale = Splat(group.scale[channel] * factor);
     const Floats bias = Splat(group.bias[channel]);
-    ForEachVector(size, [&](auto at) HWY_ATTR {
-      const Floats value = hn::MulAdd(hn::Sub(at.Load(x), Splat(statistics.mean)), scale, bias);
-      at.Store(silu ? Silu(value) : value, y);
+    Overwrite(group.y + begin, std::min(end, (channel + 1) * plane) - begin, [&](auto at) HWY_ATTR {
+      const Floats value = hn::MulAdd(hn::Sub(at.Load(x), mean), scale, bias);
+      return silu ? Silu(value) : value;
     });
   }
 }
 
 void AddRows(const float* a, const float* b, float* sum, int64_t count) {
-  ForEachVector(count, [=](auto at) HWY_ATTR { at.Store(hn::Add(at.Load(a), at.Load(b)), sum); });
+  Overwrite(sum, count, [=](auto at) HWY_ATTR { return hn::Add(at.Load(a), at.Load(b)); });
 }
 
 void AddToRow(const float* a, float b, float* sum, int64_t count) {
-  ForEachVector(count, [=](auto at) HWY_ATTR { at.Store(hn::Add(at.Load(a), Splat(b)), sum); });
+  Overwrite(sum, count, [=](auto at) HWY_ATTR { return hn::Add(at.Load(a), Splat(b)); });
 }
 
 }  // namespace frit::cpu::HWY_NAMESPACE
@@ -64,15 +96,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace frit::cpu {
 
-HWY_EXPORT(NormalizeRow);
+HWY_EXPORT(NormalizeRows);
+HWY_EXPORT(Measure);
 HWY_EXPORT(NormalizeGroup);
 HWY_EXPORT(AddRows);
 HWY_EXPORT(AddToRow);
 
-Statistics NormalizeRow(const Normalization& row) { return HWY_DYNAMIC_DISPATCH(NormalizeRow)(row); }
+void NormalizeRows(const Normalization& row, int64_t rows, Statistics* statistics) {
+  HWY_DYNAMIC_DISPATCH(NormalizeRows)(row, rows, statistics);
+}
 
-void NormalizeGroup(const Normalization& group, int64_t channels, bool silu) {
-  HWY_DYNAMIC_DISPATCH(NormalizeGroup)(group, channels, silu);
+Moments Measure(const float* x, int64_t count) { return HWY_DYNAMIC_DISPATCH(Measure)(x, count); }
+
+void NormalizeGroup(const Normalization& group, const Moments& moments, int64_t plane, int64_t begin, int64_t end,
+                    bool silu) {
+  HWY_DYNAMIC_DISPATCH(NormalizeGroup)(group, moments, plane, begin, end, silu);
 }
 
 void AddRows(const float* a, const float* b, float* sum, int64_t count) {
