@@ -16,7 +16,7 @@ TEST_P(CpuSoftmax, MatchesTheFormulaAlongAnyAxis) {
     for (const int axis : {0, 1, -1}) {
       EXPECT_TRUE(MatchesFloat64(StrCat("y = ", op, "<axis = ", axis, ">(x)"), {{"x", Random({3, 7, 37}, 1)}}));
     }
-    for (const Shape& shape : {Shape{5000}, Shape{601, 2}, Shape{21, 3}, Shape{70, 31}, Shape{3, 5}}) {
+    for (const Shape& shape : {Shape{5000}, Shape{33001}, Shape{601, 2}, Shape{21, 3}, Shape{70, 31}, Shape{3, 5}}) {
       EXPECT_TRUE(MatchesFloat64(StrCat("y = ", op, "(x)"), {{"x", Random(shape, 1)}}));
     }
   }
@@ -84,6 +84,12 @@ TEST_P(CpuNormalization, GroupNormMatchesItsDecomposition) {
     EXPECT_TRUE(MatchesFloat64("y = GroupNormalization<num_groups = 3>(x, s, b)", operands));
     EXPECT_TRUE(MatchesFloat64("y = InstanceNormalization(x, s, b)", operands));
   }
+}
+
+TEST_P(CpuNormalization, BatchNormTakesPixelsOfFewChannelsTogether) {
+  const Inputs operands = {
+      {"x", Random({37, 3}, 1)}, {"s", Random({3}, 2)}, {"b", Random({3}, 3)}, {"v", Floats({3}, {1, 2, 3})}};
+  EXPECT_TRUE(MatchesFloat64("y = BatchNormalization(x, s, b, s, v)", operands));
 }
 
 TEST_P(CpuNormalization, ThreadsShareOneLargeGroup) {

@@ -20,8 +20,10 @@ class Chain::Runner {
     }
     const int64_t buffers = AssignBuffers(shapes, result.count());
     for (const DataType dtype : chain.registers_) width_ = std::max<int64_t>(width_, ElementSize(dtype));
-    // The buffers, with a block each of an operand and the result, fit the first-level cache.
-    const int64_t block_bytes = std::clamp<int64_t>(24 * 1024 / (buffers + 2), 1024, 4096);
+    // The buffers, with a block each of an operand and the result, fit the first-level cache. Where there are none, a
+    // block need only be small enough to share out.
+    const int64_t block_bytes = buffers > 0 ? std::clamp<int64_t>(24 * 1024 / (buffers + 2), 1024, 4096)
+                                            : std::clamp<int64_t>(result.count() / 256 * width_, 4096, 32768);
     blocks_ = Blocks(result.shape, shapes, block_bytes / width_);
     for (size_t i = 0; i < shapes.size(); ++i) {
       readers_.push_back(blocks_.Reader(i, ElementSize(chain.registers_[chain.sources_[i].target])));

@@ -1,7 +1,9 @@
 // Translates an elementwise node, or the body of a frit.Elementwise, into a chain. Where a type lacks a function,
 // as half precision lacks all, its elements are widened, a block at a time.
 
+#include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "providers/cpu/elementwise/chain.h"
 #include "providers/cpu/elementwise/wide_elements.h"
@@ -82,6 +84,16 @@ std::string_view FunctionName(const Node& node) {
 
 bool IsSquare(const Node& pow) { return kFloatTypes.contains(pow.input(0)->dtype()) && ScalarOf(pow.input(1)) == 2; }
 
+// The bounds of a Clip in single or half precision, if they are known numbers.
+std::optional<Parameters> FixedBounds(const Node& clip) {
+  const auto bound = [&](size_t input, float absent) {
+    return clip.input(input) == nullptr ? absent : static_cast<float>(ScalarOf(clip.input(input)).value_or(NAN));
+  };
+  if (!(kHalfTypes | kFloat32).contains(clip.input(0)->dtype())) return std::nullopt;
+  const Parameters p = {.alpha = bound(1, -INFINITY), .beta = bound(2, INFINITY)};
+  return std::isnan(p.alpha) || std::isnan(p.beta) ? std::nullopt : std::optional(p);
+}
+
 Parameters ParametersOf(const Node& node) {
   const Attributes& attributes = node.attributes;
   Parameters p;
@@ -121,7 +133,7 @@ class ChainKernel final : public Kernel {
     if (node.is("Cast")) return Convert(x[0], result, ParametersOf(node));
     if (node.is("BitCast")) return Reinterpret(x[0], result);
     if (node.is("Where")) return chain_.Call(FindSelection(ElementSize(result)), x, result);
-    if (node.is("Clip")) return Clip(x);
+    if (node.is("Clip")) return Clip(node, x);
     if (node.is("Greater")) return Apply("Less", {x[1], x[0]}, result);
     if (node.is("GreaterOrEqual")) return Apply("LessOrEqual", {x[1], x[0]}, result);
     if (node.is("Pow")) return IsSquare(node) ? Apply("Mul", {x[0], x[0]}, result) : Pow(x[0], x[1]);
@@ -154,7 +166,8 @@ class ChainKernel final : public Kernel {
     return Unsupported("no kernel for ", name, " on ", operands[0].dtype);
   }
 
-  StatusOr<Register> Clip(const Registers& x) {
+  StatusOr<Register> Clip(const Node& node, const Registers& x) {
+    if (const std::optional<Parameters> bounds = FixedBounds(node)) return Apply("Clip", {x[0]}, x[0].dtype, *bounds);
     Register result = x[0];
     for (size_t bound = 1; bound < x.size(); ++bound) {
       if (x[bound].dtype == kUndefined) continue;

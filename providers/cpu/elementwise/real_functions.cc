@@ -104,6 +104,7 @@ ElementFunction FindActivation(std::string_view wanted) {
 
 ElementFunction FindSinglePrecision(std::string_view wanted) {
   using T = float;
+  FRIT_MAP("Clip", 1, AtMost(AtLeast(a, p.alpha), p.beta))
   FRIT_MAP("Pow", 2, Pow(a, b))
   FRIT_MAP("FMod", 2, FMod(a, b))
   FRIT_MAP("Mod", 2, FloorMod(a, b))

@@ -25,7 +25,8 @@ inline constexpr float kLargestFloat = std::numeric_limits<float>::max();
 namespace detail {
 
 template <class T, class... More>
-HWY_NOINLINE void CallExact(T (*exact)(T, More...), uint64_t covered, const T* x, const T* y, T* result) {
+HWY_NOINLINE void CallExact(T (*exact)(T, More...), uint64_t covered, const T* x, [[maybe_unused]] const T* y,
+                            T* result) {
   for (size_t lane = 0; lane < hn::MaxLanes(kTagOf<T>); ++lane) {
     if ((covered >> lane & 1) == 0) result[lane] = exact(x[lane], static_cast<More>(y[lane])...);
   }
@@ -77,6 +78,13 @@ HWY_INLINE VectorOf<T> Log(VectorOf<T> x) {
   return Complete<T>(result, hn::Or(is_zero, is_normal), std::log, x);
 }
 
+inline constexpr double kDoubleExponentRounder = 0x1.8p52 + 1023;
+
+// 2^n, given n + kDoubleExponentRounder.
+HWY_INLINE Doubles PowerOfTwo(Doubles rounded) {
+  return hn::BitCast(kTagOf<double>, hn::ShiftLeft<52>(hn::BitCast(kTagOf<uint64_t>, rounded)));
+}
+
 HWY_INLINE Doubles Exp(Doubles x) {
   return Complete<double>(hn::Exp(kTagOf<double>, x), hn::Le(x, All<double>(706)), std::exp, x);
 }
@@ -85,10 +93,24 @@ HWY_INLINE Doubles Sigmoid(Doubles x) { return hn::Div(All<double>(1), hn::Add(E
 
 HWY_INLINE Doubles Silu(Doubles x, float alpha) { return hn::Mul(x, Sigmoid(hn::Mul(x, All<double>(alpha)))); }
 
-HWY_INLINE Doubles Tanh(Doubles x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kTagOf<double>, x)); }
+// As for floats, with Taylor's series.
+HWY_INLINE Doubles Tanh(Doubles x) {
+  const Doubles rounder = All<double>(kDoubleExponentRounder);
+  const Doubles a = hn::Abs(x);
+  const Doubles exponent = hn::Mul(hn::IfThenElse(hn::Gt(a, All<double>(20)), All<double>(20), a), All<double>(-2));
+  const Doubles rounded = hn::MulAdd(exponent, All<double>(std::numbers::log2e), rounder);
+  const Doubles r = hn::NegMulAdd(hn::Sub(rounded, rounder), All<double>(std::numbers::ln2), exponent);
+  const Doubles square = hn::Mul(r, r);
+  const Doubles even = Polynomial(square, 1.0 / 479001600, 1.0 / 3628800, 1.0 / 40320, 1.0 / 720, 1.0 / 24, 0.5);
+  const Doubles odd =
+      Polynomial(square, 1.0 / 6227020800, 1.0 / 39916800, 1.0 / 362880, 1.0 / 5040, 1.0 / 120, 1.0 / 6);
+  const Doubles power = PowerOfTwo(rounded);
+  const Doubles e = hn::MulAdd(hn::MulAdd(square, hn::MulAdd(odd, r, even), r), power, hn::Sub(power, All<double>(1)));
+  return hn::CopySign(hn::Div(e, hn::Add(e, All<double>(2))), x);
+}
 
-// The angle in [-pi/2, pi/2] whose sine is the sine, or the cosine, of a >= 0. Pi is taken away in three parts, of which
-// the first two fit a float. Their multiples are exact in a fused multiply-add, or in double.
+// The angle in [-pi/2, pi/2] whose sine is the sine, or the cosine, of a >= 0. Pi is taken away in three parts, of
+// which the first two fit a float. Their multiples are exact in a fused multiply-add, or in double.
 template <bool kCosine, class T>
 HWY_INLINE VectorOf<T> ReduceAngle(VectorOf<T> a) {
   const hn::RebindToUnsigned<hn::ScalableTag<T>> words;
@@ -127,11 +149,13 @@ HWY_INLINE Doubles Power(Doubles m, Doubles e, Doubles y) {
   const Doubles s = hn::Div(hn::Sub(m, All<double>(1)), hn::Add(m, All<double>(1)));
   const Doubles series = Polynomial(hn::Mul(s, s), kTwice / 11, kTwice / 9, kTwice / 7, kTwice / 5, kTwice / 3, kTwice);
   const Doubles exponent = hn::Clamp(hn::Mul(hn::MulAdd(s, series, e), y), All<double>(-200), All<double>(200));
-  const Doubles rounder = All<double>(0x1.8p52 + 1023);
+  const Doubles rounder = All<double>(kDoubleExponentRounder);
   const Doubles rounded = hn::Add(exponent, rounder);
   const Doubles r = hn::Mul(hn::Sub(exponent, hn::Sub(rounded, rounder)), All<double>(kLn2));
-  const Doubles power = hn::BitCast(kTagOf<double>, hn::ShiftLeft<52>(hn::BitCast(kTagOf<uint64_t>, rounded)));
-  return hn::Mul(Polynomial(r, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1.0, 1.0), power);
+  // Even and odd terms apart, as a longer chain would leave the processor waiting.
+  const Doubles square = hn::Mul(r, r);
+  const Doubles even = Polynomial(square, 1.0 / 720, 1.0 / 24, 0.5, 1.0);
+  return hn::Mul(hn::MulAdd(Polynomial(square, 1.0 / 5040, 1.0 / 120, 1.0 / 6, 1.0), r, even), PowerOfTwo(rounded));
 }
 
 HWY_INLINE Floats Pow(Floats x, Floats y) {

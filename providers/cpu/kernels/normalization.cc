@@ -224,7 +224,7 @@ class GroupNorm {
                    moments, plane_, begin, end, silu_);
   }
 
-  int64_t groups_, count_;            // In one item, and in the batch.
+  int64_t groups_, count_;           // In one item, and in the batch.
   int64_t channels_, plane_, size_;  // Of one group.
   int64_t pieces_;
   float epsilon_;

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/reduce/lines.h"
@@ -22,8 +23,8 @@ HWY_INLINE Floats Share(Floats power, Floats sum, Floats reciprocal) {
   return hn::Mul(hn::IfThenZeroElse(hn::Lt(power, least), power), reciprocal);
 }
 
-// The sum of e^(x - largest) over a row, whose powers go to `y` unless only their logarithms are wanted. Arithmetic bounds
-// this loop, so it also fetches the row `ahead`.
+// The sum of e^(x - largest) over a row, whose powers go to `y` unless only their logarithms are wanted. Arithmetic
+// bounds this loop, so it also fetches the row `ahead`.
 template <bool kLogarithm>
 HWY_INLINE float SumPowers(const float* x, float* y, int64_t size, Floats largest, int64_t ahead) {
   const auto power = [&](int64_t i) HWY_ATTR {
@@ -38,12 +39,24 @@ HWY_INLINE float SumPowers(const float* x, float* y, int64_t size, Floats larges
   for (int64_t i = 0; i < rest; block = Splat(0)) {
     for (const int64_t end = std::min(i + 32 * kLanes, rest); i < end; i += kLanes) {
       __builtin_prefetch(x + ahead + i, 0, 2);
-      if (kLogarithm) __builtin_prefetch(y + i, 1, 2);
+      __builtin_prefetch(y + (kLogarithm ? 0 : ahead) + i, 1, 2);
       block = hn::Add(block, power(i));
     }
     sum += hn::ReduceSum(kFloats, block);
   }
   return static_cast<float>(sum);
+}
+
+template <bool kLogarithm>
+HWY_INLINE void Finish(const float* x, float* y, int64_t size, float largest, float sum) {
+  const Floats norm = Splat(kLogarithm ? std::log(sum) : 1 / sum);
+  const auto result = [&](int64_t i) HWY_ATTR {
+    return kLogarithm ? hn::Sub(hn::Sub(hn::LoadU(kFloats, x + i), Splat(largest)), norm)
+                      : Share(hn::LoadU(kFloats, y + i), Splat(sum), norm);
+  };
+  const Floats last = result(size - kLanes);
+  for (int64_t i = 0; i + kLanes < size; i += kLanes) hn::StoreU(result(i), kFloats, y + i);
+  hn::StoreU(last, kFloats, y + size - kLanes);
 }
 
 // For rows of more than a vector. Each phase takes a few rows, so that one need not wait for its maximum or its sum.
@@ -59,23 +72,42 @@ void SoftmaxOfRows(const float* x, float* y, int64_t rows, int64_t size) {
     for (int64_t r = 0; r < count; ++r) {
       sums[r] = SumPowers<kLogarithm>(x + r * size, y + r * size, size, Splat(largest[r]), ahead);
     }
-    for (int64_t r = 0; r < count; ++r, x += size, y += size) {
-      const Floats norm = Splat(kLogarithm ? std::log(sums[r]) : 1 / sums[r]);
-      const Floats shift = Splat(largest[r]);
-      const Floats sum = Splat(sums[r]);
-      const auto result = [&](int64_t i) HWY_ATTR {
-        return kLogarithm ? hn::Sub(hn::Sub(hn::LoadU(kFloats, x + i), shift), norm)
-                          : Share(hn::LoadU(kFloats, y + i), sum, norm);
-      };
-      const Floats last = result(size - kLanes);
-      for (int64_t i = 0; i + kLanes < size; i += kLanes) hn::StoreU(result(i), kFloats, y + i);
-      hn::StoreU(last, kFloats, y + size - kLanes);
-    }
+    for (int64_t r = 0; r < count; ++r, x += size, y += size) Finish<kLogarithm>(x, y, size, largest[r], sums[r]);
   }
 }
 
-// Down a strip of a [size, stride] matrix, with one column in each lane. It is swept row by row, in the order of memory.
-// `y` may be `x`.
+// A few long rows, as of a vocabulary, are cut into pieces, and the threads share each phase.
+constexpr int64_t kFewRows = 7;
+constexpr int64_t kLongRow = 1 << 15;
+
+template <bool kLogarithm>
+void SoftmaxOfLongRows(const float* x, float* y, int64_t rows, int64_t size, ThreadPool& pool) {
+  constexpr int64_t kMostPieces = 64;
+  const int64_t pieces = std::min(size / 4096, kMostPieces);
+  const int64_t piece_size = size / pieces / kLanes * kLanes;
+  const auto for_each_piece = [&](int64_t cost, absl::FunctionRef<void(int64_t, int64_t, int64_t, int64_t)> body) {
+    pool.ForRanges(rows * pieces, piece_size * cost, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t row = i / pieces, piece = i % pieces;
+        body(row, piece, row * size + piece * piece_size, piece + 1 < pieces ? piece_size : size - piece * piece_size);
+      }
+    });
+  };
+  float parts[kFewRows][kMostPieces], largest[kFewRows], sums[kFewRows];
+  for_each_piece(8, [&](int64_t row, int64_t piece, int64_t start, int64_t count)
+                        HWY_ATTR { parts[row][piece] = Largest(x + start, count); });
+  for (int64_t row = 0; row < rows; ++row) largest[row] = *std::max_element(parts[row], parts[row] + pieces);
+  for_each_piece(16, [&](int64_t row, int64_t piece, int64_t start, int64_t count) HWY_ATTR {
+    parts[row][piece] = SumPowers<kLogarithm>(x + start, y + start, count, Splat(largest[row]), 0);
+  });
+  for (int64_t row = 0; row < rows; ++row)
+    sums[row] = static_cast<float>(std::accumulate(parts[row], parts[row] + pieces, 0.0));
+  for_each_piece(8, [&](int64_t row, int64_t /*piece*/, int64_t start, int64_t count)
+                        HWY_ATTR { Finish<kLogarithm>(x + start, y + start, count, largest[row], sums[row]); });
+}
+
+// Down a strip of a [size, stride] matrix, with one column in each lane. It is swept row by row, in the order of
+// memory. `y` may be `x`.
 template <bool kLogarithm>
 void SoftmaxOfColumns(const float* x, float* y, int64_t columns, int64_t size, int64_t stride) {
   constexpr int64_t kStrip = Lines::kStripBytes / sizeof(float);
@@ -109,7 +141,8 @@ void SoftmaxOfColumns(const float* x, float* y, int64_t columns, int64_t size, i
     own.Store(kLogarithm ? hn::IfThenElse(hn::IsNaN(sum), sum, hn::Log(kFloats, sum)) : hn::Div(Splat(1), sum), norms);
   }
   sweep([&](auto at, WholeVector own, const float* /*from*/, float* to) HWY_ATTR {
-    at.Store(kLogarithm ? hn::Sub(at.Load(to), own.Load(norms)) : Share(at.Load(to), own.Load(sums), own.Load(norms)), to);
+    at.Store(kLogarithm ? hn::Sub(at.Load(to), own.Load(norms)) : Share(at.Load(to), own.Load(sums), own.Load(norms)),
+             to);
   });
 }
 
@@ -124,6 +157,7 @@ void Softmax(const float* x, float* y, const Lines& lines, ThreadPool& pool) {
       SoftmaxOfColumns<kLogarithm>(x + start, y + start, columns, size, lines.inner);
     });
   }
+  if (lines.outer <= kFewRows && size >= kLongRow) return SoftmaxOfLongRows<kLogarithm>(x, y, lines.outer, size, pool);
   pool.ForRanges(lines.outer, size * kElementCost, [&](int64_t begin, int64_t end, int /*worker*/) {
     if (size >= kShortRow) return SoftmaxOfRows<kLogarithm>(x + begin * size, y + begin * size, end - begin, size);
     HWY_ALIGN float columns[kBatchBytes / sizeof(float)];

@@ -23,7 +23,9 @@ struct Folder {
   using Limits = std::numeric_limits<T>;
   static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::min();
-  static constexpr T kIdentity = kFold == Fold::kMax ? kLowest : kFold == Fold::kMin ? kHighest : kFold == Fold::kProduct;
+  static constexpr T kIdentity = kFold == Fold::kMax   ? kLowest
+                                 : kFold == Fold::kMin ? kHighest
+                                                       : kFold == Fold::kProduct;
 
   template <class Tag>
   static HWY_INLINE hn::Vec<Tag> Term(Tag tag, const T* x) {
@@ -42,7 +44,8 @@ struct Folder {
     } else {
       const Vector extreme = kFold == Fold::kMax ? hn::Max(a, b) : hn::Min(a, b);
       // A float with every bit set is a NaN.
-      if constexpr (!Limits::is_integer) return hn::Or(extreme, hn::VecFromMask(hn::DFromV<Vector>(), hn::IsEitherNaN(a, b)));
+      if constexpr (!Limits::is_integer)
+        return hn::Or(extreme, hn::VecFromMask(hn::DFromV<Vector>(), hn::IsEitherNaN(a, b)));
       return extreme;
     }
   }
@@ -83,8 +86,8 @@ struct Folder {
     }
   }
 
-  // Each sweep across the strip takes four rows. They come from the four quarters of the matrix, so that a narrow one is
-  // still read as four plain streams, which the processor prefetches.
+  // Each sweep across the strip takes four rows. They come from the four quarters of the matrix, so that a narrow one
+  // is still read as four plain streams, which the processor prefetches.
   static void Columns(const void* source, int64_t rows, int64_t stride, int64_t columns, void* target) {
     constexpr int64_t kStep = kLanesOf<T>;
     const hn::ScalableTag<T> tag;
@@ -155,7 +158,8 @@ void Divide(void* sums, int64_t count, int64_t divisor) {
 }
 
 void DivideSums(DataType type, void* sums, int64_t count, int64_t divisor) {
-  if (type == kFloat32 || type == kFloat64) return (type == kFloat32 ? Divide<float> : Divide<double>)(sums, count, divisor);
+  if (type == kFloat32 || type == kFloat64)
+    return (type == kFloat32 ? Divide<float> : Divide<double>)(sums, count, divisor);
   (type == kInt64 ? Divide<int64_t> : Divide<uint64_t>)(sums, count, divisor);
 }
 

@@ -19,8 +19,8 @@ struct FoldKernels {
   void (*columns)(const void* x, int64_t rows, int64_t stride, int64_t columns, void* result);
 };
 
-// For float32, float64, int32, int64 and uint64. Extremes are also for int8, uint8 and bool, and the sums of squares and
-// magnitudes only for floats.
+// For float32, float64, int32, int64 and uint64. Extremes are also for int8, uint8 and bool, and the sums of squares
+// and magnitudes only for floats.
 FoldKernels FindFoldKernels(Fold fold, DataType type);
 
 // Divides sums of 32-bit floats or of any 64-bit type, in place.

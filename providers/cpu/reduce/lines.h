@@ -23,7 +23,8 @@ struct Lines {
   }
 
   // Calls `body(slice, column, columns)` for strips of neighbouring columns, whose elements are `width` bytes and cost
-  // `cost` each. How many there are depends on the threads, but a slice is never cut into strips narrower than a vector.
+  // `cost` each. How many there are depends on the threads, but a slice is never cut into strips narrower than a
+  // vector.
   void ForEachStrip(ThreadPool& pool, int64_t width, int64_t cost,
                     absl::FunctionRef<void(int64_t, int64_t, int64_t)> body) const {
     constexpr int64_t kNarrowest = 4 * kWidestVector;

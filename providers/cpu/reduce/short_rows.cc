@@ -85,7 +85,8 @@ void TransposeBatch(const void* source, int64_t source_stride, int64_t rows, int
     if (columns < 4 && source_stride == columns) {
       return (columns == 2 ? Deinterleave<2> : Deinterleave<3>)(x, rows, y, target_stride);
     }
-    if (rows < 4 && target_stride == rows) return (rows == 2 ? Interleave<2> : Interleave<3>)(x, source_stride, columns, y);
+    if (rows < 4 && target_stride == rows)
+      return (rows == 2 ? Interleave<2> : Interleave<3>)(x, source_stride, columns, y);
   }
   const auto transpose = width == 1 ? TransposeElements<1> : width == 4 ? TransposeElements<4> : TransposeElements<8>;
   transpose(static_cast<const std::byte*>(source), source_stride, rows, columns, static_cast<std::byte*>(target),

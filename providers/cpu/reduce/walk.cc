@@ -19,57 +19,70 @@ namespace {
 template <class T, bool kProduct>
 struct Scanner {
   using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+  static constexpr int64_t kStep = kLanesOf<Total>;
 
   // Each step waits for the one before, so several lines go at once.
   template <int kLines>
-  static HWY_INLINE void Scalars(const Walk& walk, int64_t first, Total* totals) {
-    const auto [source, target, steps, stride, lines, line_stride, exclusive, before, after] = walk;
-    const T* x = reinterpret_cast<const T*>(source);
-    T* y = reinterpret_cast<T*>(target);
+  static HWY_INLINE void Scalars(const Walk& walk, const T* x, T* y, int64_t steps, int64_t first, Total* totals) {
+    const int64_t stride = walk.stride;
+    const int64_t line_stride = walk.line_stride;
     Total total[kLines];
     std::copy_n(totals + first, kLines, total);
     for (int64_t step = 0; step < steps; ++step) {
 #pragma GCC unroll 4
       for (int line = 0; line < kLines; ++line) {
         const int64_t at = step * stride + (first + line) * line_stride;
-        const Total previous = total[line];
-        total[line] = kProduct ? previous * x[at] : previous + x[at];
-        if (y != nullptr) y[at] = static_cast<T>(exclusive ? previous : total[line]);
+        total[line] = kProduct ? total[line] * x[at] : total[line] + x[at];
+        if (y != nullptr) y[at] = static_cast<T>(total[line]);
       }
     }
     std::copy_n(total, kLines, totals + first);
   }
 
-  // Neighbouring lines share a vector, which takes a few steps between loading and storing its totals.
-  static HWY_INLINE void Vectors(const Walk& walk, Total* totals) {
-    constexpr int64_t kStep = kLanesOf<Total>;
+  // Takes `kSteps` steps with a vector of lines at a time, between loading and storing their totals.
+  template <int kSteps>
+  static HWY_INLINE void Sweep(const T* x, T* y, int64_t start, int64_t stride, int64_t lines, Total* totals) {
     const hn::ScalableTag<Total> wide;
     const hn::Rebind<T, decltype(wide)> narrow;
-    const auto [source, target, steps, stride, lines, line_stride, exclusive, before, after] = walk;
-    const T* x = reinterpret_cast<const T*>(source);
-    T* y = reinterpret_cast<T*>(target);
-    // The last vector overlaps the one before, so it keeps its totals apart, after the others.
-    const int64_t last = RoundUp(lines, kStep) - kStep;
-    hn::Store(hn::LoadU(wide, totals + lines - kStep), wide, totals + last);
-    const int64_t group = lines * sizeof(T) <= 4 * kWidestVector ? 16 : 4;
-    for (int64_t first = 0; first < steps; first += group) {
-      const int64_t count = std::min(group, steps - first);
-      for (int64_t i = 0; i < lines; i += kStep) {
-        auto total = hn::Load(wide, totals + i);
-        for (int64_t step = 0, at = first * stride + std::min(i, lines - kStep); step < count; ++step, at += stride) {
-          const auto previous = total;
-          if constexpr (std::is_same_v<T, Total>) {
-            total = kProduct ? hn::Mul(total, hn::LoadU(wide, x + at)) : hn::Add(total, hn::LoadU(wide, x + at));
-            if (y != nullptr) hn::StoreU(exclusive ? previous : total, wide, y + at);
-          } else {
-            const auto term = hn::PromoteTo(wide, hn::LoadU(narrow, x + at));
-            total = kProduct ? hn::Mul(total, term) : hn::Add(total, term);
-            if (y != nullptr) hn::StoreU(hn::DemoteTo(narrow, exclusive ? previous : total), narrow, y + at);
-          }
+    for (int64_t i = 0; i < lines; i += kStep) {
+      const int64_t at = start + std::min(i, lines - kStep);
+      auto total = hn::Load(wide, totals + i);
+      hn::Vec<decltype(narrow)> results[kSteps];
+#pragma GCC unroll 4
+      for (int step = 0; step < kSteps; ++step) {
+        const auto term = hn::LoadU(narrow, x + at + step * stride);
+        if constexpr (std::is_same_v<T, Total>) {
+          results[step] = total = kProduct ? hn::Mul(total, term) : hn::Add(total, term);
+        } else {
+          total = kProduct ? hn::Mul(total, hn::PromoteTo(wide, term)) : hn::Add(total, hn::PromoteTo(wide, term));
+          results[step] = hn::DemoteTo(narrow, total);
         }
-        hn::Store(total, wide, totals + i);
       }
+      hn::Store(total, wide, totals + i);
+      if (y == nullptr) continue;
+#pragma GCC unroll 4
+      for (int step = 0; step < kSteps; ++step) hn::StoreU(results[step], narrow, y + at + step * stride);
     }
+  }
+
+  // Walks `steps` steps from `x`, and writes the total after each.
+  static HWY_NOINLINE void Advance(const Walk& walk, const T* x, T* y, int64_t steps, Total* totals) {
+    const int64_t lines = walk.lines;
+    if (walk.line_stride != 1 || lines < kStep) {
+      int64_t line = 0;
+      for (; line + 4 <= lines; line += 4) Scalars<4>(walk, x, y, steps, line, totals);
+      if (line + 2 <= lines) Scalars<2>(walk, x, y, steps, std::exchange(line, line + 2), totals);
+      if (line < lines) Scalars<1>(walk, x, y, steps, line, totals);
+      return;
+    }
+    // The last vector overlaps the one before, so it keeps its totals apart, after the others.
+    const hn::ScalableTag<Total> wide;
+    const int64_t last = RoundUp(lines, kStep) - kStep;
+    const int64_t stride = walk.stride;
+    hn::Store(hn::LoadU(wide, totals + lines - kStep), wide, totals + last);
+    int64_t step = 0;
+    for (; step + 4 <= steps; step += 4) Sweep<4>(x, y, step * stride, stride, lines, totals);
+    for (; step < steps; ++step) Sweep<1>(x, y, step * stride, stride, lines, totals);
     hn::StoreU(hn::Load(wide, totals + last), wide, totals + lines - kStep);
   }
 
@@ -80,13 +93,15 @@ struct Scanner {
     } else {
       std::fill_n(totals, walk.lines, kProduct ? 1 : 0);
     }
-    if (walk.line_stride == 1 && walk.lines >= kLanesOf<Total>) {
-      Vectors(walk, totals);
+    const T* x = reinterpret_cast<const T*>(walk.x);
+    T* y = reinterpret_cast<T*>(walk.y);
+    if (walk.exclusive && y != nullptr) {
+      // The same results, one step later.
+      for (int64_t line = 0; line < walk.lines; ++line) y[line * walk.line_stride] = static_cast<T>(totals[line]);
+      if (walk.steps > 1) Advance(walk, x, y + walk.stride, walk.steps - 1, totals);
+      Advance(walk, x + (walk.steps - 1) * walk.stride, nullptr, 1, totals);
     } else {
-      int64_t line = 0;
-      for (; line + 4 <= walk.lines; line += 4) Scalars<4>(walk, line, totals);
-      if (line + 2 <= walk.lines) Scalars<2>(walk, std::exchange(line, line + 2), totals);
-      if (line < walk.lines) Scalars<1>(walk, line, totals);
+      Advance(walk, x, y, walk.steps, totals);
     }
     if (walk.after != nullptr) std::memcpy(walk.after, totals, walk.lines * sizeof(Total));
   }

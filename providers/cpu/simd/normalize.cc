@@ -24,8 +24,8 @@ HWY_INLINE double SumOfSquares(const float* x, int64_t count, float mean) {
   });
 }
 
-// Writes `value(at)` all over `y`, which it may read. A masked store is slow on AVX2, so the last vector overlaps the one
-// before where there is one.
+// Writes `value(at)` all over `y`, which it may read. A masked store is slow on AVX2, so the last vector overlaps the
+// one before where there is one.
 template <class Value>
 HWY_INLINE HWY_FLATTEN void Overwrite(float* y, int64_t count, const Value& value) {
   if (count < kLanes) return PartialVector{0, count}.Store(value(PartialVector{0, count}), y);
@@ -56,7 +56,8 @@ void NormalizeRows(const Normalization& first, int64_t rows, Statistics* statist
     Overwrite(row.y + r * size, size, [&](auto at) HWY_ATTR {
       Floats y = hn::Mul(hn::Sub(at.Load(x), mean), factor);
       if (row.scale == nullptr) return row.bias != nullptr ? hn::Add(y, at.Load(row.bias)) : y;
-      return row.bias != nullptr ? hn::MulAdd(y, at.Load(row.scale), at.Load(row.bias)) : hn::Mul(y, at.Load(row.scale));
+      return row.bias != nullptr ? hn::MulAdd(y, at.Load(row.scale), at.Load(row.bias))
+                                 : hn::Mul(y, at.Load(row.scale));
     });
     if (statistics != nullptr) statistics[r] = {means[r], factors[r]};
   }

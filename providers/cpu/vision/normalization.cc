@@ -76,25 +76,35 @@ StatusOr<Step> PrepareBatchNormalization(PrepareContext& context) {
   const int64_t channels = x.channels;
   std::vector<Converted<float>> parameters;
   for (size_t input = 1; input < 5; ++input) parameters.emplace_back(context, context.input(input));
-  const size_t factors = context.ReserveScratch(channels * sizeof(float));
+  // Pixels of few channels are taken several at a time, which fill whole vectors.
+  const int64_t span = plane == 1 && channels < 64 ? 16 * channels : channels;
+  const size_t coefficients = context.ReserveScratch(3 * span * sizeof(float));
   const float epsilon = context.attributes().GetFloat("epsilon");
   const Activation activation = ActivationOf(context.attributes());
 
   return [=, count = ElementCount(shape)](const RunContext& run) {
     const auto parameter = [&](size_t input) { return parameters[input - 1].Read(run, input); };
     const float* scale = parameter(1);
-    const float* bias = parameter(2);
-    const float* mean = parameter(3);
-    auto* factor = run.scratch<float>(factors);
+    auto* mean = run.scratch<float>(coefficients);
+    float* factor = mean + span;
+    float* bias = factor + span;
+    std::copy_n(parameter(2), channels, bias);
+    std::copy_n(parameter(3), channels, mean);
     std::transform(scale, scale + channels, parameter(4), factor,
                    [=](float s, float variance) { return s / std::sqrt(variance + epsilon); });
-    const int64_t row = plane == 1 ? channels : plane;
+    for (float* array : {mean, factor, bias}) {
+      for (int64_t i = channels; i < span; i += channels) std::copy_n(array, channels, array + i);
+    }
+    const int64_t row = plane == 1 ? span : plane;
+    if (const int64_t rest = count % row; rest > 0) {
+      HWY_DYNAMIC_DISPATCH(NormalizePixels)(run.input<float>(0) + count - rest, 1, rest, mean, factor, bias, activation,
+                                            run.output<float>(0) + count - rest);
+    }
     run.pool().ForRanges(count / row, 8 * row, [&](int64_t begin, int64_t end, int /*worker*/) {
       const float* source = run.input<float>(0) + begin * row;
       float* target = run.output<float>(0) + begin * row;
       if (plane == 1) {
-        return HWY_DYNAMIC_DISPATCH(NormalizePixels)(source, end - begin, channels, mean, factor, bias, activation,
-                                                     target);
+        return HWY_DYNAMIC_DISPATCH(NormalizePixels)(source, end - begin, span, mean, factor, bias, activation, target);
       }
       for (int64_t i = begin; i < end; ++i, source += row, target += row) {
         const int64_t c = i % channels;

@@ -39,8 +39,8 @@ void ExpectFormula(std::string_view op, const std::vector<double>& a, const std:
     }
     const Tensor actual = Result(StrCat("y = ", op, b.empty() ? "(a)" : "(a, b)"), operands);
     const bool is_single = dtype == kFloat32;
-    EXPECT_TRUE(Close(actual, Make(actual.dtype(), actual.shape(), expected), is_single ? float_error : 1e-12,
-                      is_single ? 1e-35 : 1e-300))
+    EXPECT_TRUE(Close(actual, Make(actual.dtype(), actual.shape(), expected),
+                      is_single ? float_error : 1e-8 * float_error, is_single ? 1e-35 : 1e-300))
         << op << " in " << Name(dtype);
   }
 }
@@ -64,10 +64,11 @@ TEST_P(Elementwise, UnaryFunctionsFollowTheirFormulas) {
     ExpectFormula(op, values, {}, formula, error);
   };
   const std::pair<const char*, double (*)(double)> standard[] = {
-      {"Abs", std::fabs}, {"Floor", std::floor}, {"Ceil", std::ceil},   {"Round", std::nearbyint}, {"Sqrt", std::sqrt},
-      {"Exp", std::exp},  {"Erf", std::erf},     {"Log", std::log},     {"Sin", std::sin},         {"Cos", std::cos},
-      {"Tan", std::tan},  {"Asin", std::asin},   {"Acos", std::acos},   {"Atan", std::atan},       {"Sinh", std::sinh},
-      {"Cosh", std::cosh}, {"Tanh", std::tanh},  {"Asinh", std::asinh}, {"Acosh", std::acosh},     {"Atanh", std::atanh},
+      {"Abs", std::fabs},    {"Floor", std::floor}, {"Ceil", std::ceil},   {"Round", std::nearbyint},
+      {"Sqrt", std::sqrt},   {"Exp", std::exp},     {"Erf", std::erf},     {"Log", std::log},
+      {"Sin", std::sin},     {"Cos", std::cos},     {"Tan", std::tan},     {"Asin", std::asin},
+      {"Acos", std::acos},   {"Atan", std::atan},   {"Sinh", std::sinh},   {"Cosh", std::cosh},
+      {"Tanh", std::tanh},   {"Asinh", std::asinh}, {"Acosh", std::acosh}, {"Atanh", std::atanh},
       {"Sigmoid", Logistic}, {"Softplus", Softplus}};
   for (const auto& entry : standard) expect(entry.first, [&](double x, double /*y*/) { return entry.second(x); });
   expect("Neg", FRIT_FORMULA(-x));
@@ -77,7 +78,8 @@ TEST_P(Elementwise, UnaryFunctionsFollowTheirFormulas) {
   expect("LeakyRelu<alpha = 0.25>", FRIT_FORMULA(x < 0 ? x / 4 : x));
   expect("ThresholdedRelu", FRIT_FORMULA(x > 1 ? x : 0));
   expect("Gelu", FRIT_FORMULA(x / 2 * std::erfc(-x / std::sqrt(2))), 2e-5);
-  expect("Gelu<approximate = \"tanh\">", FRIT_FORMULA(x * Logistic(std::sqrt(8 / M_PI) * (x + 0.044715 * x * x * x))), 2e-5);
+  expect("Gelu<approximate = \"tanh\">", FRIT_FORMULA(x * Logistic(std::sqrt(8 / M_PI) * (x + 0.044715 * x * x * x))),
+         2e-5);
   expect("frit.Silu<alpha = 2.0>", FRIT_FORMULA(x * Logistic(2 * x)));
   expect("HardSigmoid<alpha = 0.25>", FRIT_FORMULA(std::clamp(x / 4 + 0.5, 0.0, 1.0)));
   expect("HardSwish", FRIT_FORMULA(x * std::clamp(x / 6 + 0.5, 0.0, 1.0)), 2e-5);
@@ -120,7 +122,8 @@ TEST_P(Elementwise, PowIsWithinOneUlp) {
 // Near a zero, every bit of the result comes from the reduction of the angle.
 TEST_P(Elementwise, SinusoidsOfLargePhasesKeepTheirRelativeAccuracy) {
   std::vector<double> phases;
-  for (double quarters = 1; quarters < 1e9; quarters = std::ceil(quarters * 1.03)) phases.push_back(quarters * M_PI / 2);
+  for (double quarters = 1; quarters < 1e9; quarters = std::ceil(quarters * 1.03))
+    phases.push_back(quarters * M_PI / 2);
   ExpectFormula("Sin", phases, {}, FRIT_FORMULA(std::sin(x)), 2.4e-7);
   ExpectFormula("Cos", phases, {}, FRIT_FORMULA(std::cos(x)), 2.4e-7);
   EXPECT_EQ(Result("y = Cos(x)", {{"x", Vector(kFloat32, {0, M_PI})}}), Vector(kFloat32, {1, -1}));
@@ -129,7 +132,8 @@ TEST_P(Elementwise, SinusoidsOfLargePhasesKeepTheirRelativeAccuracy) {
 #undef FRIT_FORMULA
 
 // The formulas are of 128-bit integers, whose low bits every type keeps.
-#define FRIT_FORMULA(...) [](__int128 x, [[maybe_unused]] __int128 y, [[maybe_unused]] int bits) -> __int128 { return __VA_ARGS__; }
+#define FRIT_FORMULA(...) \
+  [](__int128 x, [[maybe_unused]] __int128 y, [[maybe_unused]] int bits) -> __int128 { return __VA_ARGS__; }
 
 TEST_P(Elementwise, IntegersOfEveryWidthFollowTheirFormulas) {
   using Formula = __int128 (*)(__int128, __int128, int);
@@ -162,15 +166,17 @@ TEST_P(Elementwise, IntegersOfEveryWidthFollowTheirFormulas) {
       xs.insert(xs.end(), std::size(edges), x);
       ys.insert(ys.end(), std::begin(edges), std::end(edges));
     }
-    const Tensor a = Check(Tensor::Vector(xs).To(dtype)), b = Check(Tensor::Vector(ys).To(dtype));
+    const Tensor a = Check(Tensor::Vector<int64_t>(xs).To(dtype)), b = Check(Tensor::Vector<int64_t>(ys).To(dtype));
     const auto exact = [&](int64_t x) -> __int128 {
-      return kSignedTypes.contains(dtype) ? __int128{x} : __int128{static_cast<uint64_t>(x) << (64 - bits) >> (64 - bits)};
+      return kSignedTypes.contains(dtype) ? __int128{x}
+                                          : __int128{static_cast<uint64_t>(x) << (64 - bits) >> (64 - bits)};
     };
     for (const auto& [node, formula] : formulas) {
       std::vector<int64_t> expected(xs.size());
-      for (size_t i = 0; i < xs.size(); ++i) expected[i] = static_cast<int64_t>(formula(exact(xs[i]), exact(ys[i]), bits));
+      for (size_t i = 0; i < xs.size(); ++i)
+        expected[i] = static_cast<int64_t>(formula(exact(xs[i]), exact(ys[i]), bits));
       const Tensor actual = Result(StrCat("y = ", node), {{"a", a}, {"b", b}});
-      EXPECT_EQ(actual, Check(Tensor::Vector(expected).To(actual.dtype()))) << node << " in " << Name(dtype);
+      EXPECT_EQ(actual, Check(Tensor::Vector<int64_t>(expected).To(actual.dtype()))) << node << " in " << Name(dtype);
     }
   }
 }
@@ -178,7 +184,8 @@ TEST_P(Elementwise, IntegersOfEveryWidthFollowTheirFormulas) {
 #undef FRIT_FORMULA
 
 TEST_P(Elementwise, EveryCastIsTheScalarConversion) {
-  std::vector<double> reals = {255.9, 256, -129.5, 65536, 0x1p31, -0x1p31, 0x1p32, 0x1p63, -0x1p63, 0x1p64, 1e300, 1e-300};
+  std::vector<double> reals = {255.9,  256,    -129.5,  65536,  0x1p31, -0x1p31,
+                               0x1p32, 0x1p63, -0x1p63, 0x1p64, 1e300,  1e-300};
   std::vector<int64_t> integers = {kLowest, kHighest, (int64_t{1} << 60) + (int64_t{1} << 36) + 1, (1 << 24) + 1};
   reals.insert(reals.end(), kAwkward.begin(), kAwkward.end());
   for (int shift = 0; shift < 63; ++shift) integers.insert(integers.end(), {kHighest >> shift, kLowest >> shift});
@@ -186,7 +193,8 @@ TEST_P(Elementwise, EveryCastIsTheScalarConversion) {
   std::vector<DataType> types = {kFloat32, kFloat64, kFloat16, kBFloat16, kBool};
   types.insert(types.end(), std::begin(kIntegers), std::end(kIntegers));
   for (const DataType from : types) {
-    const Tensor x = kFloatTypes.contains(from) ? Vector(from, reals) : Check(Tensor::Vector(integers).To(from));
+    const Tensor x =
+        kFloatTypes.contains(from) ? Vector(from, reals) : Check(Tensor::Vector<int64_t>(integers).To(from));
     std::string results, nodes;
     for (const DataType to : types) {
       absl::StrAppend(&results, results.empty() ? "y" : ", y", static_cast<int>(to));
@@ -206,6 +214,12 @@ TEST_P(Elementwise, ExtremaAndClipKeepNaN) {
   EXPECT_TRUE(Close(Result("y = Min(a, b)", pair), Vector(kFloat32, {kNaN, kNaN, 2})));
   const Inputs crossed = {{"x", pair.at("a")}, {"low", Floats({}, {5})}, {"high", Floats({}, {4})}};
   EXPECT_TRUE(Close(Result("y = Clip(x, low, high)", crossed), Vector(kFloat32, {kNaN, 4, 4})));
+  const auto fixed = [&](std::string_view operands) {
+    return Outputs(StrCat("g (float[3] x) => (y) <float low = {5}, float high = {1.5}> { y = Clip(", operands, ") }"),
+                   {{"x", pair.at("a")}})[0];
+  };
+  EXPECT_TRUE(Close(fixed("x, low, high"), Vector(kFloat32, {kNaN, 1.5, 1.5})));
+  EXPECT_TRUE(Close(fixed("x, , high"), Vector(kFloat32, {kNaN, 1, 1.5})));
 }
 
 TEST_P(Elementwise, WhereBroadcastsEveryWidth) {

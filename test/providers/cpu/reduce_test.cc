@@ -18,7 +18,7 @@ Tensor Result(std::string_view node, const Inputs& operands, int threads = 2) {
 }
 
 // Shapes whose middle axis takes each path: short, whole and cut rows; and few, narrow, wide and cut columns.
-const Shape kShapes[] = {{150, 2, 1}, {70, 3, 1}, {70, 7, 1}, {5, 77, 1},  {2, 4500, 1},
+const Shape kShapes[] = {{150, 2, 1}, {70, 3, 1},   {70, 7, 1}, {5, 77, 1},   {2, 4500, 1},
                          {9, 3, 3},   {1, 4300, 3}, {2, 6, 70}, {1, 3, 1100}, {1, 133, 65}};
 
 // Calls `body(index, values, stride)` for each line along the middle axis.
