@@ -35,6 +35,12 @@ struct Folder {
     return value;
   }
 
+  // Unspecified for NaN.
+  template <class Vector>
+  static HWY_INLINE Vector Extreme(Vector a, Vector b) {
+    return kFold == Fold::kMax ? hn::Max(a, b) : hn::Min(a, b);
+  }
+
   template <class Vector>
   static HWY_INLINE Vector Join(Vector a, Vector b) {
     if constexpr (kFold < Fold::kProduct) {
@@ -42,7 +48,7 @@ struct Folder {
     } else if constexpr (kFold == Fold::kProduct) {
       return hn::Mul(a, b);
     } else {
-      const Vector extreme = kFold == Fold::kMax ? hn::Max(a, b) : hn::Min(a, b);
+      const Vector extreme = Extreme(a, b);
       // A float with every bit set is a NaN.
       if constexpr (!Limits::is_integer)
         return hn::Or(extreme, hn::VecFromMask(hn::DFromV<Vector>(), hn::IsEitherNaN(a, b)));
@@ -70,7 +76,18 @@ struct Folder {
     for (int64_t row = 0; row < rows; ++row, x += size) {
       auto a = hn::IfThenElse(is_counted, identity, Term(tag, x + size - kStep));
       int64_t i = 0;
-      if (size >= 4 * kStep) {
+      if constexpr (kFold > Fold::kProduct && !Limits::is_integer) {
+        // One comparison looks for NaN in two vectors.
+        auto best = identity;
+        auto has_nan = hn::MaskFalse(tag);
+        for (; i + 4 * kStep <= size; i += 4 * kStep) {
+          const auto b = Term(tag, x + i), c = Term(tag, x + i + kStep);
+          const auto d = Term(tag, x + i + 2 * kStep), e = Term(tag, x + i + 3 * kStep);
+          has_nan = hn::Or(has_nan, hn::Or(hn::IsEitherNaN(b, c), hn::IsEitherNaN(d, e)));
+          best = Extreme(best, Extreme(Extreme(b, c), Extreme(d, e)));
+        }
+        a = Join(a, hn::Or(best, hn::VecFromMask(tag, has_nan)));
+      } else if (size >= 4 * kStep) {
         // Four chains, as one would wait for each step to finish.
         auto b = identity, c = identity, d = identity;
         for (; i + 4 * kStep <= size; i += 4 * kStep) {

@@ -8,12 +8,16 @@
 namespace frit::cpu {
 namespace {
 
-// Lines that are too few to share out are cut into pieces. One loop adds up each piece, and a second walks it from the
-// total of those before. That is for sums whose order hardly shows: of integers, and of float32 in double.
+// Threads that write parts of the same rows prefetch each other's cache lines, and are slower than one alone. So rows
+// are shared out only if they are this long.
+constexpr int64_t kLongRowBytes = 16 * Lines::kStripBytes;
+
+// Otherwise a few slices are cut into pieces. One loop adds up each piece, and a second walks it from the total of
+// those before. That is for sums whose order hardly shows: of integers, and of float32 in double.
 int64_t PieceCount(const Lines& lines, DataType type, bool product) {
-  constexpr int64_t kPieceElements = 8192;
-  const int64_t pieces = std::min<int64_t>(lines.size * lines.inner / kPieceElements, 1024) / 4 * 4;
-  const bool has_enough_tasks = lines.outer * CeilDiv(lines.inner, 64) >= 8;
+  const int64_t piece_rows = std::max<int64_t>(8192 / lines.inner, 32);
+  const int64_t pieces = std::min<int64_t>(lines.size / piece_rows, 256) / 4 * 4;
+  const bool has_enough_tasks = lines.outer >= 8 || lines.inner * ElementSize(type) >= kLongRowBytes;
   return product || type == kFloat64 || has_enough_tasks || pieces < 8 ? 1 : pieces;
 }
 
@@ -43,10 +47,11 @@ class Cumulative {
       auto* sums = run.scratch<std::byte>(sums_);
       auto* starts = run.scratch<std::byte>(starts_);
       WalkPieces(run, x, nullptr, nullptr, sums);
-      for (int64_t slice = 0; slice < lines_.outer; ++slice) {
-        const int64_t offset = slice * pieces_ * lines_.inner * total_width_;
-        walk_totals_({sums + offset, starts + offset, pieces_, lines_.inner, lines_.inner, 1, /*exclusive=*/true});
-      }
+      const Lines totals = {lines_.outer, pieces_, lines_.inner};
+      ForEachStrip(run, totals, total_width_, [&](int64_t slice, int64_t column, int64_t columns) {
+        const int64_t offset = (slice * pieces_ * lines_.inner + column) * total_width_;
+        walk_totals_({sums + offset, starts + offset, pieces_, lines_.inner, columns, 1, /*exclusive=*/true});
+      });
       WalkPieces(run, x, target_.Target(run), starts, sums);
     }
     target_.Finish(run);
@@ -54,6 +59,13 @@ class Cumulative {
   }
 
  private:
+  static void ForEachStrip(const RunContext& run, const Lines& lines, int64_t width,
+                           absl::FunctionRef<void(int64_t, int64_t, int64_t)> body) {
+    ThreadPool caller_alone(1);
+    const bool shares = lines.outer > 1 || lines.inner * width >= kLongRowBytes;
+    lines.ForEachStrip(shares ? run.pool() : caller_alone, width, 4 * width, body);
+  }
+
   // `before` and `after` are [outer, pieces, inner], with the pieces in the order of the walk.
   void WalkPieces(const RunContext& run, const std::byte* x, std::byte* y, const std::byte* before,
                   std::byte* after) const {
@@ -76,7 +88,7 @@ class Cumulative {
     };
     const Lines pieces = {lines_.outer * pieces_, steps, lines_.inner};
     if (lines_.inner > 1) {
-      return pieces.ForEachStrip(run.pool(), width_, 4 * width_, [&](int64_t index, int64_t column, int64_t columns) {
+      return ForEachStrip(run, pieces, width_, [&](int64_t index, int64_t column, int64_t columns) {
         walk(index, column, index % pieces_ * steps, steps, columns, 1, before);
         finish(index, column, columns);
       });

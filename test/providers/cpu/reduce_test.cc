@@ -130,6 +130,7 @@ TEST_P(Reduce, AccumulatesInEitherDirection) {
       }
     }
     // These are cut into pieces.
+    if (exclusive_reverse) expect(RandomInts({1, 259, 520}, -9, 9, 1, kFloat32), false, exclusive_reverse);
     expect(RandomInts({1, 65541, 1}, -9, 9, 1, kFloat32), false, exclusive_reverse);
     expect(RandomInts({1, 7301, 9}, -9, 9, 1, exclusive_reverse ? kInt32 : kFloat32), false, exclusive_reverse);
   }
