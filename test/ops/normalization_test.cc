@@ -16,7 +16,8 @@ TEST_P(CpuSoftmax, MatchesTheFormulaAlongAnyAxis) {
     for (const int axis : {0, 1, -1}) {
       EXPECT_TRUE(MatchesFloat64(StrCat("y = ", op, "<axis = ", axis, ">(x)"), {{"x", Random({3, 7, 37}, 1)}}));
     }
-    for (const Shape& shape : {Shape{5000}, Shape{33001}, Shape{601, 2}, Shape{21, 3}, Shape{70, 31}, Shape{3, 5}}) {
+    for (const Shape& shape :
+         {Shape{5000}, Shape{33001}, Shape{601, 2}, Shape{21, 3}, Shape{70, 31}, Shape{3, 20}, Shape{3, 5}}) {
       EXPECT_TRUE(MatchesFloat64(StrCat("y = ", op, "(x)"), {{"x", Random(shape, 1)}}));
     }
   }

@@ -149,7 +149,6 @@ void SoftmaxOfColumns(const float* x, float* y, int64_t columns, int64_t size, i
 template <bool kLogarithm>
 void Softmax(const float* x, float* y, const Lines& lines, ThreadPool& pool) {
   constexpr int64_t kElementCost = 24;
-  constexpr int64_t kShortRow = 32;
   const int64_t size = lines.size;
   if (lines.inner > 1) {
     return lines.ForEachStrip(pool, sizeof(float), kElementCost, [&](int64_t slice, int64_t column, int64_t columns) {
@@ -158,14 +157,19 @@ void Softmax(const float* x, float* y, const Lines& lines, ThreadPool& pool) {
     });
   }
   if (lines.outer <= kFewRows && size >= kLongRow) return SoftmaxOfLongRows<kLogarithm>(x, y, lines.outer, size, pool);
+  const bool by_rows = size >= 32 || (size > kLanes && lines.outer < kLanes);
   pool.ForRanges(lines.outer, size * kElementCost, [&](int64_t begin, int64_t end, int /*worker*/) {
-    if (size >= kShortRow) return SoftmaxOfRows<kLogarithm>(x + begin * size, y + begin * size, end - begin, size);
+    if (by_rows) return SoftmaxOfRows<kLogarithm>(x + begin * size, y + begin * size, end - begin, size);
     HWY_ALIGN float columns[kBatchBytes / sizeof(float)];
     const int64_t batch = BatchRows(size, sizeof(float));
     for (int64_t row = begin; row < end; row += batch) {
       const int64_t count = std::min(batch, end - row);
+      // Zeros fill up the last vector.
+      const int64_t padded = RoundUp(count, kLanes);
+      for (int64_t i = 0; padded > count && i < size; ++i)
+        hn::Store(Splat(0), kFloats, columns + i * batch + padded - kLanes);
       TransposeBatch(x + row * size, size, count, size, sizeof(float), columns, batch);
-      SoftmaxOfColumns<kLogarithm>(columns, columns, count, size, batch);
+      SoftmaxOfColumns<kLogarithm>(columns, columns, padded, size, batch);
       TransposeBatch(columns, batch, size, count, sizeof(float), y + row * size, size);
     }
   });

@@ -38,13 +38,13 @@ struct Moments {
 // The most rows that NormalizeRows takes.
 inline constexpr int64_t kNormalizedRows = 16;
 
-// `row` describes the first of `rows` dense rows. The scale and the bias have one entry per element of a row, and either
-// may be null. So may `statistics`.
+// `row` describes the first of `rows` dense rows. The scale and the bias have one entry per element of a row, and
+// either may be null. So may `statistics`.
 void NormalizeRows(const Normalization& row, int64_t rows, Statistics* statistics = nullptr);
 
 Moments Measure(const float* x, int64_t count);
-// Normalises the elements [begin, end) of a group, whose scale and bias have one entry for each run of `plane` elements.
-// Silu comes last.
+// Normalises the elements [begin, end) of a group, whose scale and bias have one entry for each run of `plane`
+// elements. Silu comes last.
 void NormalizeGroup(const Normalization& group, const Moments& moments, int64_t plane, int64_t begin, int64_t end,
                     bool silu);
 
