@@ -1,11 +1,14 @@
-// Translates an elementwise node, or the body of a frit.Elementwise, into a chain. Arithmetic exists for float32,
-// float64, int64 and uint64; every other type is widened to one of them, a block at a time.
+// Translates an elementwise node, or the body of a frit.Elementwise, into a chain. Where a type lacks a function,
+// as half precision lacks all, its elements are widened, a block at a time.
 
+#include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "providers/cpu/elementwise/chain.h"
 #include "providers/cpu/elementwise/wide_elements.h"
 #include "providers/cpu/kernels/families.h"
+#include "src/graph/constants.h"
 
 namespace frit::cpu {
 namespace {
@@ -64,10 +67,11 @@ void WrapTinyIntegers(const ElementBlock& block, const Parameters& p) {
   }
 }
 
-DataType ArithmeticType(DataType type) {
-  if (type == kFloat64) return kFloat64;
-  if ((kFloatTypes | kTinyFloatTypes).contains(type)) return kFloat32;
-  return kSignedTypes.contains(type) ? kInt64 : kUint64;
+// The next type that holds every value of this one; undefined if there is none.
+DataType Wider(DataType type) {
+  if ((kHalfTypes | kTinyFloatTypes).contains(type)) return kFloat32;
+  if (ElementSize(type) != 4) return ElementSize(type) < 4 ? kInt32 : kUndefined;
+  return type == kFloat32 ? kFloat64 : type == kInt32 ? kInt64 : kUint64;
 }
 
 std::string_view FunctionName(const Node& node) {
@@ -76,6 +80,18 @@ std::string_view FunctionName(const Node& node) {
   if (node.is("Mod") && attributes.GetBool("fmod")) return "FMod";
   if (node.is("BitShift")) return attributes.GetString("direction") == "LEFT" ? "ShiftLeft" : "ShiftRight";
   return node.is("frit.Silu") ? "Silu" : node.op();
+}
+
+bool IsSquare(const Node& pow) { return kFloatTypes.contains(pow.input(0)->dtype()) && ScalarOf(pow.input(1)) == 2; }
+
+// The bounds of a Clip in single or half precision, if they are known numbers.
+std::optional<Parameters> FixedBounds(const Node& clip) {
+  const auto bound = [&](size_t input, float absent) {
+    return clip.input(input) == nullptr ? absent : static_cast<float>(ScalarOf(clip.input(input)).value_or(NAN));
+  };
+  if (!(kHalfTypes | kFloat32).contains(clip.input(0)->dtype())) return std::nullopt;
+  const Parameters p = {.alpha = bound(1, -INFINITY), .beta = bound(2, INFINITY)};
+  return std::isnan(p.alpha) || std::isnan(p.beta) ? std::nullopt : std::optional(p);
 }
 
 Parameters ParametersOf(const Node& node) {
@@ -117,10 +133,10 @@ class ChainKernel final : public Kernel {
     if (node.is("Cast")) return Convert(x[0], result, ParametersOf(node));
     if (node.is("BitCast")) return Reinterpret(x[0], result);
     if (node.is("Where")) return chain_.Call(FindSelection(ElementSize(result)), x, result);
-    if (node.is("Clip")) return Clip(x);
+    if (node.is("Clip")) return Clip(node, x);
     if (node.is("Greater")) return Apply("Less", {x[1], x[0]}, result);
     if (node.is("GreaterOrEqual")) return Apply("LessOrEqual", {x[1], x[0]}, result);
-    if (node.is("Pow")) return Pow(x[0], x[1]);
+    if (node.is("Pow")) return IsSquare(node) ? Apply("Mul", {x[0], x[0]}, result) : Pow(x[0], x[1]);
     return Apply(FunctionName(node), x, result, ParametersOf(node));
   }
 
@@ -141,18 +157,17 @@ class ChainKernel final : public Kernel {
   }
 
   StatusOr<Register> Apply(std::string_view name, Registers operands, DataType result, const Parameters& p = {}) {
-    DataType type = operands[0].dtype == kBool && name != "Equal" ? kBool : ArithmeticType(operands[0].dtype);
-    ElementFunction function = type == kFloat32 || type == kBool ? FindVectorFunction(name) : nullptr;
-    if (function == nullptr) {
-      if (type == kFloat32) type = kFloat64;
-      function = FindScalarFunction(name, type);
+    for (DataType type = operands[0].dtype; type != kUndefined; type = Wider(type)) {
+      const ElementFunction function = FindFunction(name, type);
+      if (function == nullptr) continue;
+      for (Register& operand : operands) operand = Convert(operand, type);
+      return Convert(chain_.Call(function, operands, result == kBool ? kBool : type, p), result);
     }
-    if (function == nullptr) return Unsupported("no kernel for ", name, " on ", operands[0].dtype);
-    for (Register& operand : operands) operand = Convert(operand, type);
-    return Convert(chain_.Call(function, operands, result == kBool ? kBool : type, p), result);
+    return Unsupported("no kernel for ", name, " on ", operands[0].dtype);
   }
 
-  StatusOr<Register> Clip(const Registers& x) {
+  StatusOr<Register> Clip(const Node& node, const Registers& x) {
+    if (const std::optional<Parameters> bounds = FixedBounds(node)) return Apply("Clip", {x[0]}, x[0].dtype, *bounds);
     Register result = x[0];
     for (size_t bound = 1; bound < x.size(); ++bound) {
       if (x[bound].dtype == kUndefined) continue;
