@@ -37,7 +37,7 @@ class CpuProvider final : public Provider {
     return TableFor(node).Supports(node) || (&TableFor(node) != &custom_ && RunsWidened(node, Kernels()));
   }
   Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
-    FRIT_TRY(WidenHalfPrecision(graph, this, Kernels(), log));
+    FRIT_TRY(WidenHalfPrecision(graph, this, Kernels()));
     FRIT_TRY(SkipPadding(graph, this, options, log));
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
     return CheckOverflow(graph, this, options, log);

@@ -4,7 +4,8 @@
 #include <map>
 
 #include "providers/cpu/elementwise/functions.h"
-#include "providers/cpu/kernels/families.h"
+#include "providers/cpu/kernels/attention.h"
+#include "providers/cpu/kernels/product.h"
 #include "src/ops/inline.h"
 
 namespace frit::cpu {
@@ -64,9 +65,13 @@ StatusOr<Values> BuildTwin(Builder& builder, const Node& node, const Values& inp
     FRIT_ASSIGN(std::shared_ptr<Graph> body, WidenChain(attributes.GetGraph("body"), keeps_rounding));
     attributes.Set("body", std::move(body));
   }
-  if (MultipliesPairs(node)) attributes.Set("wide_result", 1);
+  const OpDef* def = &node.def();
+  if (MultipliesPairs(node)) {
+    if (node.is("MatMul")) def = node.graph().ops().Find("frit.TransposedMatMul");
+    attributes.Set("wide_result", 1);
+  }
   const Values results =
-      builder.MultiOp(node.def(), inputs, static_cast<int>(node.outputs().size()), std::move(attributes));
+      builder.MultiOp(*def, inputs, static_cast<int>(node.outputs().size()), std::move(attributes));
   FRIT_TRY(builder.status());
   Node* twin = results[0]->producer();
   twin->origin = node.origin;
@@ -75,6 +80,12 @@ StatusOr<Values> BuildTwin(Builder& builder, const Node& node, const Values& inp
     if (node.output(i) == nullptr) Graph::DropResult(twin, i);
   }
   return twin->outputs();
+}
+
+// Whether the node's twin reads this operand as it is.
+bool StaysHalf(const Node& node, size_t input) {
+  if (MultipliesPairs(node)) return input < 2;
+  return AttendsInPairs(node) ? input <= kValue : PacksHalfWeight(node, input);
 }
 
 // Replaces a node by its float32 twin and a Cast of each result. Unless it `rounds`, later twins read past those,
@@ -93,9 +104,8 @@ class Widener {
   StatusOr<Node*> Widen(Node* node) {
     Builder builder(graph_, node, kRule);
     Values inputs = node->inputs();
-    const size_t stay_half = MultipliesPairs(*node) ? 2 : 0;
-    for (Value*& input : absl::MakeSpan(inputs).subspan(stay_half)) {
-      FRIT_ASSIGN(input, IsHalf(input) ? Wide(builder, input) : input);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      FRIT_ASSIGN(inputs[i], IsHalf(inputs[i]) && !StaysHalf(*node, i) ? Wide(builder, inputs[i]) : inputs[i]);
     }
     if (node->is("Cast") && node->output()->dtype() == inputs[0]->dtype()) {
       Replace(graph_, node, inputs);
@@ -161,7 +171,7 @@ bool ShouldWiden(const Node& node, bool reads_widened, const KernelTable& kernel
 bool RunsWidened(const Node& node, const KernelTable& kernels) {
   const KernelTable::Entry* entry = kernels.Find(node.op());
   if (entry == nullptr || std::ranges::none_of(node.inputs(), IsHalf)) return false;
-  if (entry->accepts == nullptr || node.is("frit.Linear")) {
+  if (entry->accepts == nullptr || node.is("frit.Linear") || node.is("frit.TransposedMatMul") || node.is("frit.Attention")) {
     return entry->types.contains(kHalfTypes.contains(KernelType(node)) ? kFloat32 : KernelType(node));
   }
   Graph trial(node.graph().ops());
@@ -170,8 +180,8 @@ bool RunsWidened(const Node& node, const KernelTable& kernels) {
   return twin.ok() && *twin != nullptr && kernels.Supports(**twin);
 }
 
-Status WidenHalfPrecision(Graph& graph, const Provider* provider, const KernelTable& kernels, const RewriteLog& log) {
-  Widener widener(graph, std::ranges::count(log.applied(), "choose_precision", &RewriteLog::Entry::rule) > 0);
+Status WidenHalfPrecision(Graph& graph, const Provider* provider, const KernelTable& kernels) {
+  Widener widener(graph, graph.keeps_half_precision);
   for (Node* node : graph.nodes()) {
     if (node->erased() || node->provider != provider) continue;
     if (ShouldWiden(*node, widener.ReadsWidened(*node), kernels)) FRIT_TRY(widener.Widen(node).status());

@@ -81,6 +81,7 @@ StatusOr<std::shared_ptr<Graph>> Hoist(Graph& graph, std::string_view prefix, co
   // A copy of the whole decoder, of which only what leads to the frontier survives.
   auto hoisted = std::make_shared<Graph>(graph.ops());
   hoisted->rounded_to_float16 = graph.rounded_to_float16;
+  hoisted->keeps_half_precision = graph.keeps_half_precision;
   Values inputs;
   for (const Value* input : graph.inputs()) inputs.push_back(hoisted->AddInput(input->name, input->fact));
   Builder builder(*hoisted);

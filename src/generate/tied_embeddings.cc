@@ -64,11 +64,12 @@ Status ShareTiedEmbeddings(Graph& graph, bool on_host) {
         graph.SetInput(product, 1, node->input(table));
         product->attributes.Set("transposed", 1);
       }
-      if (product == nullptr || !on_host || node->input(table)->dtype() != kFloat32) continue;
+      if (product == nullptr || !on_host || node->input(table)->dtype() == kFloat64) continue;
       Builder b(graph, node, "tie_embeddings");
       Value* ids = node->input(table + 1);
       const Values operands = {product->input(1), is_gather ? b.Cast(ids, kInt64) : ops::AsInt64(b, ids, {-1})};
       Value* rows = b.MultiOp(WeightLookupOp(), operands, 1, {{"transposed", IsTransposed(*product)}})[0];
+      rows = b.Cast(rows, node->input(table)->dtype());
       FRIT_TRY(b.status());
       if (is_gather) {
         Replace(graph, node, {rows});

@@ -89,7 +89,9 @@ class PrecisionChoice {
       if (storage == Storage::kHalfFactors) node->attributes.Set("wide_result", 1);
       if (node->origin.empty()) node->origin = kRule;
       FRIT_TRY(Annotate(Infer(*node), node->Describe()));
-      if (FactorCount(*node) > 0 || IsEmbedding(*node)) log.Applied(kRule, *node);
+      if (FactorCount(*node) == 0 && !IsEmbedding(*node)) continue;
+      graph_.keeps_half_precision = true;
+      log.Applied(kRule, *node);
     }
     return ConvertOperands(*graph_.return_node());
   }

@@ -3,6 +3,8 @@
 // A task is a block of rows that read the same keys: the queries of all the heads that share one key head. It packs
 // a block of keys and values at a time, and passes its rows over them in strips whose scores stay in the first-level
 // cache. A strip computes only the keys that some row of it can see.
+//
+// With bfloat16 operands, both products multiply pairs. The scores and the totals are float32 all the same.
 
 #include "providers/cpu/kernels/attention.h"
 
@@ -10,6 +12,7 @@
 #include <cstring>
 
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/microkernels/table.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/kernels/attention.cc"
@@ -45,7 +48,7 @@ struct Row {
   KeyRange visible;   // Every key outside it is hidden.
   const bool* holes;  // The row of the mask, if that hides keys inside the range too.
   const float* bias;
-  float* output;
+  std::byte* output;
   float sink;
   float largest;  // Of the scores so far.
   float sum;      // Of e^(score - largest).
@@ -54,7 +57,9 @@ struct Row {
 // How one set of shapes is cut into tasks, and where each worker keeps what.
 struct Tiling {
   Tiling(const AttentionProblem& problem, PrepareContext& context)
-      : group(problem.heads / problem.kv_heads),
+      : dtype(context.node().input(kQuery)->dtype()),
+        kernels(dtype == kBFloat16 ? CurrentMicrokernels().bfloat16_pairs : CurrentMicrokernels().float32),
+        group(problem.heads / problem.kv_heads),
         rows(problem.queries * group),
         value_stride(RoundUp(problem.value_size, kLanes)) {
     const int64_t sequences = problem.batch * problem.kv_heads;
@@ -89,6 +94,8 @@ struct Tiling {
     scratch = context.ReserveScratch(worker_bytes * threads);
   }
 
+  DataType dtype;
+  const FloatMicrokernels* kernels;
   int64_t group, rows, value_stride;
   int64_t block_rows, block_keys, blocks, tasks;
   size_t scratch, worker_bytes = 0;
@@ -96,15 +103,30 @@ struct Tiling {
 };
 
 template <class T>
-T* RowOf(T* operand, const HeadStrides& strides, int64_t batch, int64_t head, int64_t row) {
+T* RowOf(T* operand, const HeadStrides& strides, int64_t batch, int64_t head, int64_t row, int64_t width = 1) {
   if (operand == nullptr) return nullptr;
-  return operand + strides.offset + batch * strides.batch + head * strides.head + row * strides.row;
+  return operand + (strides.offset + batch * strides.batch + head * strides.head + row * strides.row) * width;
+}
+
+// Writes the first `count` of `floats` times `factor`. The target may be the source.
+HWY_INLINE void StoreBFloat16(const float* floats, int64_t count, Floats factor, void* target) {
+  const hn::Rebind<hwy::bfloat16_t, FloatTag> halves;
+  const hn::Repartition<uint8_t, decltype(halves)> bytes;
+  ForEachVector(count, [&](auto at) HWY_ATTR {
+    const auto rounded = hn::BitCast(bytes, hn::DemoteTo(halves, hn::Mul(at.Load(floats), factor)));
+    hn::StoreN(rounded, bytes, static_cast<uint8_t*>(target) + 2 * at.index, 2 * (count - at.index));
+  });
 }
 
 class AttentionTask {
  public:
   AttentionTask(const AttentionProblem& problem, const Tiling& tiling, const RunContext& run, int64_t task, int worker)
-      : problem_(problem), tiling_(tiling) {
+      : problem_(problem),
+        tiling_(tiling),
+        kernels_(*tiling.kernels),
+        per_word_(kernels_.depth_per_word),
+        element_bytes_(static_cast<int64_t>(sizeof(float)) / per_word_),
+        query_words_(problem.head_size / per_word_) {
     const size_t base = tiling.scratch + worker * tiling.worker_bytes;
     rows_ = run.scratch<Row>(base + tiling.states);
     queries_ = run.scratch<float>(base + tiling.queries);
@@ -117,8 +139,8 @@ class AttentionTask {
     const int64_t kv_head = task / tiling.blocks % problem.kv_heads;
     const int64_t first = task % tiling.blocks * tiling.block_rows;
     count_ = std::min(tiling.block_rows, tiling.rows - first);
-    keys_ = RowOf(run.input<float>(kKey), problem.k, batch, kv_head, 0);
-    values_ = RowOf(run.input<float>(kValue), problem.v, batch, kv_head, 0);
+    keys_ = RowOf(run.input<std::byte>(kKey), problem.k, batch, kv_head, 0, element_bytes_);
+    values_ = RowOf(run.input<std::byte>(kValue), problem.v, batch, kv_head, 0, element_bytes_);
     LoadRows(run, batch, kv_head, first);
   }
 
@@ -136,6 +158,10 @@ class AttentionTask {
   }
 
  private:
+  bool paired() const { return per_word_ > 1; }
+  // The words that a sum over this many keys takes, with zeros up to a whole step of the tile.
+  int64_t KeyWords(int64_t keys) const { return paired() ? RoundUp(CeilDiv(keys, 2), kernels_.depth_step) : keys; }
+
   void LoadRows(const RunContext& run, int64_t batch, int64_t kv_head, int64_t first) {
     const auto* sinks = run.input<float>(kSink);
     const bool* mask = nullptr;
@@ -151,11 +177,10 @@ class AttentionTask {
       rows_[r] = {.visible = KeyRange{query + problem_.band_low, query + problem_.band_high + 1}.Within(unmasked),
                   .holes = has_holes ? mask : nullptr,
                   .bias = RowOf(run.input<float>(kBias), problem_.bias, batch, head, query),
-                  .output = RowOf(run.output<float>(0), problem_.output, batch, head, query),
+                  .output = RowOf(run.output<std::byte>(0), problem_.output, batch, head, query, element_bytes_),
                   .sink = sinks != nullptr ? sinks[head] : kMinusInfinity};
-      const float* source = RowOf(run.input<float>(kQuery), problem_.q, batch, head, query);
-      float* target = queries_ + r * problem_.head_size;
-      ForEachVector(problem_.head_size, [&](auto at) HWY_ATTR { at.Store(at.Load(source), target); });
+      const std::byte* source = RowOf(run.input<std::byte>(kQuery), problem_.q, batch, head, query, element_bytes_);
+      std::memcpy(queries_ + r * query_words_, source, query_words_ * sizeof(float));
       if (++member == tiling_.group) member = 0, ++query;
     }
   }
@@ -186,9 +211,9 @@ class AttentionTask {
       row.largest = row.sink;
       row.sum = row.sink == kMinusInfinity ? 0 : 1;
     }
-    const bool pack_keys = end - begin > kMaxDirectRows || problem_.head_size % kLanes != 0;
+    const bool pack_keys = paired() || end - begin > kMaxDirectRows || problem_.head_size % kLanes != 0;
     // Values that few tiles read are not worth copying.
-    const bool pack_values = end - begin > 2 * kTileRows || problem_.value_size % kLanes != 0;
+    const bool pack_values = paired() || end - begin > 2 * kTileRows || problem_.value_size % kLanes != 0;
     const KeyRange needed = Needed(begin, end, skip_hidden);
     for (int64_t first = needed.begin; first < needed.end; first += tiling_.block_keys) {
       const KeyRange block = {first, std::min(needed.end, first + tiling_.block_keys)};
@@ -208,20 +233,21 @@ class AttentionTask {
   }
 
   void Pack(KeyRange block, bool pack_keys, bool pack_values) {
-    const MatrixView keys = {keys_, problem_.head_size, block.end, problem_.k.row, /*transposed=*/true};
+    const MatrixView keys = {keys_, problem_.head_size, block.end, problem_.k.row, /*transposed=*/true, tiling_.dtype};
     for (int64_t key = block.begin; pack_keys && key < block.end; key += kTileColumns) {
-      PackPanel(keys, 0, keys.depth, key, packed_keys_ + (key - block.begin) * keys.depth);
+      kernels_.pack(keys, 0, keys.depth, key, packed_keys_ + (key - block.begin) * query_words_);
     }
-    const MatrixView values = {values_, problem_.keys, problem_.value_size, problem_.v.row};
+    const MatrixView values = {values_, block.end, problem_.value_size, problem_.v.row, false, tiling_.dtype};
+    const int64_t words = KeyWords(block.size());
     for (int64_t column = 0; pack_values && column < values.columns; column += kTileColumns) {
-      PackPanel(values, block.begin, block.size(), column, packed_values_ + column * block.size());
+      kernels_.pack(values, block.begin, words * per_word_, column, packed_values_ + column * words);
     }
   }
 
   void Score(int64_t row, int64_t rows, KeyRange block, KeyRange keys) {
-    const int64_t depth = problem_.head_size;
+    const int64_t depth = query_words_;
     for (int64_t key = keys.begin; key < keys.end; key += kTileColumns) {
-      MultiplyRows(rows, queries_ + row * depth, depth,
+      kernels_.multiply(rows, queries_ + row * depth, depth,
                    {.columns = PanelWidth(keys.end - key),
                     .depth = depth,
                     .panel = packed_keys_ + (key - block.begin) * depth,
@@ -237,11 +263,12 @@ class AttentionTask {
     constexpr int64_t kLine = kAlignment / sizeof(float);
     constexpr int64_t kKeysAhead = 8;
     const int64_t depth = problem_.head_size;
+    const auto *all_keys = static_cast<const float*>(keys_), *values = static_cast<const float*>(values_);
     for (int64_t j = keys.begin; j < keys.end; ++j) {
-      const float* key = keys_ + j * problem_.k.row;
-      const float* later = keys_ + std::min(j + kKeysAhead, problem_.keys - 1) * problem_.k.row;
+      const float* key = all_keys + j * problem_.k.row;
+      const float* later = all_keys + std::min(j + kKeysAhead, problem_.keys - 1) * problem_.k.row;
       for (int64_t c = 0; c < depth; c += kLine) __builtin_prefetch(later + c);
-      for (int64_t c = 0; c < problem_.value_size; c += kLine) __builtin_prefetch(values_ + j * problem_.v.row + c);
+      for (int64_t c = 0; c < problem_.value_size; c += kLine) __builtin_prefetch(values + j * problem_.v.row + c);
       for (int64_t r = 0; r < rows; ++r) {
         const float* query = queries_ + (row + r) * depth;
         Floats sum = Splat(0);
@@ -324,14 +351,20 @@ class AttentionTask {
   }
 
   void Accumulate(int64_t row, int64_t rows, KeyRange block, KeyRange keys, bool packed) {
+    const int64_t words = KeyWords(keys.size()), skipped = (keys.begin - block.begin) / per_word_;
+    for (int64_t r = 0; paired() && r < rows; ++r) {
+      float* weights = scores_ + r * tiling_.block_keys;
+      std::fill(weights + keys.size(), weights + 2 * words, 0.0F);
+      StoreBFloat16(weights, 2 * words, Splat(1), weights);
+    }
     for (int64_t column = 0; column < problem_.value_size; column += kTileColumns) {
       const int64_t width = PanelWidth(problem_.value_size - column);
       float* totals = totals_ + row * tiling_.value_stride + column;
-      MultiplyRows(rows, scores_, tiling_.block_keys,
+      kernels_.multiply(rows, scores_, tiling_.block_keys,
                    {.columns = width,
-                    .depth = keys.size(),
-                    .panel = packed ? packed_values_ + column * block.size() + (keys.begin - block.begin) * width
-                                    : values_ + keys.begin * problem_.v.row + column,
+                    .depth = words,
+                    .panel = packed ? packed_values_ + column * KeyWords(block.size()) + skipped * width
+                                    : static_cast<const float*>(values_) + keys.begin * problem_.v.row + column,
                     .panel_stride = packed ? width : problem_.v.row,
                     .addend = totals,
                     .addend_stride = tiling_.value_stride,
@@ -341,20 +374,23 @@ class AttentionTask {
   }
 
   void Finish(const Row& row, const float* totals) const {
-    float* output = row.output;
     if (!(row.sum > 0) && (problem_.nan_to_zero || problem_.keys == 0)) {
-      std::fill_n(output, problem_.value_size, 0.0F);
+      std::memset(row.output, 0, problem_.value_size * element_bytes_);
       return;
     }
     const Floats factor = Splat(1 / row.sum);
+    if (paired()) return StoreBFloat16(totals, problem_.value_size, factor, row.output);
+    auto* output = reinterpret_cast<float*>(row.output);
     ForEachVector(problem_.value_size, [&](auto at) HWY_ATTR { at.Store(hn::Mul(at.Load(totals), factor), output); });
   }
 
   const AttentionProblem& problem_;
   const Tiling& tiling_;
+  const FloatMicrokernels& kernels_;
+  int64_t per_word_, element_bytes_, query_words_;
   int64_t count_;  // Of rows.
-  const float* keys_;
-  const float* values_;
+  const void* keys_;
+  const void* values_;
   Row* rows_;
   float* queries_;
   float* totals_;  // Each row's sum of weighted values.
@@ -385,12 +421,17 @@ Step PrepareAttention(const AttentionProblem& problem, PrepareContext& context) 
   return HWY_DYNAMIC_DISPATCH(AttentionStep)(problem, context);
 }
 
+bool AttendsInPairs(const Node& node) {
+  return node.is("frit.Attention") && node.input(kQuery)->dtype() == kBFloat16 && node.graph().keeps_half_precision &&
+         node.attributes.GetInt("head_size") % 2 == 0 && CurrentMicrokernels().bfloat16_pairs != nullptr;
+}
+
 void AddAttention(KernelTable& table) {
   table.Add("frit.CachedAttention", kFloat32, PrepareCachedAttention);
-  table.Add("frit.Attention", kFloat32, [](PrepareContext& context) -> StatusOr<Step> {
+  table.Add("frit.Attention", kFloat32 | kBFloat16, [](PrepareContext& context) -> StatusOr<Step> {
     return PrepareAttention(DescribeAttention(context.attributes(), context.shapes(kMask + 1), context.ints(kBand)),
                             context);
-  });
+  }).accepts = [](const Node& node) { return node.input(kQuery)->dtype() == kFloat32 || AttendsInPairs(node); };
 }
 
 }  // namespace frit::cpu

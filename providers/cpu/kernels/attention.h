@@ -5,7 +5,11 @@
 
 namespace frit::cpu {
 
-// The float32 attention kernel. The step finds its operands at the positions that AttentionInput gives.
+// Whether the node is a frit.Attention that multiplies bfloat16 as it is. That rounds the softmax's weights too, so the
+// caller must have asked for it.
+bool AttendsInPairs(const Node& node);
+
+// The attention kernel, for float32 or those pairs. The step finds its operands at the positions that AttentionInput gives.
 Step PrepareAttention(const AttentionProblem& problem, PrepareContext& context);
 
 // frit.CachedAttention, on that same kernel.

@@ -1,11 +1,13 @@
-#include "providers/cpu/product/product.h"
+#include "providers/cpu/kernels/product.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "providers/cpu/kernels/families.h"
-#include "providers/cpu/product/eigen_product.h"
-#include "providers/cpu/product/shared_weights.h"
-#include "src/base/broadcast_offset.h"
+#include "providers/cpu/microkernels/float_microkernels.h"
+#include "providers/cpu/microkernels/table.h"
+#include "providers/cpu/product/plain_product.h"
+#include "providers/cpu/product/product.h"
 
 namespace frit::cpu {
 namespace {
@@ -40,58 +42,13 @@ ProductOptions OptionsOf(const Node& node) {
   return {.transpose_right = attributes.GetBool("transposed"), .epilogue = {.activation = activation}};
 }
 
-// The last two axes of a right operand, or a vector as one column.
-MatrixView RightView(const Shape& shape, bool transposed, const void* data = nullptr) {
-  if (shape.size() == 1) return {data, shape[0], 1, shape[0], /*transposed=*/true};
-  const int64_t height = shape[shape.size() - 2];
-  const int64_t width = shape.back();
-  return {data, transposed ? width : height, transposed ? height : width, width, transposed};
-}
-
-Shape BatchAxes(const Shape& shape) { return {shape.begin(), shape.end() - std::min<size_t>(shape.size(), 2)}; }
-
-// A batch of products at one set of shapes.
-class ProductBatch {
- public:
-  ProductBatch(const PrepareContext& context, const ProductOptions& options)
-      : right(RightView(context.input(kRight).shape, options.transpose_right)) {
-    const Shape left_batch = BatchAxes(context.input(kLeft).shape);
-    const Shape right_batch = BatchAxes(context.input(kRight).shape);
-    // With a single right matrix, all the left ones are one tall matrix.
-    if (ElementCount(right_batch) > 1) {
-      const size_t rank = std::max(left_batch.size(), right_batch.size());
-      extents_.assign(context.output(0).shape.begin(), context.output(0).shape.begin() + rank);
-      left_strides_ = BroadcastStrides(left_batch, rank);
-      right_strides_ = BroadcastStrides(right_batch, rank);
-    }
-    count = ElementCount(extents_);
-    rows = context.output(0).count() / count / right.columns;
-  }
-
-  // Where the matrices of one product start, in elements.
-  int64_t LeftOffset(int64_t index) const {
-    return BroadcastOffset(index, extents_, left_strides_) * rows * right.depth;
-  }
-  int64_t RightOffset(int64_t index) const {
-    return BroadcastOffset(index, extents_, right_strides_) * right.depth * right.columns;
-  }
-  int64_t ResultOffset(int64_t index) const { return index * rows * right.columns; }
-
-  MatrixView right;
-  int64_t count = 1;
-  int64_t rows = 0;
-
- private:
-  Shape extents_, left_strides_, right_strides_;
-};
-
 // Swaps the last two axes of a dense tensor.
 void TransposeMatrices(const float* source, const Shape& shape, float* target, ThreadPool& pool) {
   constexpr int64_t kStrip = 16;
   const int64_t height = shape[shape.size() - 2];
   const int64_t width = shape.back();
   const int64_t strips = CeilDiv(width, kStrip);
-  pool.ForRanges(ElementCount(BatchAxes(shape)) * strips, height * kStrip * 16, [&](int64_t begin, int64_t end, int) {
+  pool.ForRanges(ElementCount(Span<const int64_t>(shape).first(shape.size() - 2)) * strips, height * kStrip * 16, [&](int64_t begin, int64_t end, int) {
     for (int64_t strip = begin; strip < end; ++strip) {
       const int64_t start = strip / strips * height * width;
       const int64_t first = strip % strips * kStrip;
@@ -104,78 +61,110 @@ void TransposeMatrices(const float* source, const Shape& shape, float* target, T
   });
 }
 
-Step EigenStep(const ProductBatch& batch, DataType dtype) {
-  return [=](const RunContext& run) {
-    const auto width = static_cast<int64_t>(ElementSize(dtype));
-    const int64_t depth = batch.right.depth;
-    const int64_t columns = batch.right.columns;
-    run.pool().ForRanges(batch.count * batch.rows, depth * columns, [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t rows = 0; begin < end; begin += rows) {
-        const int64_t index = begin / batch.rows;
-        const int64_t row = begin % batch.rows;
-        rows = std::min(end - begin, batch.rows - row);
-        MultiplyWithEigen(dtype, run.input<std::byte>(kLeft) + (batch.LeftOffset(index) + row * depth) * width,
-                          run.input<std::byte>(kRight) + batch.RightOffset(index) * width,
-                          run.output<std::byte>(0) + begin * columns * width, rows, depth, columns);
-      }
-    });
-    return OkStatus();
-  };
+// Which input of a product or a lookup is its right matrix, and how that is stored.
+struct WeightUse {
+  bool operator==(const WeightUse&) const = default;
+
+  size_t input;
+  bool transposed;
+};
+
+std::optional<WeightUse> WeightUseOf(const Node& node) {
+  if (node.is("frit.WeightLookup")) return WeightUse{0, node.attributes.GetBool("transposed")};
+  if (!node.is("MatMul") && !node.is("frit.TransposedMatMul") && !node.is("frit.Linear")) return std::nullopt;
+  return WeightUse{kRight, OptionsOf(node).transpose_right};
 }
 
-// Packing would walk along an empty matrix's other extent, which may be vast.
-bool IsPackable(const Tensor* weight, DataType dtype) {
-  return weight != nullptr && weight->dtype() == dtype && weight->rank() == 2 && weight->count() > 0;
+// The node's right matrix, if that is a constant. An empty one is left out, as packing would walk along its other
+// extent, which may be vast.
+std::optional<MatrixView> ConstantLayout(const Node& node) {
+  const std::optional<WeightUse> use = WeightUseOf(node);
+  const Tensor* weight = use ? node.input(use->input)->constant() : nullptr;
+  if (weight == nullptr || weight->rank() != 2 || weight->count() == 0) return std::nullopt;
+  return RightView(weight->shape(), use->transposed, weight->dtype());
 }
+
+bool CanPair(DataType dtype, int64_t depth) {
+  return dtype == kBFloat16 && depth % 2 == 0 && CurrentMicrokernels().bfloat16_pairs != nullptr;
+}
+
+// A constant right matrix in the store, where the nodes that read it find one copy.
+struct PackedWeight {
+  static StatusOr<PackedWeight> Of(const Node& node, WeightStore& store, bool paired) {
+    const WeightUse own = *WeightUseOf(node);
+    const Value* weight = node.input(own.input);
+    PackedWeight packed;
+    FRIT_ASSIGN(packed.matrix, PackedMatrix::Pack(store, *weight->constant(), *ConstantLayout(node), 0,
+                                                  paired ? Packing::kPairs : Packing::kNarrowest));
+    const auto first = std::ranges::find_if(weight->uses(), [&](const Use& use) {
+      return use.node->provider == node.provider && !use.node->is_return() &&
+             WeightUseOf(*use.node) == WeightUse{static_cast<size_t>(use.index), own.transposed};
+    });
+    if (first->node == &node) packed.counted_bytes = packed.matrix.bytes();
+    return packed;
+  }
+
+  PackedMatrix matrix;
+  size_t counted_bytes = 0;  // Only the first reader counts them.
+};
 
 class ProductKernel final : public Kernel {
  public:
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& store) {
     auto kernel = std::make_unique<ProductKernel>();
     kernel->options_ = OptionsOf(node);
-    const Tensor* weight = node.input(kRight)->constant();
-    if (IsPackable(weight, kFloat32) || MultipliesPairs(node)) {
-      const MatrixView view = RightView(weight->shape(), kernel->options_.transpose_right, weight->data());
-      FRIT_ASSIGN(kernel->packed_, PackOnce(node.input(kRight), view));
-      if (kernel->packed_.use_count() == 1) kernel->packed_bytes_ = kernel->packed_->bytes();
+    const std::optional<MatrixView> layout = ConstantLayout(node);
+    if (layout && (layout->dtype == kFloat32 ? !MultipliesByVector(*layout) : kHalfTypes.contains(layout->dtype))) {
+      FRIT_ASSIGN(kernel->packed_, PackedWeight::Of(node, store, node.input(kLeft)->dtype() == kBFloat16));
     }
     return kernel;
   }
 
-  bool HasPacked(size_t input) const override { return input == kRight && packed_ != nullptr; }
-  size_t packed_bytes() const override { return packed_bytes_; }
+  bool HasPacked(size_t input) const override { return input == kRight && packed_; }
+  size_t packed_bytes() const override { return packed_ ? packed_->counted_bytes : 0; }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
-    const ProductBatch batch(context, options_);
-    const TensorSpec& left = context.input(kLeft);
-    if (left.dtype != kFloat32 && !packed_) return EigenStep(batch, left.dtype);
+    const TensorSpec &left = context.input(kLeft), &right = context.input(kRight);
+    const ProductBatch batch(left.shape, right.shape, context.output(0).shape,
+                             RightView(right.shape, options_.transpose_right, right.dtype));
+    const DataType stored = packed_ ? packed_->matrix.dtype() : right.dtype;
+    const bool is_plain = stored == kFloat32 ? IsPlain(batch) : !kHalfTypes.contains(stored);
+    const bool is_paired = left.dtype == kBFloat16;
+    const bool copies_panels = packed_ ? stored != kFloat32 && !is_paired : !is_plain;
     const size_t transposed = context.ReserveScratch(options_.transpose_left ? left.count() * sizeof(float) : 0);
     const size_t panels =
-        context.ReserveScratch(packed_ ? 0 : ProductScratchBytes(batch.right.depth, context.threads()));
+        context.ReserveScratch(copies_panels ? ProductScratchBytes(batch.right.depth, context.threads()) : 0);
 
     return [=, this, left_shape = left.shape](const RunContext& run) {
-      Product first = {.rows = batch.rows,
-                       .left = run.input<float>(kLeft),
-                       .left_stride = packed_ ? packed_->depth() : batch.right.depth,
-                       .result = run.output<float>(0),
-                       .result_stride = batch.right.columns,
-                       .epilogue = options_.epilogue};
-      first.epilogue.bias = run.input<float>(kBias);
-      first.epilogue.residual = run.input<float>(kResidual);
+      const void* lefts = run.input(kLeft);
       if (options_.transpose_left) {
-        TransposeMatrices(first.left, left_shape, run.scratch<float>(transposed), run.pool());
-        first.left = run.scratch<float>(transposed);
+        TransposeMatrices(run.input<float>(kLeft), left_shape, run.scratch<float>(transposed), run.pool());
+        lefts = run.scratch(transposed);
       }
-      if (packed_) {
-        Multiply(first, *packed_, run.pool());
+      Epilogue epilogue = options_.epilogue;
+      epilogue.bias = run.input<float>(kBias);
+      epilogue.residual = run.input<float>(kResidual);
+      if (is_plain) {
+        MultiplyPlain(batch, lefts, FirstRight(batch, run), run.output(0), epilogue, run.pool());
         return OkStatus();
       }
-      const auto describe = [&](int64_t index, Product& product, MatrixView& right) {
+      const int64_t per_word = is_paired ? 2 : 1;
+      const Product first = {.rows = batch.rows,
+                             .left = static_cast<const float*>(lefts),
+                             .left_stride = batch.right.depth / per_word,
+                             .result = run.output<float>(0),
+                             .result_stride = batch.right.columns,
+                             .epilogue = epilogue};
+      if (packed_) {
+        Multiply(first, packed_->matrix, run.pool(), copies_panels ? run.scratch<float>(panels) : nullptr);
+        return OkStatus();
+      }
+      const auto describe = [&](int64_t index, Product& product, MatrixView& operand) {
         product = first;
-        product.left += batch.LeftOffset(index);
+        product.left += batch.LeftOffset(index) / per_word;
         product.result += batch.ResultOffset(index);
-        right = batch.right;
-        right.data = run.input<float>(kRight) + batch.RightOffset(index);
+        operand = batch.right;
+        operand.data = run.input<float>(kRight) + batch.RightOffset(index) / per_word;
       };
       MultiplyEach(batch.count, describe, run.scratch<float>(panels), run.pool());
       return OkStatus();
@@ -183,54 +172,82 @@ class ProductKernel final : public Kernel {
   }
 
  private:
+  // A small weight is a single panel, which is a matrix like any other.
+  MatrixView FirstRight(const ProductBatch& batch, const RunContext& run) const {
+    MatrixView view = batch.right;
+    view.data = run.input(kRight);
+    if (!packed_) return view;
+    return {packed_->matrix.panel(0), view.depth, view.columns, packed_->matrix.kernels().PanelWidth(view.columns)};
+  }
+
   ProductOptions options_;
-  std::shared_ptr<const PackedMatrix> packed_;
-  size_t packed_bytes_ = 0;  // Zero if another kernel accounts for them.
+  std::optional<PackedWeight> packed_;
 };
 
 class WeightLookupKernel final : public Kernel {
  public:
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& store) {
     auto kernel = std::make_unique<WeightLookupKernel>();
-    const Tensor& weight = *node.input(0)->constant();
-    const MatrixView view = RightView(weight.shape(), node.attributes.GetBool("transposed"), weight.data());
-    FRIT_ASSIGN(kernel->packed_, PackOnce(node.input(0), view));
+    const MatrixView layout = *ConstantLayout(node);
+    FRIT_ASSIGN(kernel->packed_, PackedWeight::Of(node, store, CanPair(layout.dtype, layout.depth)));
     return kernel;
   }
 
   bool HasPacked(size_t input) const override { return input == 0; }
-  size_t packed_bytes() const override { return packed_.use_count() == 1 ? packed_->bytes() : 0; }
+  size_t packed_bytes() const override { return packed_.counted_bytes; }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
-    return [this, count = context.input(1).count()](const RunContext& run) -> Status {
-      const int64_t entries = packed_->columns();
+    return [&table = packed_.matrix, count = context.input(1).count()](const RunContext& run) -> Status {
+      const int64_t entries = table.columns();
       for (int64_t i = 0; i < count; ++i) {
         const int64_t id = run.input<int64_t>(1)[i];
         FRIT_REQUIRE(id >= -entries && id < entries, "index ", id, " is outside a table of ", entries, " rows");
-        packed_->ReadColumn(id < 0 ? id + entries : id, run.output<float>(0) + i * packed_->depth());
+        table.ReadColumn(id < 0 ? id + entries : id, run.output<float>(0) + i * table.depth());
       }
       return OkStatus();
     };
   }
 
  private:
-  std::shared_ptr<const PackedMatrix> packed_;
+  PackedWeight packed_;
 };
+
+bool HasFloat32Result(const Node& node) {
+  return node.output()->dtype() == kFloat32 && (node.input(kLeft)->dtype() == kFloat32 || MultipliesPairs(node));
+}
 
 }  // namespace
 
 bool MultipliesPairs(const Node& node) {
-  const Tensor* weight = node.is("frit.Linear") ? node.input(kRight)->constant() : nullptr;
-  return IsPackable(weight, kBFloat16) && weight->shape()[node.attributes.GetBool("transposed") ? 1 : 0] % 2 == 0 &&
-         PackedMatrix::CanPair();
+  const std::optional<WeightUse> use = WeightUseOf(node);
+  if (!use || use->input != kRight || node.input(kLeft)->dtype() != kBFloat16) return false;
+  if (node.is("frit.Linear")) {
+    const std::optional<MatrixView> layout = ConstantLayout(node);
+    return layout && CanPair(layout->dtype, layout->depth);
+  }
+  // Smaller matrices are faster as plain products.
+  constexpr int64_t kLeastDepth = 32, kLeastColumns = 16;
+  const Value *left = node.input(kLeft), *right = node.input(kRight);
+  const auto is_matrix = [](const Value* x) { return x->has_shape() && x->rank() >= 2; };
+  if (!is_matrix(left) || !is_matrix(right) || OptionsOf(node).transpose_left) return false;
+  const Dim& depth = left->shape().back();
+  return depth.is_constant() && depth.value() >= kLeastDepth && CanPair(kBFloat16, depth.value()) &&
+         right->shape()[right->rank() - (use->transposed ? 2 : 1)].upper_bound() >= kLeastColumns;
+}
+
+bool PacksHalfWeight(const Node& node, size_t input) {
+  if (node.is("frit.WeightLookup")) return input == 0;
+  const std::optional<MatrixView> layout = node.is("frit.Linear") ? ConstantLayout(node) : std::nullopt;
+  return input == kRight && layout && kHalfTypes.contains(layout->dtype) && IsWorthNarrowing(*layout);
 }
 
 void AddProducts(KernelTable& table) {
-  table.AddFactory("frit.WeightLookup", kFloat32, WeightLookupKernel::Create);
-  table.AddFactory("MatMul", kFloat32 | kEigenProductTypes, ProductKernel::Create);
-  table.AddFactory("frit.TransposedMatMul", kFloat32, ProductKernel::Create);
+  table.AddFactory("frit.WeightLookup", kFloat32 | kHalfTypes, WeightLookupKernel::Create);
+  table.AddFactory("MatMul", kPlainProductTypes, ProductKernel::Create);
+  table.AddFactory("frit.TransposedMatMul", kFloat32 | kBFloat16, ProductKernel::Create).accepts = HasFloat32Result;
   table.AddFactory("frit.Linear", kFloat32 | kBFloat16, ProductKernel::Create).accepts = [](const Node& node) {
-    return node.output()->dtype() == kFloat32 && (node.input(kLeft)->dtype() == kFloat32 || MultipliesPairs(node));
+    return HasFloat32Result(node) &&
+           (node.input(kRight)->dtype() == node.input(kLeft)->dtype() || PacksHalfWeight(node, kRight));
   };
 }
 

@@ -12,6 +12,8 @@
 
 namespace frit::cpu::HWY_NAMESPACE {
 
+void AddPortableFloats(Microkernels& table);
+
 // Adds a table for each extension of this target that the processor has.
 void AddX86Extensions(std::vector<Microkernels>& tables);
 

@@ -4,13 +4,15 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/microkernels/table.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
+#include "providers/cpu/microkernels/int4_tile-inl.h"
 #include "providers/cpu/microkernels/table-inl.h"
 
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
 std::vector<Microkernels> MakeTables() {
-  Microkernels portable = {.name = hwy::TargetName(HWY_TARGET)};
+  Microkernels portable = {.name = hwy::TargetName(HWY_TARGET), .int4 = &int4::kMicrokernels<int4::PortableDot>};
+  AddPortableFloats(portable);
 
   std::vector<Microkernels> tables = {portable};
   AddX86Extensions(tables);

@@ -1,10 +1,14 @@
 // The extensions of AVX2 and AVX-512 for dot products. Their instructions are written as assembly, because a Highway
 // target for each would compile every kernel of the provider once more.
 
+#include "providers/cpu/product/matrix_unit.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/microkernels/x86.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
+#include "providers/cpu/microkernels/float_tile-inl.h"
+#include "providers/cpu/microkernels/int4_tile-inl.h"
 #include "providers/cpu/microkernels/table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,7 +32,8 @@ struct Vnni {
 };
 
 void AddVnni(std::vector<Microkernels>& tables, std::string_view name) {
-  [[maybe_unused]] Microkernels& table = Extend(tables, name);
+  Microkernels& table = Extend(tables, name);
+  table.int4 = &int4::kMicrokernels<int4::WordDot<Vnni>>;
 }
 
 }  // namespace
@@ -43,12 +48,62 @@ void AddX86Extensions(std::vector<Microkernels>& tables) {
 #elif HWY_TARGET == HWY_AVX3
 namespace {
 
-void AddBFloat16(std::vector<Microkernels>& tables) { Extend(tables, "AVX512-BF16"); }
+// Adds the products of two pairs of bfloat16 to each float. Subnormal numbers count as zero.
+struct PairFormat : tiles::Float32Format {
+  static HWY_INLINE void AddProduct(Floats a, Floats b, Floats& sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+};
+
+void MultiplyPairs(int64_t rows, const float* left, int64_t left_stride, const Tile& tile) {
+  tiles::MultiplyRowsWith(tiles::ChooseTile<PairFormat>, rows, left, left_stride, tile);
+}
+
+void MultiplyPairsOnMatrixUnit(int64_t rows, const float* left, int64_t left_stride, const Tile& tile) {
+  static_assert(kTileColumns == kMatrixUnitColumns, "FinishSums reads the matrix unit's rows");
+  if (tile.depth % kMatrixUnitStep != 0 || !CanUseMatrixUnit()) return MultiplyPairs(rows, left, left_stride, tile);
+  MultiplyOnMatrixUnit({.kind = GroupProduct::Groups::kBFloat16,
+                        .rows = rows,
+                        .groups = tile.depth,
+                        .columns = tile.columns,
+                        .left = left,
+                        .left_stride = left_stride,
+                        .panel = tile.panel,
+                        .panel_stride = tile.panel_stride,
+                        .prefetch = tile.prefetch,
+                        .prefetch_bytes = tile.prefetch_bytes},
+                       [&](int64_t first_row, int64_t count, const void* sums) HWY_ATTR {
+                         tiles::FinishSums(tile, first_row, count, static_cast<const float*>(sums));
+                       });
+}
+
+FloatMicrokernels PairMicrokernels() {
+  FloatMicrokernels kernels = tiles::Float32Microkernels();
+  kernels.depth_per_word = 2;
+  kernels.multiply = MultiplyPairs;
+  return kernels;
+}
+
+FloatMicrokernels MatrixUnitPairMicrokernels() {
+  FloatMicrokernels kernels = PairMicrokernels();
+  kernels.gemv_panels = {1, 1};
+  kernels.depth_step = kMatrixUnitStep;
+  kernels.waits_for_weights = true;
+  kernels.multiply = MultiplyPairsOnMatrixUnit;
+  return kernels;
+}
+
+void AddBFloat16(std::vector<Microkernels>& tables) {
+  static const FloatMicrokernels kPairs = PairMicrokernels();
+  Extend(tables, "AVX512-BF16").bfloat16_pairs = &kPairs;
+}
 
 // Asking Linux for the matrix unit enlarges every signal frame of the process, so an entry does so only when it is
 // used, by CanUseMatrixUnit(). If that fails, vector instructions read the same panels.
 void AddMatrixUnit(std::vector<Microkernels>& tables) {
-  [[maybe_unused]] Microkernels& table = Extend(tables, "AMX");
+  static const FloatMicrokernels kPairs = MatrixUnitPairMicrokernels();
+  Microkernels& table = Extend(tables, "AMX");
+  table.bfloat16_pairs = &kPairs;
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The register tile under every float32 product: matrices, convolutions and attention. It is compiled once, in
-// tile.cc, and each of them brings its own loops.
+// microkernels/, and each of them brings its own loops.
 
 #if defined(FRIT_PRODUCT_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FRIT_PRODUCT_TILE_INL_H
@@ -10,6 +10,7 @@
 
 #include <algorithm>
 
+#include "providers/cpu/microkernels/float_microkernels.h"
 #include "providers/cpu/product/part.h"
 #include "providers/cpu/product/product.h"
 #include "providers/cpu/simd/vector-inl.h"
@@ -22,8 +23,6 @@ namespace frit::cpu::HWY_NAMESPACE {
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr int64_t kTileColumns = kTileVectors * kLanes;
-// A panel is read in blocks of this depth, so that one block and the next stay in the second-level cache.
-inline constexpr int64_t kBlockDepth = 768;
 // Enough rows to repay fetching a panel from memory.
 inline constexpr int64_t kBlockRows = 32 * kTileRows;
 
@@ -32,30 +31,6 @@ constexpr int64_t PanelWidth(int64_t columns) { return std::min(kTileColumns, Ro
 
 // One or two rows have too few sums to keep the multipliers busy, so their tile may span this many whole panels.
 constexpr int64_t WideTilePanels(int64_t rows) { return rows <= 2 ? 8 / (rows * kTileVectors) : 1; }
-
-// result[r, c] = scale * (sum over k of left[r, k] * panel[k, c]) + addend[r, c], for one panel or a wide tile.
-struct Tile {
-  int64_t columns = 0;
-  // The sum runs over `segments` stretches of `depth` elements, such as the taps of a convolution.
-  int64_t depth = 0;
-  int64_t segments = 1;
-  const float* panel = nullptr;  // [segments * depth, columns], readable up to a whole vector in each row.
-  int64_t panel_stride = 0;
-  int64_t next_panel = 0;  // From one panel of a wide tile to the next.
-  bool paired = false;     // As for a PackedMatrix.
-  float scale = 1;
-  // Null, a bias (with a stride of zero), or a matrix, which may be the result itself.
-  const float* addend = nullptr;
-  int64_t addend_stride = 0;
-  float* result = nullptr;
-  int64_t result_stride = 0;
-  // If set, its activation and residual follow. `finish_offset` leads from the residual to this tile's part of it.
-  const Epilogue* finish = nullptr;
-  int64_t finish_offset = 0;
-  // Memory to bring into the second-level cache meanwhile.
-  const void* prefetch = nullptr;
-  int64_t prefetch_bytes = 0;
-};
 
 // Stretch s of row r of tile t starts at table[t * table_stride + s * kTileRows + r], plus `offset`, plus `row_stride`
 // for each row of the tiles before.
@@ -77,14 +52,12 @@ HWY_INLINE void MultiplyRows(int64_t rows, const float* left, int64_t left_strid
   MultiplyRows(rows, {.table = starts, .row_stride = left_stride}, tile);
 }
 
-// The same for a paired tile, on the matrix unit if there is one. The tile must not be wide then.
-void MultiplyPairedRows(int64_t rows, const float* left, int64_t left_stride, const Tile& tile);
-
 // Applies the epilogue's activation and residual to results that no tile finishes. `offset` leads from the residual to
 // their part of it.
 void FinishRow(const Epilogue& epilogue, int64_t offset, float* row, int64_t count);
 
-// Copies `depth` rows from `first_row`, and up to kTileColumns columns from `first_column`, into a panel.
+// Copies `depth` rows from `first_row`, and up to kTileColumns columns from `first_column`, into a panel. bfloat16
+// is packed in pairs.
 void PackPanel(const MatrixView& source, int64_t first_row, int64_t depth, int64_t first_column, float* panel);
 
 }  // namespace frit::cpu::HWY_NAMESPACE

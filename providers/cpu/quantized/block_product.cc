@@ -9,8 +9,10 @@
 
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/worker_scratch.h"
+#include "providers/cpu/microkernels/table.h"
 #include "providers/cpu/quantized/block_panel.h"
 #include "providers/cpu/quantized/byte_rows.h"
+#include "src/provider/weight_store.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/quantized/block_product.cc"
@@ -160,7 +162,7 @@ class BlockKernel final : public Kernel {
     });
   }
 
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& weights) {
     auto kernel = std::make_unique<BlockKernel>();
     FRIT_ASSIGN(kernel->format_, BlockFormat::Read(node.attributes));
     kernel->depth_ = node.attributes.GetInt("depth");
@@ -171,7 +173,8 @@ class BlockKernel final : public Kernel {
       const Tensor& tensor = *node.input(input)->constant();
       // In a body, a node of the wrong shape is an error only if it runs.
       if (tensor.rank() < 2) continue;
-      FRIT_ASSIGN(kernel->packed_[input], PackColumns(tensor, kernel->width_));
+      FRIT_ASSIGN(kernel->packed_[input], weights.Pack({&tensor}, StrCat("words in panels of ", kernel->width_),
+                                                       [&] { return PackColumns(tensor, kernel->width_); }));
       kernel->packed_bytes_ += kernel->packed_[input].bytes();
     }
     return kernel;
@@ -269,7 +272,7 @@ class BlockKernel final : public Kernel {
   Step PrepareByteRows(PrepareContext& context, int64_t rows, int64_t columns) const {
     const int64_t row_groups = format_.blocks(depth_) * format_.block_size / ByteGroup::Size(format_);
     const size_t scratch = context.ReserveScratch(rows * row_groups * sizeof(ByteGroup));
-    return [=, this](const RunContext& run) {
+    return [=, this, multiply = CurrentMicrokernels().int4->multiply](const RunContext& run) {
       auto* groups = run.scratch<ByteGroup>(scratch);
       run.pool().ForRanges(rows, 16 * depth_, [&](int64_t begin, int64_t end, int /*worker*/) {
         for (int64_t row = begin; row < end; ++row) {
@@ -277,7 +280,7 @@ class BlockKernel final : public Kernel {
         }
       });
       ForEachTask(run, rows, columns, [&](auto panel, int64_t row, int64_t count, auto result, int /*worker*/) {
-        MultiplyByteRows(panel, groups + row * row_groups, count, result);
+        multiply(panel, groups + row * row_groups, count, result);
       });
       return OkStatus();
     };

@@ -10,6 +10,7 @@ namespace frit::cpu {
 // A group lies within one block, and is short enough for its sums to fit 16 bits.
 struct ByteGroup {
   static constexpr int64_t kMaxSize = 32;
+  static constexpr int64_t kLevelsPerWord = 8;
   static int64_t Size(const ops::BlockFormat& format) { return std::min(kMaxSize, format.block_size); }
 
   // Of each eight, the even depths and then the odd ones, as a word of weights splits into low and high nibbles.
@@ -21,6 +22,9 @@ struct ByteGroup {
 // Fills the groups of a row that is padded with zeros to whole blocks.
 void QuantizeRow(const float* x, int64_t depth, const ops::BlockFormat& format, ByteGroup* groups);
 
-void MultiplyByteRows(const BlockPanel& panel, const ByteGroup* groups, int64_t rows, const BlockResult& result);
+// The entry in the table of microkernels.
+struct Int4Microkernels {
+  void (*multiply)(const BlockPanel& panel, const ByteGroup* groups, int64_t rows, const BlockResult& result);
+};
 
 }  // namespace frit::cpu

@@ -95,6 +95,7 @@ StatusOr<Request> DescribeMatMul(const PrepareContext& context) {
 
 StatusOr<Request> DescribeTransposedMatMul(const PrepareContext& context) {
   const Attributes& attributes = context.attributes();
+  if (attributes.GetBool("wide_result")) return Unsupported("on a GPU, only frit.Linear has a wide result");
   return Request{{context.input(kLeft).shape, attributes.GetBool("transpose_a")},
                  {context.input(kRight).shape, attributes.GetBool("transpose_b")},
                  attributes.GetFloat("alpha")};
@@ -138,6 +139,7 @@ class LinearKernel final : public Kernel {
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, const Device& device) {
     auto kernel = std::make_unique<LinearKernel>(device);
     const Value* weight = node.input(kRight);
+    if (weight->dtype() != node.input(kLeft)->dtype()) return Unsupported("on a GPU, the factors must have one type");
     if (weight->constant() != nullptr && weight->only_user() != nullptr && !node.attributes.GetBool("transposed")) {
       FRIT_ASSIGN(kernel->weight_, UploadTransposed(device, *weight->constant(), {1, 0}));
       kernel->bytes_ = weight->constant()->bytes();

@@ -38,6 +38,12 @@ Status SetProductShape(ShapeContext& context, const Dims& a, const Dims& b) {
   return OkStatus();
 }
 
+Status ResultType(ShapeContext& context) {
+  const bool widens = context.attributes().GetBool("wide_result") && kHalfTypes.contains(context.dtype(0));
+  context.output(0).dtype = widens ? kFloat32 : context.dtype(0);
+  return OkStatus();
+}
+
 Status TransposedMatMulShapes(ShapeContext& context) {
   FRIT_TRY(context.RequireMinRank(0, 2));
   FRIT_TRY(context.RequireMinRank(1, 2));
@@ -47,12 +53,15 @@ Status TransposedMatMulShapes(ShapeContext& context) {
 StatusOr<Values> DecomposeTransposedMatMul(Builder& b, const Node& node) {
   FRIT_ASSIGN(Value * left, Oriented(b, node, 0, "transpose_a"));
   FRIT_ASSIGN(Value * right, Oriented(b, node, 1, "transpose_b"));
-  return Values{Scaled(b, b.Op("MatMul", {left, right}), node.attributes.GetFloat("alpha"))};
+  const DataType dtype = node.output()->dtype();
+  return Values{Scaled(b, b.Op("MatMul", {b.Cast(left, dtype), b.Cast(right, dtype)}), node.attributes.GetFloat("alpha"))};
 }
 
 Status LinearTypes(ShapeContext& context) {
-  const bool widens = context.attributes().GetBool("wide_result") && kHalfTypes.contains(context.dtype(0));
-  const DataType dtype = context.output(0).dtype = widens ? kFloat32 : context.dtype(0);
+  FRIT_TRY(ResultType(context));
+  const DataType dtype = context.output(0).dtype, weight = context.dtype(1);
+  FRIT_REQUIRE(weight == context.dtype(0) || (context.dtype(0) == kFloat32 && kHalfTypes.contains(weight)),
+               "the weight is ", weight, ", expected ", context.dtype(0));
   for (const size_t addend : {2, 3}) {
     FRIT_REQUIRE(!context.has_input(addend) || context.dtype(addend) == dtype, "the bias or the residual is ",
                  context.dtype(addend), ", expected ", dtype);
@@ -183,11 +192,13 @@ void DefineProducts(OpRegistry& ops) {
       .Attr("transpose_a", 0)
       .Attr("transpose_b", 0)
       .Attr("alpha", 1.0)
+      .Attr("wide_result", 0)  // Half factors give a float32 result.
+      .Types(ResultType)
       .Shapes(TransposedMatMulShapes)
       .Decompose(DecomposeTransposedMatMul);
   ops.Define("frit.Linear")
       .Input("x", kFloatTypes)
-      .Input("weight", SameAs(0))
+      .Input("weight", kFloatTypes)  // Like x, or half beside a float32 x.
       .Input("bias?", kFloatTypes)
       .Input("residual?", kFloatTypes)
       .Output("y")

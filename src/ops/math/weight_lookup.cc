@@ -17,9 +17,9 @@ Status WeightLookupShapes(ShapeContext& context) {
 const OpDef& WeightLookupOp() {
   static OpRegistry registry;
   static const OpDef& definition = registry.Define("frit.WeightLookup")
-                                       .Input("weight", kFloat32)
+                                       .Input("weight", kFloat32 | kHalfTypes)
                                        .Input("ids", kInt64)
-                                       .Output("rows")
+                                       .Output("rows", kFloat32)
                                        .Attr("transposed", 0)
                                        .Shapes(WeightLookupShapes);
   return definition;

@@ -3,6 +3,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "providers/cpu/microkernels/table.h"
+#include "providers/cpu/product/schedule.h"
+#include "src/base/broadcast_offset.h"
+#include "test/support/float64_oracle.h"
 #include "test/support/models.h"
 #include "test/support/simd.h"
 #include "test/support/tensors.h"
@@ -78,6 +82,107 @@ TEST_P(CpuProduct, CrossesBlocksOfRowsAndDepth) {
   ExpectMatchesFormula({1, 1601, 150});
   ExpectMatchesFormula({401, 40, 130});
   ExpectMatchesFormula({128, 33, 64}, 16);
+}
+
+TEST_P(CpuProduct, GivesEveryThreadAShareOfOneRow) {
+  const cpu::FloatMicrokernels& kernels = *cpu::CurrentMicrokernels().float32;
+  for (const int threads : {2, 16, 64}) {
+    EXPECT_GE(cpu::ProductSchedule({1, 1, 768, 768}, kernels, /*may_span_panels=*/true, threads).tasks(), threads);
+  }
+  ExpectMatchesFormula({1, 2000, 75}, 64);
+  ExpectMatchesFormula({5, 600, 48, /*transposed=*/true}, 64);
+}
+
+TEST_P(CpuProduct, GivesTheSameBitsFromSixteenBitWeights) {
+  const auto multiply = [](const Tensor& left, const cpu::PackedMatrix& right, int threads) {
+    Tensor result = Check(Tensor::Allocate(kFloat32, {left.shape()[0], right.columns()}));
+    ThreadPool pool(threads);
+    std::vector<float> scratch(cpu::ProductScratchBytes(right.depth(), threads) / sizeof(float));
+    cpu::Multiply({left.shape()[0], left.data<float>(), right.depth(), result.mutable_data<float>(), right.columns()},
+                  right, pool, scratch.data());
+    return result;
+  };
+  for (const auto& [dtype, depth, columns, transposed] :
+       {std::tuple{kFloat16, 123, 275, false}, {kBFloat16, 123, 275, true}, {kFloat16, 801, 45, true}}) {
+    Tensor half = Random({depth * columns}, 1, dtype);
+    // A subnormal number, and an infinity.
+    half.mutable_data<uint16_t>()[5] = 3;
+    half.mutable_data<uint16_t>()[7] = dtype == kFloat16 ? 0xFC00 : 0xFF80;
+    Tensor wide = Check(half.To(kFloat32));
+    const auto pack = [&](const Tensor& source, cpu::Packing packing) {
+      return Check(cpu::PackedMatrix::Pack(
+          {source.data(), depth, columns, transposed ? depth : columns, transposed, source.dtype()}, packing));
+    };
+    const cpu::PackedMatrix plain = pack(wide, cpu::Packing::kFloat32);
+    for (const Tensor& source : {half, wide}) {
+      const cpu::PackedMatrix narrow = pack(source, cpu::Packing::kNarrowest);
+      EXPECT_EQ(2 * narrow.bytes(), plain.bytes());
+      for (const auto& [rows, threads] : {std::pair{1, 1}, {2, 1}, {3, 1}, {4, 64}, {7, 1}}) {
+        const Tensor left = Random({rows, depth}, 2);
+        EXPECT_TRUE(multiply(left, narrow, threads) == multiply(left, plain, 1)) << dtype << ", " << rows << " rows";
+      }
+      std::vector<float> column(depth), expected(depth);
+      narrow.ReadColumn(columns - 2, column.data());
+      plain.ReadColumn(columns - 2, expected.data());
+      EXPECT_EQ(column, expected);
+    }
+    wide.mutable_data<float>()[wide.count() - 1] = 1.0001F;
+    EXPECT_EQ(pack(wide, cpu::Packing::kNarrowest).dtype(), kFloat32);
+  }
+}
+
+// Whole numbers, so that every type and order of summation gives one result.
+void ExpectExactMatMul(DataType dtype, const Shape& left, const Shape& right) {
+  SCOPED_TRACE(StrCat(dtype, ToString(left), " by ", ToString(right)));
+  const auto values = [](const Shape& shape, int seed) { return RandomInts(shape, -9, 9, seed); };
+  const Tensor a = values(left, 1), b = values(right, 2);
+  const std::string type = dtype == kFloat32 ? "float" : dtype == kFloat64 ? "double" : std::string(Name(dtype));
+  const Tensor y = Outputs(StrCat("g (", type, ToString(left), " a, ", type, ToString(right), " b) => (y) { y = MatMul(a, b) }"),
+                           {{"a", Check(a.To(dtype))}, {"b", Check(b.To(dtype))}})[0];
+  const size_t rank = left.size() - 2;
+  const int64_t rows = left[rank], depth = left.back(), columns = right.back();
+  const Span<const int64_t> batch(y.shape().data(), rank);
+  std::vector<double> expected;
+  for (int64_t i = 0; i < ElementCount(batch); ++i) {
+    const auto matrix = [&](const Tensor& x) {
+      return x.data<int64_t>() + BroadcastOffset(i, batch, BroadcastStrides(x.shape(), rank + 2));
+    };
+    const int64_t *first = matrix(a), *second = matrix(b);
+    for (int64_t at = 0; at < rows * columns; ++at) {
+      int64_t sum = 0;
+      for (int64_t k = 0; k < depth; ++k) sum += first[at / columns * depth + k] * second[k * columns + at % columns];
+      expected.push_back(static_cast<double>(sum));
+    }
+  }
+  EXPECT_TRUE(y == Make(dtype, y.shape(), expected));
+}
+
+TEST_P(CpuProduct, MultipliesSmallMatricesVectorsAndOtherTypes) {
+  for (const DataType dtype : {kFloat32, kFloat64, kInt32, kInt64}) {
+    ExpectExactMatMul(dtype, {9, 4, 4}, {9, 4, 4});
+    ExpectExactMatMul(dtype, {7, 3, 3}, {7, 3, 1});
+    ExpectExactMatMul(dtype, {3, 7, 5}, {3, 5, 43});
+    ExpectExactMatMul(dtype, {2, 1, 2, 5, 2}, {3, 1, 2, 3});
+    ExpectExactMatMul(dtype, {3, 2, 2}, {2, 3});
+    ExpectExactMatMul(dtype, {401, 3}, {3, 3});
+    ExpectExactMatMul(dtype, {21, 37}, {37, 1});
+    ExpectExactMatMul(dtype, {11, 1, 19}, {11, 19, 1});
+    ExpectExactMatMul(dtype, {2, 10, 16}, {2, 16, 1});
+    ExpectExactMatMul(dtype, {7, 260}, {260, 67});
+    ExpectExactMatMul(dtype, {2, 3, 0}, {2, 0, 5});
+  }
+}
+
+TEST_P(CpuProduct, FinishesSmallProducts) {
+  for (const auto& [depth, columns] : {std::pair{3, 3}, {20, 1}}) {
+    const Inputs inputs = {{"x", Random({203, depth}, 1)},
+                           {"w", Random({columns, depth}, 2)},
+                           {"b", Random({columns}, 3)},
+                           {"r", Random({203, columns}, 4)}};
+    EXPECT_TRUE(MatchesFloat64(R"(y = frit.Linear<transposed = 1, activation = "tanh">(x, w, b, r))", inputs, 1e-5));
+  }
+  EXPECT_TRUE(MatchesFloat64("y = frit.TransposedMatMul<transpose_b = 1, alpha = 0.5>(x, x)",
+                             {{"x", Random({3, 27, 18}, 1)}}, 1e-5));
 }
 
 TEST_P(CpuProduct, GivesTheEpilogueAloneAtDepthZero) { ExpectMatchesFormula({7, 0, 21}); }

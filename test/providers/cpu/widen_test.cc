@@ -1,8 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "providers/cpu/product/product.h"
+#include "providers/cpu/microkernels/table.h"
 #include "test/support/models.h"
-#include "test/support/simd.h"
 #include "test/support/tensors.h"
 
 namespace frit::test {
@@ -23,38 +22,27 @@ TEST(Widen, CastsOnlyAtTheBorders) {
   for (const DataType half : {kFloat16, kBFloat16}) {
     const Tensor x = Random({5, 2}, 1, half);
     const auto session = Check(Load(model(Name(half))));
-    EXPECT_EQ(Count(session->graph(), "Cast"), half == kBFloat16 && cpu::PackedMatrix::CanPair() ? 1 : 2);
+    EXPECT_EQ(Count(session->graph(), "Cast"), half == kBFloat16 && cpu::CurrentMicrokernels().bfloat16_pairs != nullptr ? 1 : 2);
     const Tensor expected = Outputs(model("float"), {{"x", Check(x.To(kFloat32))}})[0];
     EXPECT_TRUE(Close(Outputs(*session, {{"x", x}})[0], Check(expected.To(half)), 0, 0));
   }
 }
 
-FRIT_SIMD_SUITE(BFloat16Product);
-
-TEST_P(BFloat16Product, SumsInFloat32) {
-  int seed = 0;
-  for (const auto& [rows, depth, columns] : {std::array<int64_t, 3>{1, 64, 300},
-                                             {2, 6, 128},
-                                             {13, 1600, 70},
-                                             {7, 33, 16},
-                                             {3, 32, 5},
-                                             {33, 96, 112},
-                                             {197, 1602, 40}}) {
-    for (const bool transposed : {false, true}) {
-      const Tensor x = Random({rows, depth}, ++seed, kBFloat16), bias = Random({columns}, ++seed);
-      const Tensor w = Random(transposed ? Shape{columns, depth} : Shape{depth, columns}, ++seed, kBFloat16);
-      const auto result = [&](DataType dtype) {
-        Model model = Check(Import(
-            StrCat("g (", dtype == kFloat32 ? "float" : "bfloat16", "[N, K] x, ",
-                   dtype == kFloat32 ? "float" : "bfloat16", ToString(w.shape()),
-                   " w, float[M] b) => (y) { y = frit.Linear<wide_result = 1, activation = \"relu\", transposed = ",
-                   transposed, ">(x, w, b) }")));
-        model.graph->ReplaceUses(model.graph->inputs()[1], model.graph->AddConstant(Check(w.To(dtype))));
-        return Outputs(*Check(Load(std::move(model))),
-                       {{"x", Check(x.To(dtype))}, {"w", Check(w.To(dtype))}, {"b", bias}})[0];
-      };
-      EXPECT_TRUE(Close(result(kBFloat16), result(kFloat32), 1e-4, 1e-4)) << rows << " " << depth << " " << columns;
-    }
+TEST(Widen, LeavesLargeWeightsInSixteenBits) {
+  constexpr int64_t kSide = 192;
+  for (const DataType half : {kFloat16, kBFloat16}) {
+    const Tensor x = Random({1, kSide}, 1), w = Random({kSide, kSide}, 2, half);
+    const auto load = [&](std::string_view nodes) {
+      Model model = Check(Import(StrCat("g (float[1, 192] x, ", Name(half), "[192, 192] w) => (y) {", nodes, "}")));
+      model.graph->ReplaceUses(model.graph->inputs()[1], model.graph->AddConstant(w));
+      return Check(Load(std::move(model)));
+    };
+    EXPECT_EQ(load("h = CastLike(x, w) y = MatMul(h, w)")->memory_use().weight_bytes, w.bytes());
+    const auto session = load("wide = Cast<to = 1>(w) y = MatMul(x, wide)");
+    EXPECT_EQ(session->memory_use().weight_bytes, w.bytes());
+    EXPECT_EQ(Outputs(*session, {{"x", x}, {"w", w}})[0],
+              Outputs("g (float[1, K] x, float[K, K] w) => (y) { y = MatMul(x, w) }",
+                      {{"x", x}, {"w", Check(w.To(kFloat32))}})[0]);
   }
 }
 
