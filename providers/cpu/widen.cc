@@ -70,8 +70,7 @@ StatusOr<Values> BuildTwin(Builder& builder, const Node& node, const Values& inp
     if (node.is("MatMul")) def = node.graph().ops().Find("frit.TransposedMatMul");
     attributes.Set("wide_result", 1);
   }
-  const Values results =
-      builder.MultiOp(*def, inputs, static_cast<int>(node.outputs().size()), std::move(attributes));
+  const Values results = builder.MultiOp(*def, inputs, static_cast<int>(node.outputs().size()), std::move(attributes));
   FRIT_TRY(builder.status());
   Node* twin = results[0]->producer();
   twin->origin = node.origin;
@@ -171,7 +170,8 @@ bool ShouldWiden(const Node& node, bool reads_widened, const KernelTable& kernel
 bool RunsWidened(const Node& node, const KernelTable& kernels) {
   const KernelTable::Entry* entry = kernels.Find(node.op());
   if (entry == nullptr || std::ranges::none_of(node.inputs(), IsHalf)) return false;
-  if (entry->accepts == nullptr || node.is("frit.Linear") || node.is("frit.TransposedMatMul") || node.is("frit.Attention")) {
+  if (entry->accepts == nullptr || node.is("frit.Linear") || node.is("frit.TransposedMatMul") ||
+      node.is("frit.Attention")) {
     return entry->types.contains(kHalfTypes.contains(KernelType(node)) ? kFloat32 : KernelType(node));
   }
   Graph trial(node.graph().ops());

@@ -284,6 +284,18 @@ TEST(Decoder, HoldsATiedEmbeddingOnce) {
   EXPECT_EQ(Count(Loop(model("4")).decoder().step.graph(), "Gather"), 1);
 }
 
+TEST(Decoder, TiesAHalfPrecisionEmbedding) {
+  // The bits of 1, 0, 0.8, 2, -1 and 3.
+  Loop tied(R"(g (int64[b, s] input_ids) => (logits)
+      <float16[3, 2] words = {15360, 0, 14950, 16384, 48128, 16896},
+       float16[2, 3] head = {15360, 14950, 48128, 0, 16384, 16896}> {
+    x = Gather(words, input_ids)
+    logits = MatMul(x, head)
+  })");
+  EXPECT_EQ(Count(tied.decoder().step.graph(), "Gather"), 0);
+  EXPECT_EQ(tied.Run({1}, {.max_new_tokens = 1}), (Sequences{{1, 2}}));
+}
+
 // A second reader of the keys keeps them from being appended in place.
 TEST(Decoder, StoresThatGrowAgreeWithACacheThatIsCopied) {
   std::string copying(kDecoder);

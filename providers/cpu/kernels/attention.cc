@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "providers/cpu/kernels/attention_tiling.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/microkernels/table.h"
 
@@ -26,81 +27,13 @@ HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kStripRows = 4 * kTileRows;
-constexpr int64_t kMaxBlockRows = 16 * kStripRows;
-constexpr int64_t kMaxBlockKeys = 256;
+using attention::KeyRange;
+using attention::kStripRows;
+using attention::Row;
+using attention::Tiling;
+
 // Up to this many rows, as in a decoding step, keys are read where they lie rather than packed.
 constexpr int64_t kMaxDirectRows = 3;
-
-struct KeyRange {
-  int64_t size() const { return end - begin; }
-  KeyRange Within(KeyRange bounds) const {
-    const int64_t first = std::clamp(begin, bounds.begin, bounds.end);
-    return {first, std::clamp(end, first, bounds.end)};
-  }
-
-  int64_t begin = 0;
-  int64_t end = 0;
-};
-
-// One query of one head.
-struct Row {
-  KeyRange visible;   // Every key outside it is hidden.
-  const bool* holes;  // The row of the mask, if that hides keys inside the range too.
-  const float* bias;
-  std::byte* output;
-  float sink;
-  float largest;  // Of the scores so far.
-  float sum;      // Of e^(score - largest).
-};
-
-// How one set of shapes is cut into tasks, and where each worker keeps what.
-struct Tiling {
-  Tiling(const AttentionProblem& problem, PrepareContext& context)
-      : dtype(context.node().input(kQuery)->dtype()),
-        kernels(dtype == kBFloat16 ? CurrentMicrokernels().bfloat16_pairs : CurrentMicrokernels().float32),
-        group(problem.heads / problem.kv_heads),
-        rows(problem.queries * group),
-        value_stride(RoundUp(problem.value_size, kLanes)) {
-    const int64_t sequences = problem.batch * problem.kv_heads;
-    const int64_t threads = context.threads();
-    // Every block packs the keys anew, so rows are cut finer only to give the threads even shares.
-    const auto time = [&](int64_t count) {
-      return CeilDiv(sequences * count, threads) * (CeilDiv(rows, count) + kTileRows);
-    };
-    const int64_t fewest = CeilDiv(rows, kMaxBlockRows);
-    int64_t best = fewest;
-    for (int64_t count = fewest; count <= std::min(rows, fewest + threads); ++count) {
-      if (time(count) < time(best)) best = count;
-    }
-    block_rows = CeilDiv(rows, best);
-    blocks = CeilDiv(rows, block_rows);
-    tasks = sequences * blocks;
-
-    // The packed keys should fit the second-level cache, or the first if few rows read them.
-    const int64_t budget = block_rows > 2 * kTileRows ? 32768 : 4096;
-    const int64_t fitting = std::min({budget / std::max(problem.head_size, value_stride), kMaxBlockKeys, problem.keys});
-    block_keys = RoundUp(std::max<int64_t>(fitting, 1), kTileColumns);
-
-    const auto reserve = [&](int64_t bytes) {
-      return std::exchange(worker_bytes, worker_bytes + RoundUp(bytes, kAlignment));
-    };
-    states = reserve(block_rows * sizeof(Row));
-    queries = reserve(block_rows * problem.head_size * sizeof(float));
-    totals = reserve(block_rows * value_stride * sizeof(float));
-    keys = reserve(block_keys * problem.head_size * sizeof(float));
-    values = reserve(block_keys * value_stride * sizeof(float));
-    scores = reserve(kStripRows * block_keys * sizeof(float));
-    scratch = context.ReserveScratch(worker_bytes * threads);
-  }
-
-  DataType dtype;
-  const FloatMicrokernels* kernels;
-  int64_t group, rows, value_stride;
-  int64_t block_rows, block_keys, blocks, tasks;
-  size_t scratch, worker_bytes = 0;
-  size_t states, queries, totals, keys, values, scores;
-};
 
 template <class T>
 T* RowOf(T* operand, const HeadStrides& strides, int64_t batch, int64_t head, int64_t row, int64_t width = 1) {
@@ -174,11 +107,12 @@ class AttentionTask {
         unmasked = Unmasked(mask);
         has_holes = problem_.mask.column != 0 && std::memchr(mask + unmasked.begin, 0, unmasked.size()) != nullptr;
       }
-      rows_[r] = {.visible = KeyRange{query + problem_.band_low, query + problem_.band_high + 1}.Within(unmasked),
-                  .holes = has_holes ? mask : nullptr,
-                  .bias = RowOf(run.input<float>(kBias), problem_.bias, batch, head, query),
-                  .output = RowOf(run.output<std::byte>(0), problem_.output, batch, head, query, element_bytes_),
-                  .sink = sinks != nullptr ? sinks[head] : kMinusInfinity};
+      Row& row = rows_[r];
+      row.visible = KeyRange{query + problem_.band_low, query + problem_.band_high + 1}.Within(unmasked);
+      row.holes = has_holes ? mask : nullptr;
+      row.bias = RowOf(run.input<float>(kBias), problem_.bias, batch, head, query);
+      row.output = RowOf(run.output<std::byte>(0), problem_.output, batch, head, query, element_bytes_);
+      row.sink = sinks != nullptr ? sinks[head] : kMinusInfinity;
       const std::byte* source = RowOf(run.input<std::byte>(kQuery), problem_.q, batch, head, query, element_bytes_);
       std::memcpy(queries_ + r * query_words_, source, query_words_ * sizeof(float));
       if (++member == tiling_.group) member = 0, ++query;
@@ -248,13 +182,13 @@ class AttentionTask {
     const int64_t depth = query_words_;
     for (int64_t key = keys.begin; key < keys.end; key += kTileColumns) {
       kernels_.multiply(rows, queries_ + row * depth, depth,
-                   {.columns = PanelWidth(keys.end - key),
-                    .depth = depth,
-                    .panel = packed_keys_ + (key - block.begin) * depth,
-                    .panel_stride = PanelWidth(block.end - key),
-                    .scale = problem_.scale,
-                    .result = scores_ + (key - keys.begin),
-                    .result_stride = tiling_.block_keys});
+                        {.columns = PanelWidth(keys.end - key),
+                         .depth = depth,
+                         .panel = packed_keys_ + (key - block.begin) * depth,
+                         .panel_stride = PanelWidth(block.end - key),
+                         .scale = problem_.scale,
+                         .result = scores_ + (key - keys.begin),
+                         .result_stride = tiling_.block_keys});
     }
   }
 
@@ -321,7 +255,7 @@ class AttentionTask {
   }
 
   // Turns scores into weights relative to each row's largest score so far, and rescales what came before.
-  void Weigh(int64_t first, int64_t rows, int64_t count) {
+  HWY_NOINLINE void Weigh(int64_t first, int64_t rows, int64_t count) {
     // The rows go through each stage together, so that their chains of dependent steps overlap.
     float largest[kStripRows];
     for (int64_t r = 0; r < rows; ++r) largest[r] = Largest(scores_ + r * tiling_.block_keys, count);
@@ -342,11 +276,17 @@ class AttentionTask {
       float* scores = scores_ + r * tiling_.block_keys;
       // While all scores are -infinity, their weights must be zero rather than NaN.
       const Floats shift = Splat(row.largest == kMinusInfinity ? 0 : row.largest);
-      row.sum += static_cast<float>(SumOver(count, [&](auto at) HWY_ATTR {
+      Floats sum = Splat(0);
+      ForEachVector(count, [&](auto at) HWY_ATTR {
         const Floats weights = ExpOfNonPositive(hn::Sub(at.Load(scores), shift));
         at.Store(weights, scores);
-        return weights;
-      }));
+        sum = hn::Add(sum, at.Pad(weights, 0));
+      });
+      row.sum += hn::ReduceSum(kFloats, sum);
+      // Another core has often read these last.
+      for (int64_t at = 0; at < problem_.value_size * element_bytes_; at += kAlignment) {
+        __builtin_prefetch(row.output + at, 1, 2);
+      }
     }
   }
 
@@ -361,15 +301,15 @@ class AttentionTask {
       const int64_t width = PanelWidth(problem_.value_size - column);
       float* totals = totals_ + row * tiling_.value_stride + column;
       kernels_.multiply(rows, scores_, tiling_.block_keys,
-                   {.columns = width,
-                    .depth = words,
-                    .panel = packed ? packed_values_ + column * KeyWords(block.size()) + skipped * width
-                                    : static_cast<const float*>(values_) + keys.begin * problem_.v.row + column,
-                    .panel_stride = packed ? width : problem_.v.row,
-                    .addend = totals,
-                    .addend_stride = tiling_.value_stride,
-                    .result = totals,
-                    .result_stride = tiling_.value_stride});
+                        {.columns = width,
+                         .depth = words,
+                         .panel = packed ? packed_values_ + column * KeyWords(block.size()) + skipped * width
+                                         : static_cast<const float*>(values_) + keys.begin * problem_.v.row + column,
+                         .panel_stride = packed ? width : problem_.v.row,
+                         .addend = totals,
+                         .addend_stride = tiling_.value_stride,
+                         .result = totals,
+                         .result_stride = tiling_.value_stride});
     }
   }
 
@@ -428,10 +368,13 @@ bool AttendsInPairs(const Node& node) {
 
 void AddAttention(KernelTable& table) {
   table.Add("frit.CachedAttention", kFloat32, PrepareCachedAttention);
-  table.Add("frit.Attention", kFloat32 | kBFloat16, [](PrepareContext& context) -> StatusOr<Step> {
-    return PrepareAttention(DescribeAttention(context.attributes(), context.shapes(kMask + 1), context.ints(kBand)),
-                            context);
-  }).accepts = [](const Node& node) { return node.input(kQuery)->dtype() == kFloat32 || AttendsInPairs(node); };
+  table
+      .Add("frit.Attention", kFloat32 | kBFloat16,
+           [](PrepareContext& context) -> StatusOr<Step> {
+             return PrepareAttention(
+                 DescribeAttention(context.attributes(), context.shapes(kMask + 1), context.ints(kBand)), context);
+           })
+      .accepts = [](const Node& node) { return node.input(kQuery)->dtype() == kFloat32 || AttendsInPairs(node); };
 }
 
 }  // namespace frit::cpu

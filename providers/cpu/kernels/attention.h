@@ -9,7 +9,8 @@ namespace frit::cpu {
 // caller must have asked for it.
 bool AttendsInPairs(const Node& node);
 
-// The attention kernel, for float32 or those pairs. The step finds its operands at the positions that AttentionInput gives.
+// The attention kernel, for float32 or those pairs. The step finds its operands at the positions that AttentionInput
+// gives.
 Step PrepareAttention(const AttentionProblem& problem, PrepareContext& context);
 
 // frit.CachedAttention, on that same kernel.

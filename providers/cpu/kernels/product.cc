@@ -48,17 +48,18 @@ void TransposeMatrices(const float* source, const Shape& shape, float* target, T
   const int64_t height = shape[shape.size() - 2];
   const int64_t width = shape.back();
   const int64_t strips = CeilDiv(width, kStrip);
-  pool.ForRanges(ElementCount(Span<const int64_t>(shape).first(shape.size() - 2)) * strips, height * kStrip * 16, [&](int64_t begin, int64_t end, int) {
-    for (int64_t strip = begin; strip < end; ++strip) {
-      const int64_t start = strip / strips * height * width;
-      const int64_t first = strip % strips * kStrip;
-      for (int64_t r = 0; r < height; ++r) {
-        for (int64_t c = first; c < std::min(width, first + kStrip); ++c) {
-          target[start + c * height + r] = source[start + r * width + c];
-        }
-      }
-    }
-  });
+  pool.ForRanges(ElementCount(Span<const int64_t>(shape).first(shape.size() - 2)) * strips, height * kStrip * 16,
+                 [&](int64_t begin, int64_t end, int) {
+                   for (int64_t strip = begin; strip < end; ++strip) {
+                     const int64_t start = strip / strips * height * width;
+                     const int64_t first = strip % strips * kStrip;
+                     for (int64_t r = 0; r < height; ++r) {
+                       for (int64_t c = first; c < std::min(width, first + kStrip); ++c) {
+                         target[start + c * height + r] = source[start + r * width + c];
+                       }
+                     }
+                   }
+                 });
 }
 
 // Which input of a product or a lookup is its right matrix, and how that is stored.

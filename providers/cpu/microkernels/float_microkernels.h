@@ -21,6 +21,15 @@ inline constexpr int64_t kBlockDepth = 768;
 
 // result[r, c] = scale * (sum over k of left[r, k] * panel[k, c]) + addend[r, c], for one panel or a wide tile.
 struct Tile {
+  // The same product, from this row on.
+  Tile From(int64_t row) const {
+    Tile lower = *this;
+    if (addend != nullptr) lower.addend += row * addend_stride;
+    lower.result += row * result_stride;
+    lower.finish_offset += row * result_stride;
+    return lower;
+  }
+
   int64_t columns = 0;
   // The sum runs over `segments` stretches of `depth` words of the left operand, such as the taps of a convolution.
   int64_t depth = 0;

@@ -92,12 +92,13 @@ class TileSums {
     Pair(result, stride, [](Floats& sum, float* target) HWY_ATTR { hn::StoreU(sum, kFloats, target); });
   }
 
-  // Fetches the tile's part of a matrix while the sums are formed.
+  // Fetches the tile's part of a matrix while the sums are formed. Where a row starts inside a line, the panel before
+  // has fetched that one.
   static HWY_INLINE void Prefetch(const float* matrix, int64_t stride) {
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r, matrix += stride) {
 #pragma GCC unroll 8
-      for (int c = 0; c < Vectors * kLanes; c += kLineFloats) __builtin_prefetch(matrix + c);
+      for (int c = Vectors * kLanes - 1; c >= 0; c -= kLineFloats) __builtin_prefetch(matrix + c);
     }
   }
 

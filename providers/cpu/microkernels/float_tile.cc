@@ -64,41 +64,65 @@ void MultiplyFloat32(int64_t rows, const float* left, int64_t left_stride, const
 template <class Half>
 struct HalfFormat : Float32Format {
   static HWY_INLINE Floats Load(const float* row, int64_t column) {
-    return hn::PromoteTo(kFloats, hn::LoadU(HalfTag<Half>(), reinterpret_cast<const Half*>(row) + column));
+    return Widen<Half>(hn::LoadU(HalfTag<Half>(), reinterpret_cast<const Half*>(row) + column));
   }
 };
 
 // A GEMV waits for memory, so it has the time to widen each weight in a register.
-constexpr int64_t kMostRowsThatWiden = 4;
+constexpr int64_t kMostRowsThatWiden = kTileRows - 1;
 
 template <class Half>
 TileFunction ChooseWideningTile(int64_t rows, int64_t columns) {
   using Format = HalfFormat<Half>;
-  static constexpr TileFunction kTiles[kMostRowsThatWiden] = {
-      MultiplyTiles<Format, 1, kTileVectors>, MultiplyTiles<Format, 2, kTileVectors>,
-      MultiplyTiles<Format, 3, kTileVectors>, MultiplyTiles<Format, 4, kTileVectors>};
+  static constexpr std::array kTiles = {MultiplyTiles<Format, 1, kTileVectors>, MultiplyTiles<Format, 2, kTileVectors>,
+                                        MultiplyTiles<Format, 3, kTileVectors>, MultiplyTiles<Format, 4, kTileVectors>,
+                                        MultiplyTiles<Format, 5, kTileVectors>};
+  static_assert(kTiles.size() == kMostRowsThatWiden);
   return columns > kTileColumns ? WideTile<Format>(rows) : kTiles[rows - 1];
+}
+
+// One tile of full size, which leaves the panel in the scratch memory as float32. Its multiplications hide the copy.
+template <class Half>
+void MultiplyAndWiden(const float* left, int64_t left_stride, const Tile& tile) {
+  alignas(kAlignment) static constexpr float kZeros[kTileColumns] = {};
+  const float* rows[kTileRows];
+#pragma GCC unroll 8
+  for (int r = 0; r < kTileRows; ++r) rows[r] = left + r * left_stride;
+  TileSums<kTileRows, kTileVectors> sums;
+  const float* source = tile.panel;
+  float* target = tile.scratch;
+  const int64_t depth = tile.depth, stride = tile.panel_stride;
+  for (int64_t k = 0; k < depth; ++k, source += stride, target += kTileColumns) {
+#pragma GCC unroll 4
+    for (int64_t c = 0; c < kTileColumns; c += kLanes)
+      hn::StoreU(HalfFormat<Half>::Load(source, c), kFloats, target + c);
+    sums.AddProducts<Float32Format>(rows, k, target, 0);
+  }
+  const bool adds = tile.addend != nullptr;
+  sums.ScaleAndAdd(tile.scale, adds ? tile.addend : kZeros, adds ? tile.addend_stride : 0);
+  if (tile.finish != nullptr) sums.Finish(*tile.finish, tile.finish_offset, tile.result_stride);
+  sums.Store(tile.result, tile.result_stride);
 }
 
 // More rows would widen each weight once for every tile, on the ports that multiply. They share a float32 copy.
 template <class Half>
 void MultiplyHalves(int64_t rows, const float* left, int64_t left_stride, const Tile& tile) {
-  if (rows <= kMostRowsThatWiden && tile.columns % kTileColumns == 0) {
+  const bool is_whole = tile.columns % kTileColumns == 0;
+  if (is_whole && rows <= kMostRowsThatWiden) {
     return MultiplyRowsWith(ChooseWideningTile<Half>, rows, left, left_stride, tile);
   }
-  const int64_t width = PanelWidth(tile.columns), stride = tile.panel_stride;
-  const float* source = tile.panel;
-  for (float *target = tile.scratch, *end = target + tile.depth * width; target != end; source += stride) {
-#pragma GCC unroll 4
-    for (int64_t c = 0; c < kTileColumns; c += kLanes) {
-      if (c < width) hn::StoreU(HalfFormat<Half>::Load(source, c), kFloats, target + c);
+  const int64_t width = PanelWidth(tile.columns), done = is_whole ? kTileRows : 0;
+  if (is_whole) MultiplyAndWiden<Half>(left, left_stride, tile);
+  if (done == rows) return;
+  for (int64_t k = 0; !is_whole && k < tile.depth; ++k) {
+    for (int64_t c = 0; c < width; c += kLanes) {
+      hn::StoreU(HalfFormat<Half>::Load(tile.panel + k * tile.panel_stride, c), kFloats, tile.scratch + k * width + c);
     }
-    target += width;
   }
-  Tile widened = tile;
-  widened.panel = tile.scratch;
-  widened.panel_stride = width;
-  MultiplyRows(rows, left, left_stride, widened);
+  Tile rest = tile.From(done);
+  rest.panel = tile.scratch;
+  rest.panel_stride = width;
+  MultiplyRows(rows - done, left + done * left_stride, left_stride, rest);
 }
 
 template <class Half>

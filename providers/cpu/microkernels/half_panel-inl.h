@@ -8,6 +8,7 @@
 #endif
 
 #include <cstring>
+#include <type_traits>
 
 #include "providers/cpu/product/tile-inl.h"
 
@@ -18,10 +19,20 @@ template <class Half>
 using HalfTag = hn::Rebind<Half, FloatTag>;
 
 template <class Half>
+HWY_INLINE Floats Widen(hn::Vec<HalfTag<Half>> halves) {
+  const Floats floats = hn::PromoteTo(kFloats, halves);
+  constexpr bool kIsEmulated = HWY_TARGET == HWY_SSE2 || HWY_TARGET == HWY_EMU128;
+  if constexpr (!kIsEmulated || !std::is_same_v<Half, hwy::float16_t>) return floats;
+  // Highway's emulation takes the exponent of infinity and NaN for an ordinary one.
+  const auto is_special = hn::Ge(hn::Abs(floats), Splat(0x1p16F));
+  return hn::Or(floats, hn::IfThenElseZero(is_special, hn::Inf(kFloats)));
+}
+
+template <class Half>
 bool HoldsExactly(const void* floats, int64_t count) {
   const hn::Repartition<uint8_t, FloatTag> bytes;
   const auto survives = [&](auto stored) HWY_ATTR {
-    const Floats back = hn::PromoteTo(kFloats, hn::DemoteTo(HalfTag<Half>(), hn::BitCast(kFloats, stored)));
+    const Floats back = Widen<Half>(hn::DemoteTo(HalfTag<Half>(), hn::BitCast(kFloats, stored)));
     return hn::AllTrue(bytes, hn::Eq(hn::BitCast(bytes, back), stored));
   };
   const auto* source = static_cast<const uint8_t*>(floats);

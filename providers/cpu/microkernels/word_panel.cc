@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kWordBytes = 4, kLineBytes = 64;
+constexpr int64_t kWordBytes = 4;
 constexpr int64_t kBlockWords = 4;  // In the 128 bits within which shuffles are cheap.
 
 template <class Tag>
@@ -88,7 +88,8 @@ void PackPairs(const MatrixView& source, int64_t first_row, int64_t depth, int64
   const auto load = [&](int64_t k, int64_t c) HWY_ATTR {
     if (k >= source.depth) return hn::Zero(words);
     const uint8_t* at = data + k * stride + (first_column + c) * kHalfBytes;
-    return hn::PromoteTo(words, c + kLanes <= columns ? LoadUnaligned(halves, at) : LoadUnaligned(halves, at, columns - c));
+    return hn::PromoteTo(words,
+                         c + kLanes <= columns ? LoadUnaligned(halves, at) : LoadUnaligned(halves, at, columns - c));
   };
   for (int64_t k = first_row; k < first_row + depth; k += 2, panel += width) {
     for (int64_t c = 0; c < columns; c += kLanes) {
@@ -109,8 +110,6 @@ void PackPanel(const MatrixView& source, int64_t first_row, int64_t depth, int64
     return TransposeWords(data + first_column * stride + first_row * kWordBytes, stride, columns, depth, panel);
   }
   data += first_row * stride + first_column * kWordBytes;
-  // The rows lie too far apart for the processor to follow, and the next panel is usually wanted next.
-  const int64_t next = std::min(kTileColumns, source.columns - first_column - columns) * kWordBytes;
   for (int64_t k = 0; k < depth; ++k, panel += width) {
     const uint8_t* row = data + k * stride;
 #pragma GCC unroll 4
@@ -120,9 +119,6 @@ void PackPanel(const MatrixView& source, int64_t first_row, int64_t depth, int64
       } else if (c < columns) {
         hn::StoreU(LoadUnaligned(kFloats, row + c * kWordBytes, columns - c), kFloats, panel + c);
       }
-    }
-    for (int64_t at = next; at > 0; at -= kLineBytes) {
-      __builtin_prefetch(row + columns * kWordBytes + at - 1, 0, 2);
     }
   }
 }

@@ -72,9 +72,8 @@ void MultiplyPairsOnMatrixUnit(int64_t rows, const float* left, int64_t left_str
                         .panel_stride = tile.panel_stride,
                         .prefetch = tile.prefetch,
                         .prefetch_bytes = tile.prefetch_bytes},
-                       [&](int64_t first_row, int64_t count, const void* sums) HWY_ATTR {
-                         tiles::FinishSums(tile, first_row, count, static_cast<const float*>(sums));
-                       });
+                       [&](int64_t first_row, int64_t count, const void* sums)
+                           HWY_ATTR { tiles::FinishSums(tile, first_row, count, static_cast<const float*>(sums)); });
 }
 
 FloatMicrokernels PairMicrokernels() {

@@ -35,7 +35,8 @@ StatusOr<Tensor> PackPanels(const MatrixView& source, Packing packing) {
   for (int64_t k = 0; k < source.depth; k += step) {
     for (int64_t column = 0; column < source.columns; column += kernels.tile_columns) {
       const int64_t start = column * source.depth + k * kernels.PanelWidth(source.columns - column);
-      kernels.pack(source, k, std::min(step, source.depth - k), column, panels.mutable_data<float>() + start / per_word);
+      kernels.pack(source, k, std::min(step, source.depth - k), column,
+                   panels.mutable_data<float>() + start / per_word);
     }
   }
   return panels;

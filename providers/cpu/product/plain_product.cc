@@ -63,7 +63,8 @@ void MultiplyVectors(const Run<T>& run, int64_t count, const T* left, int64_t le
 #pragma GCC unroll 4
     for (int i = 0; i < kChains; ++i) {
       if (k < depth) {
-        sums[i] = hn::MulAdd(hn::LoadN(tag, lefts[i] + k, depth - k), hn::LoadN(tag, rights[i] + k, depth - k), sums[i]);
+        sums[i] =
+            hn::MulAdd(hn::LoadN(tag, lefts[i] + k, depth - k), hn::LoadN(tag, rights[i] + k, depth - k), sums[i]);
       }
       result[index[i]] = hn::GetLane(hn::MulAdd(hn::SumOfLanes(tag, sums[i]), scale, bias));
     }
@@ -83,8 +84,8 @@ void MultiplyByVectors(const Run<T>& run) {
 
 // The columns from `column` on that fit in `Vectors`, and the rows from `k` on that fit in a panel, of every product.
 //
-// Partial vectors are slow, so whole ones are read and written wherever they stay within the run. What a row writes past
-// its end falls on results that come later: those of the next rows, and of the columns further left.
+// Partial vectors are slow, so whole ones are read and written wherever they stay within the run. What a row writes
+// past its end falls on results that come later: those of the next rows, and of the columns further left.
 template <class T, int Vectors>
 HWY_NOINLINE void MultiplyStrip(const Run<T>& whole, int64_t column, int64_t k) {
   // Integers need registers for the parts of each product.
@@ -103,7 +104,9 @@ HWY_NOINLINE void MultiplyStrip(const Run<T>& whole, int64_t column, int64_t k) 
     hn::Store(run.bias != nullptr ? load(run.bias + column, v) : hn::Zero(tag), tag, bias + v * kWidth);
   }
   const bool may_overrun = stride == run.columns && depth == run.depth;
-  const int64_t whole_rows = run.count * run.rows - (excess == 0 ? 0 : may_overrun ? CeilDiv(excess, stride) : INT64_MAX);
+  const int64_t whole_rows = run.count * run.rows - (excess == 0   ? 0
+                                                     : may_overrun ? CeilDiv(excess, stride)
+                                                                   : INT64_MAX);
   // Rows that lie far apart would evict each other.
   const bool may_stay = !run.transposed && (run.right_stride <= kTaskColumns || run.rows <= kRows);
 
@@ -135,6 +138,7 @@ HWY_NOINLINE void MultiplyStrip(const Run<T>& whole, int64_t column, int64_t k) 
 #pragma GCC unroll 6
       for (int r = 0; r < kRows; ++r) {
         lefts[r] = r < height ? left + r * run.depth : left;
+        if (!std::is_same_v<T, float> && r < height) __builtin_prefetch(result + r * stride + columns - 1);
 #pragma GCC unroll 2
         for (int v = 0; v < Vectors; ++v) {
           const bool continues = !std::is_same_v<T, float> && k > 0 && r < height;
@@ -153,15 +157,23 @@ HWY_NOINLINE void MultiplyStrip(const Run<T>& whole, int64_t column, int64_t k) 
           for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(factor, right[v], sums[r][v]);
         }
       }
+      // The last rows go through a buffer, which keeps every condition out of the usual way.
+      const bool is_whole = height == kRows && first + kRows <= whole_rows;
+      alignas(kAlignment) T edge[kRows * Vectors * kWidth];
+      T* target = is_whole ? result : edge;
 #pragma GCC unroll 6
-      for (int r = 0; r < kRows; ++r) {
+      for (int r = 0; r < kRows; ++r, target += is_whole ? stride : Vectors * kWidth) {
 #pragma GCC unroll 2
         for (int v = 0; v < Vectors; ++v) {
-          if (r >= height) continue;
-          auto sum = sums[r][v];
           if constexpr (std::is_same_v<T, float>) {
-            sum = hn::MulAdd(sum, Splat(run.scale), hn::Load(tag, bias + v * kWidth));
+            sums[r][v] = hn::MulAdd(sums[r][v], Splat(run.scale), hn::Load(tag, bias + v * kWidth));
           }
+          hn::StoreU(sums[r][v], tag, target + v * kWidth);
+        }
+      }
+      for (int64_t r = 0; !is_whole && r < height; ++r) {
+        for (int v = 0; v < Vectors; ++v) {
+          const auto sum = hn::Load(tag, edge + (r * Vectors + v) * kWidth);
           if (v < Vectors - 1 || first + r < whole_rows) {
             hn::StoreU(sum, tag, result + r * stride + v * kWidth);
           } else {
@@ -187,11 +199,13 @@ void MultiplyByMatrices(const Run<T>& run) {
 template <class T>
 void MultiplyAs(const ProductBatch& batch, const void* left, const MatrixView& right, void* result,
                 const Epilogue& epilogue, ThreadPool& pool) {
-  constexpr int64_t kVectorRows = 8, kRunElements = 1 << 14;
+  constexpr int64_t kVectorRows = 8, kFewestRows = 96, kRunElements = 1 << 14;
   const bool by_vector = MultipliesByVector(right);
   const int64_t depth = right.depth, columns = right.columns;
   const int64_t column_blocks = CeilDiv(columns, kTaskColumns), block_columns = std::min(columns, kTaskColumns);
-  const int64_t block_rows = std::min(batch.rows, by_vector ? kVectorRows : kBlockRows);
+  // A block's part of the left operand stays in the second-level cache while the panels pass.
+  const int64_t matrix_rows = RoundUp(std::max(kFewestRows, kRunElements / (depth + columns) / 2), kTileRows * 2);
+  const int64_t block_rows = std::min(batch.rows, by_vector ? kVectorRows : matrix_rows);
   const int64_t row_blocks = CeilDiv(batch.rows, block_rows), blocks = row_blocks * column_blocks;
   // Each strip passes over the whole run, which should stay in the cache meanwhile.
   const int64_t longest_run =

@@ -6,8 +6,8 @@
 #include "providers/cpu/product/product_batch.h"
 #include "src/base/thread_pool.h"
 
-// The products that the table's tiles do not serve: matrices too small to repay setting up a task, a matrix by a vector,
-// and types other than float32. Integers wrap around.
+// The products that the table's tiles do not serve: matrices too small to repay setting up a task, a matrix by a
+// vector, and types other than float32. Integers wrap around.
 namespace frit::cpu {
 
 inline constexpr TypeSet kPlainProductTypes = kFloat32 | kFloat64 | kInt32 | kInt64 | kUint32 | kUint64;

@@ -11,10 +11,10 @@ namespace {
 
 using Task = ProductSchedule::Task;
 
-// Runs a task in blocks of depth, which counts words. `supply(k, tile)` points the tile at the panel from row k on.
-template <class Supply>
-void RunTask(const FloatMicrokernels& kernels, const Product& product, int64_t depth, const Task& task,
-             const Supply& supply) {
+// Runs a task in blocks of depth, which counts words. `multiply(k, left, tile)` gives the tile its panel from row k on,
+// and runs it.
+template <class Multiply>
+void RunTask(const Product& product, int64_t depth, const Task& task, const Multiply& multiply) {
   const Epilogue& epilogue = product.epilogue;
   const int64_t offset = task.first_row * product.result_stride + task.column;
   Tile tile{.columns = task.columns,
@@ -28,10 +28,31 @@ void RunTask(const FloatMicrokernels& kernels, const Product& product, int64_t d
   for (int64_t k = 0; tile.finish == nullptr; k += block_depth) {
     tile.depth = std::min(block_depth, depth - k);
     if (k + tile.depth == depth) tile.finish = &epilogue;
-    supply(k, tile);
-    kernels.multiply(task.rows, product.left + task.first_row * product.left_stride + k, product.left_stride, tile);
+    multiply(k, product.left + task.first_row * product.left_stride + k, tile);
     tile.addend = tile.result;
     tile.addend_stride = tile.result_stride;
+  }
+}
+
+// The rows of `ahead` lie too far apart for the processor to follow, and it can wait for only a few lines at once. So
+// some are fetched before each few tiles.
+void MultiplyAndFetch(const FloatMicrokernels& kernels, int64_t rows, const float* left, int64_t left_stride,
+                      const Tile& tile, const MatrixView& ahead) {
+  constexpr int64_t kLineFloats = 16, kLinesAtOnce = 24;
+  const int64_t tiles = CeilDiv(rows, kernels.tile_rows);
+  const int64_t most_turns = CeilDiv(ahead.depth * CeilDiv(ahead.columns, kLineFloats), kLinesAtOnce);
+  const int64_t turn_tiles = CeilDiv(tiles, std::max<int64_t>(most_turns, 1)), turns = CeilDiv(tiles, turn_tiles);
+  const int64_t turn_depth = CeilDiv(ahead.depth, turns), height = rows / tiles, taller = rows % tiles;
+  const auto first_row = [&](int64_t turn) {
+    return std::min(rows, turn * turn_tiles * height + std::min(turn * turn_tiles, taller));
+  };
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    for (int64_t k = turn * turn_depth; k < std::min(ahead.depth, (turn + 1) * turn_depth); ++k) {
+      const float* line = static_cast<const float*>(ahead.data) + k * ahead.stride;
+      for (int64_t c = ahead.columns - 1; c >= 0; c -= kLineFloats) __builtin_prefetch(line + c, 0, 2);
+    }
+    const int64_t row = first_row(turn);
+    kernels.multiply(first_row(turn + 1) - row, left + row * left_stride, left_stride, tile.From(row));
   }
 }
 
@@ -53,16 +74,16 @@ void Multiply(const Product& product, const PackedMatrix& right, ThreadPool& poo
     const int64_t first = panel_of(task.column);
     const int64_t stride = kernels.PanelWidth(right.columns() - first) / kernels.columns_per_word;
     const float* panel = right.panel(first) + (task.column - first) / kernels.columns_per_word;
-    RunTask(kernels, product, depth, task, [&](int64_t k, Tile& tile) {
+    RunTask(product, depth, task, [&](int64_t k, const float* left, Tile& tile) {
       tile.panel = panel + k * stride;
       tile.panel_stride = stride;
       tile.next_panel = depth * stride;
       if (scratch != nullptr) tile.scratch = scratch + worker * BlockWords(kernels, depth);
-      if (task.rows <= kernels.tile_rows && !kernels.waits_for_weights) return;
       // A thread usually takes the next task too.
-      const bool last = k + tile.depth == depth;
-      tile.prefetch = last ? right.panel(panel_of(schedule[index + 1].column)) : tile.panel + tile.depth * stride;
+      const int64_t next = task.column + task.columns < right.columns() ? panel_of(task.column + task.columns) : 0;
+      tile.prefetch = k + tile.depth == depth ? right.panel(next) : tile.panel + tile.depth * stride;
       tile.prefetch_bytes = tile.depth * stride * static_cast<int64_t>(sizeof(float));
+      kernels.multiply(task.rows, left, product.left_stride, tile);
     });
   });
 }
@@ -86,17 +107,23 @@ void MultiplyEach(int64_t count, ProductDescriber describe, float* scratch, Thre
     // A panel that few tiles read is not worth copying.
     const bool in_place = lies_as_panels && task.rows <= 2 * kernels.tile_rows && task.columns % kernels.lanes == 0;
     if (task.columns < kernels.tile_columns) right.columns = task.column + task.columns;
-    RunTask(kernels, product, depth, task, [&](int64_t k, Tile& tile) {
+    RunTask(product, depth, task, [&](int64_t k, const float* left, Tile& tile) {
       if (in_place) {
         tile.panel = static_cast<const float*>(right.data) + k * right.stride + task.column;
         tile.panel_stride = right.stride;
         tile.next_panel = kernels.tile_columns;
-        return;
+        return kernels.multiply(task.rows, left, product.left_stride, tile);
       }
       float* panel = scratch + worker * BlockWords(kernels, depth);
       kernels.pack(right, k * per_word, tile.depth * per_word, task.column, panel);
       tile.panel = panel;
       tile.panel_stride = kernels.PanelWidth(task.columns);
+      // The next task usually packs the next columns.
+      const int64_t next = task.column + task.columns, width = std::min(task.columns, right.columns - next);
+      if (!lies_as_panels || width == 0) return kernels.multiply(task.rows, left, product.left_stride, tile);
+      const MatrixView ahead = {static_cast<const float*>(right.data) + k * right.stride + next, tile.depth, width,
+                                right.stride};
+      MultiplyAndFetch(kernels, task.rows, left, product.left_stride, tile, ahead);
     });
   });
 }

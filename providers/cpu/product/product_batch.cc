@@ -10,7 +10,7 @@ Shape BatchAxes(const Shape& shape) { return {shape.begin(), shape.end() - std::
 }  // namespace
 
 MatrixView RightView(const Shape& shape, bool transposed, DataType dtype) {
-  if (shape.size() == 1) return {nullptr, shape[0], 1, shape[0], /*transposed=*/true, dtype};
+  if (shape.size() == 1) return {nullptr, shape[0], 1, 1, /*transposed=*/false, dtype};
   const int64_t height = shape[shape.size() - 2];
   const int64_t width = shape.back();
   return {nullptr, transposed ? width : height, transposed ? height : width, width, transposed, dtype};

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 namespace frit::cpu {
 namespace {

@@ -54,7 +54,8 @@ StatusOr<Values> DecomposeTransposedMatMul(Builder& b, const Node& node) {
   FRIT_ASSIGN(Value * left, Oriented(b, node, 0, "transpose_a"));
   FRIT_ASSIGN(Value * right, Oriented(b, node, 1, "transpose_b"));
   const DataType dtype = node.output()->dtype();
-  return Values{Scaled(b, b.Op("MatMul", {b.Cast(left, dtype), b.Cast(right, dtype)}), node.attributes.GetFloat("alpha"))};
+  return Values{
+      Scaled(b, b.Op("MatMul", {b.Cast(left, dtype), b.Cast(right, dtype)}), node.attributes.GetFloat("alpha"))};
 }
 
 Status LinearTypes(ShapeContext& context) {

@@ -20,7 +20,8 @@ void MultiplyPairsInSoftware(int64_t rows, const float* left, int64_t left_strid
   std::vector<float> lefts(rows * depth), panel(depth * width);
   for (int64_t k = 0; k < depth; ++k) {
     for (int64_t r = 0; r < rows; ++r) lefts[r * depth + k] = element(left + r * left_stride + k / 2, k % 2);
-    for (int64_t c = 0; c < width; ++c) panel[k * width + c] = element(tile.panel + k / 2 * tile.panel_stride + c, k % 2);
+    for (int64_t c = 0; c < width; ++c)
+      panel[k * width + c] = element(tile.panel + k / 2 * tile.panel_stride + c, k % 2);
   }
   cpu::Tile wide = tile;
   wide.depth = depth;
@@ -65,29 +66,29 @@ FRIT_SIMD_SUITE(BFloat16Product);
 TEST_P(BFloat16Product, SumsInFloat32) {
   int seed = 0;
   const auto check = [&] {
-  for (const auto& [rows, depth, columns] : {std::array<int64_t, 3>{1, 64, 300},
-                                             {2, 6, 128},
-                                             {13, 1600, 70},
-                                             {7, 33, 16},
-                                             {3, 32, 5},
-                                             {33, 96, 112},
-                                             {197, 34, 40}}) {
-    for (const bool transposed : {false, true}) {
-      const Tensor x = Random({rows, depth}, ++seed, kBFloat16), bias = Random({columns}, ++seed);
-      const Tensor w = Random(transposed ? Shape{columns, depth} : Shape{depth, columns}, ++seed, kBFloat16);
-      const auto result = [&](DataType dtype) {
-        Model model = Check(Import(
-            StrCat("g (", dtype == kFloat32 ? "float" : "bfloat16", "[N, K] x, ",
-                   dtype == kFloat32 ? "float" : "bfloat16", ToString(w.shape()),
-                   " w, float[M] b) => (y) { y = frit.Linear<wide_result = 1, activation = \"relu\", transposed = ",
-                   transposed, ">(x, w, b) }")));
-        model.graph->ReplaceUses(model.graph->inputs()[1], model.graph->AddConstant(Check(w.To(dtype))));
-        return Outputs(*Check(Load(std::move(model))),
-                       {{"x", Check(x.To(dtype))}, {"w", Check(w.To(dtype))}, {"b", bias}})[0];
-      };
-      EXPECT_TRUE(Close(result(kBFloat16), result(kFloat32), 1e-4, 1e-4)) << rows << " " << depth << " " << columns;
+    for (const auto& [rows, depth, columns] : {std::array<int64_t, 3>{1, 64, 300},
+                                               {2, 6, 128},
+                                               {13, 1600, 70},
+                                               {7, 33, 16},
+                                               {3, 32, 5},
+                                               {33, 96, 112},
+                                               {197, 34, 40}}) {
+      for (const bool transposed : {false, true}) {
+        const Tensor x = Random({rows, depth}, ++seed, kBFloat16), bias = Random({columns}, ++seed);
+        const Tensor w = Random(transposed ? Shape{columns, depth} : Shape{depth, columns}, ++seed, kBFloat16);
+        const auto result = [&](DataType dtype) {
+          Model model = Check(Import(
+              StrCat("g (", dtype == kFloat32 ? "float" : "bfloat16", "[N, K] x, ",
+                     dtype == kFloat32 ? "float" : "bfloat16", ToString(w.shape()),
+                     " w, float[M] b) => (y) { y = frit.Linear<wide_result = 1, activation = \"relu\", transposed = ",
+                     transposed, ">(x, w, b) }")));
+          model.graph->ReplaceUses(model.graph->inputs()[1], model.graph->AddConstant(Check(w.To(dtype))));
+          return Outputs(*Check(Load(std::move(model))),
+                         {{"x", Check(x.To(dtype))}, {"w", Check(w.To(dtype))}, {"b", bias}})[0];
+        };
+        EXPECT_TRUE(Close(result(kBFloat16), result(kFloat32), 1e-4, 1e-4)) << rows << " " << depth << " " << columns;
+      }
     }
-  }
   };
   ForEachPairKernel(check);
 }
@@ -115,7 +116,8 @@ TEST_P(BFloat16Product, ReachesProductsOfTwoActivations) {
 
 TEST_P(BFloat16Product, ReachesAttention) {
   const auto model = [](std::string_view band) {
-    return StrCat("g (float[1, 2, Q, 32] q, float[1, 1, K, 32] k, float[1, 1, K, 21] v) => (y) <int64[2] band = {", band,
+    return StrCat("g (float[1, 2, Q, 32] q, float[1, 1, K, 32] k, float[1, 1, K, 21] v) => (y) <int64[2] band = {",
+                  band,
                   "}> { y = frit.Attention<scale = 0.1, heads = 2, kv_heads = 1, head_size = 32, value_size = 21>"
                   "(q, k, v, , , band) }");
   };

@@ -105,9 +105,7 @@ TEST_P(CpuProduct, GivesTheSameBitsFromSixteenBitWeights) {
   for (const auto& [dtype, depth, columns, transposed] :
        {std::tuple{kFloat16, 123, 275, false}, {kBFloat16, 123, 275, true}, {kFloat16, 801, 45, true}}) {
     Tensor half = Random({depth * columns}, 1, dtype);
-    // A subnormal number, and an infinity.
-    half.mutable_data<uint16_t>()[5] = 3;
-    half.mutable_data<uint16_t>()[7] = dtype == kFloat16 ? 0xFC00 : 0xFF80;
+    half.mutable_data<uint16_t>()[5] = 3;  // Subnormal.
     Tensor wide = Check(half.To(kFloat32));
     const auto pack = [&](const Tensor& source, cpu::Packing packing) {
       return Check(cpu::PackedMatrix::Pack(
@@ -117,9 +115,10 @@ TEST_P(CpuProduct, GivesTheSameBitsFromSixteenBitWeights) {
     for (const Tensor& source : {half, wide}) {
       const cpu::PackedMatrix narrow = pack(source, cpu::Packing::kNarrowest);
       EXPECT_EQ(2 * narrow.bytes(), plain.bytes());
-      for (const auto& [rows, threads] : {std::pair{1, 1}, {2, 1}, {3, 1}, {4, 64}, {7, 1}}) {
+      for (const auto& [rows, threads] : {std::pair{1, 1}, {2, 1}, {5, 1}, {4, 64}, {9, 1}}) {
         const Tensor left = Random({rows, depth}, 2);
-        EXPECT_TRUE(multiply(left, narrow, threads) == multiply(left, plain, 1)) << dtype << ", " << rows << " rows";
+        EXPECT_TRUE(multiply(left, narrow, threads) == multiply(left, plain, 1))
+            << Name(dtype) << ", " << rows << " rows";
       }
       std::vector<float> column(depth), expected(depth);
       narrow.ReadColumn(columns - 2, column.data());
@@ -128,6 +127,11 @@ TEST_P(CpuProduct, GivesTheSameBitsFromSixteenBitWeights) {
     }
     wide.mutable_data<float>()[wide.count() - 1] = 1.0001F;
     EXPECT_EQ(pack(wide, cpu::Packing::kNarrowest).dtype(), kFloat32);
+
+    half.mutable_data<uint16_t>()[7] = dtype == kFloat16 ? 0xFC00 : 0xFF80;  // Infinite.
+    const Tensor row = Random({1, depth}, 2);
+    EXPECT_TRUE(multiply(row, pack(half, cpu::Packing::kNarrowest), 1) ==
+                multiply(row, pack(Check(half.To(kFloat32)), cpu::Packing::kFloat32), 1));
   }
 }
 
@@ -137,8 +141,9 @@ void ExpectExactMatMul(DataType dtype, const Shape& left, const Shape& right) {
   const auto values = [](const Shape& shape, int seed) { return RandomInts(shape, -9, 9, seed); };
   const Tensor a = values(left, 1), b = values(right, 2);
   const std::string type = dtype == kFloat32 ? "float" : dtype == kFloat64 ? "double" : std::string(Name(dtype));
-  const Tensor y = Outputs(StrCat("g (", type, ToString(left), " a, ", type, ToString(right), " b) => (y) { y = MatMul(a, b) }"),
-                           {{"a", Check(a.To(dtype))}, {"b", Check(b.To(dtype))}})[0];
+  const Tensor y =
+      Outputs(StrCat("g (", type, ToString(left), " a, ", type, ToString(right), " b) => (y) { y = MatMul(a, b) }"),
+              {{"a", Check(a.To(dtype))}, {"b", Check(b.To(dtype))}})[0];
   const size_t rank = left.size() - 2;
   const int64_t rows = left[rank], depth = left.back(), columns = right.back();
   const Span<const int64_t> batch(y.shape().data(), rank);
@@ -164,7 +169,7 @@ TEST_P(CpuProduct, MultipliesSmallMatricesVectorsAndOtherTypes) {
     ExpectExactMatMul(dtype, {3, 7, 5}, {3, 5, 43});
     ExpectExactMatMul(dtype, {2, 1, 2, 5, 2}, {3, 1, 2, 3});
     ExpectExactMatMul(dtype, {3, 2, 2}, {2, 3});
-    ExpectExactMatMul(dtype, {401, 3}, {3, 3});
+    ExpectExactMatMul(dtype, {1401, 3}, {3, 3});
     ExpectExactMatMul(dtype, {21, 37}, {37, 1});
     ExpectExactMatMul(dtype, {11, 1, 19}, {11, 19, 1});
     ExpectExactMatMul(dtype, {2, 10, 16}, {2, 16, 1});

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "test/providers/cpu/instruction_sets.h"
 #include "test/support/float64_oracle.h"
 #include "test/support/simd.h"
 #include "test/support/tensors.h"
@@ -132,7 +133,7 @@ TEST_P(Quantized, Int8ActivationsLoseNothingThatFitsThem) {
                    ", int8_activations = ", int8, ">(x, w, s", rest, ")");
         return Network(node, {{"x", Floats({kRows, kDepth}, x)}}, weights).Run();
       };
-      EXPECT_TRUE(Close(run(1), run(0), 1e-5, 0.02)) << block << rest;
+      ForEachInstructionSet([&] { EXPECT_TRUE(Close(run(1), run(0), 1e-5, 0.02)) << block << rest; });
     }
   }
 }

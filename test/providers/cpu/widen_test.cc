@@ -22,7 +22,8 @@ TEST(Widen, CastsOnlyAtTheBorders) {
   for (const DataType half : {kFloat16, kBFloat16}) {
     const Tensor x = Random({5, 2}, 1, half);
     const auto session = Check(Load(model(Name(half))));
-    EXPECT_EQ(Count(session->graph(), "Cast"), half == kBFloat16 && cpu::CurrentMicrokernels().bfloat16_pairs != nullptr ? 1 : 2);
+    EXPECT_EQ(Count(session->graph(), "Cast"),
+              half == kBFloat16 && cpu::CurrentMicrokernels().bfloat16_pairs != nullptr ? 1 : 2);
     const Tensor expected = Outputs(model("float"), {{"x", Check(x.To(kFloat32))}})[0];
     EXPECT_TRUE(Close(Outputs(*session, {{"x", x}})[0], Check(expected.To(half)), 0, 0));
   }
