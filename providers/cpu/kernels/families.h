@@ -45,8 +45,6 @@ void AddTokenizer(KernelTable& table);
 void AddMurmurHash(KernelTable& table);
 void AddAlignments(KernelTable& table);
 void AddStringOps(KernelTable& table);
-// Whether the node is a frit.Linear whose factors the processor can multiply as bfloat16, given a wide result.
-bool MultipliesPairs(const Node& node);
 void AddProducts(KernelTable& table);
 void AddSoftmax(KernelTable& table);
 void AddNormalizations(KernelTable& table);

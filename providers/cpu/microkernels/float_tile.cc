@@ -83,7 +83,7 @@ TileFunction ChooseWideningTile(int64_t rows, int64_t columns) {
 
 // One tile of full size, which leaves the panel in the scratch memory as float32. Its multiplications hide the copy.
 template <class Half>
-void MultiplyAndWiden(const float* left, int64_t left_stride, const Tile& tile) {
+void MultiplyAndWiden(const float* left, int64_t left_stride, const Tile& tile, bool prefetches) {
   alignas(kAlignment) static constexpr float kZeros[kTileColumns] = {};
   const float* rows[kTileRows];
 #pragma GCC unroll 8
@@ -92,7 +92,10 @@ void MultiplyAndWiden(const float* left, int64_t left_stride, const Tile& tile) 
   const float* source = tile.panel;
   float* target = tile.scratch;
   const int64_t depth = tile.depth, stride = tile.panel_stride;
+  auto ahead = reinterpret_cast<uintptr_t>(prefetches ? tile.prefetch : &tile);
+  const int64_t step = prefetches ? CeilDiv(tile.prefetch_bytes, kPrefetches * depth) : 0;
   for (int64_t k = 0; k < depth; ++k, source += stride, target += kTileColumns) {
+    PrefetchAhead(ahead, step);
 #pragma GCC unroll 4
     for (int64_t c = 0; c < kTileColumns; c += kLanes)
       hn::StoreU(HalfFormat<Half>::Load(source, c), kFloats, target + c);
@@ -112,7 +115,8 @@ void MultiplyHalves(int64_t rows, const float* left, int64_t left_stride, const 
     return MultiplyRowsWith(ChooseWideningTile<Half>, rows, left, left_stride, tile);
   }
   const int64_t width = PanelWidth(tile.columns), done = is_whole ? kTileRows : 0;
-  if (is_whole) MultiplyAndWiden<Half>(left, left_stride, tile);
+  // The other tiles prefetch only if they are several.
+  if (is_whole) MultiplyAndWiden<Half>(left, left_stride, tile, rows <= 2 * kTileRows && tile.depth > 0);
   if (done == rows) return;
   for (int64_t k = 0; !is_whole && k < tile.depth; ++k) {
     for (int64_t c = 0; c < width; c += kLanes) {

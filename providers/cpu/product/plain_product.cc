@@ -12,8 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
-// A panel of this depth stays in the first-level cache.
-constexpr int64_t kPanelDepth = 256;
+// A panel of two vectors lies on the stack.
+constexpr int64_t kPanelDepth = (32 << 10) / (2 * sizeof(Floats));
 constexpr int64_t kTaskColumns = 64;
 
 // `count` products at equal steps, or a block of one. Their results follow each other.
@@ -140,10 +140,7 @@ HWY_NOINLINE void MultiplyStrip(const Run<T>& whole, int64_t column, int64_t k) 
         lefts[r] = r < height ? left + r * run.depth : left;
         if (!std::is_same_v<T, float> && r < height) __builtin_prefetch(result + r * stride + columns - 1);
 #pragma GCC unroll 2
-        for (int v = 0; v < Vectors; ++v) {
-          const bool continues = !std::is_same_v<T, float> && k > 0 && r < height;
-          sums[r][v] = continues ? load(result + r * stride, v) : hn::Zero(tag);
-        }
+        for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Zero(tag);
       }
       const T* line = panel;
       for (int64_t i = 0; i < depth; ++i, line += panel_stride) {
@@ -167,6 +164,8 @@ HWY_NOINLINE void MultiplyStrip(const Run<T>& whole, int64_t column, int64_t k) 
         for (int v = 0; v < Vectors; ++v) {
           if constexpr (std::is_same_v<T, float>) {
             sums[r][v] = hn::MulAdd(sums[r][v], Splat(run.scale), hn::Load(tag, bias + v * kWidth));
+          } else if (k > 0 && r < height) {
+            sums[r][v] = hn::Add(sums[r][v], load(result + r * stride, v));
           }
           hn::StoreU(sums[r][v], tag, target + v * kWidth);
         }
@@ -241,11 +240,13 @@ void MultiplyAs(const ProductBatch& batch, const void* left, const MatrixView& r
 }
 
 bool IsSmall(const ProductBatch& batch) {
+  constexpr int64_t kMostDepth = 64, kTinyElements = 256;
+  static_assert(kMostDepth <= kPanelDepth, "the epilogue follows a single panel");
   const int64_t depth = batch.right.depth, columns = batch.right.columns;
+  if (depth > kMostDepth || columns > kTaskColumns) return false;
   // Only the table has tiles of fewer rows.
-  if (depth * columns > kPanelDepth && batch.rows < 4) return false;
-  if (batch.count == 1) return depth <= kPanelDepth / 4 && columns < kTileColumns && columns % kLanes != 0;
-  return depth <= kPanelDepth / 4 && columns <= kTaskColumns;
+  if (depth * columns > kTinyElements && batch.rows < 4) return false;
+  return batch.count > 1 || (columns < kTileColumns && columns % kLanes != 0);
 }
 
 void MultiplyAnyType(const ProductBatch& batch, const void* left, const MatrixView& right, void* result,

@@ -51,14 +51,14 @@ void ForEachPairKernel(const Body& body) {
 Tensor Rounded(Shape shape, int seed) { return Check(Random(std::move(shape), seed, kBFloat16).To(kFloat32)); }
 
 // Checks that some `op` reads bfloat16 if the caller asks for that, and that the result is as close as rounding allows.
-void ExpectPairs(std::string_view op, std::string_view model, const Inputs& inputs) {
-  SessionOptions options;
+void ExpectPairs(std::string_view op, std::string_view model, const Inputs& inputs, SessionOptions options = {}) {
+  const Tensor expected = Outputs(model, inputs, options)[0];
   options.passes.precision = kBFloat16;
   const auto session = Check(Load(model, options));
   EXPECT_TRUE(std::ranges::any_of(session->graph().nodes(), [&](const Node* node) {
     return node->is(op) && node->input(0)->dtype() == kBFloat16;
   })) << session->graph().ToString();
-  EXPECT_TRUE(Close(Outputs(*session, inputs)[0], Outputs(model, inputs)[0], 0x1p-8, 0x1p-7));
+  EXPECT_TRUE(Close(Outputs(*session, inputs)[0], expected, 0x1p-8, 0x1p-7));
 }
 
 FRIT_SIMD_SUITE(BFloat16Product);
@@ -130,6 +130,18 @@ TEST_P(BFloat16Product, ReachesAttention) {
     ExpectPairs("frit.Attention", model("-1000, 1000"), inputs(1, 301));
     ExpectPairs("frit.Attention", model("3, 20"), inputs(90, 101));
   });
+}
+
+TEST_P(BFloat16Product, ReachesAttentionThatSkipsPadding) {
+  constexpr std::string_view kModel = R"(g (float[B, S, 192] x, bool[B, 1, 1, S] mask) => (y) {
+    y = frit.Attention<scale = 0.1, heads = 2, kv_heads = 2, head_size = 32, value_size = 32, offsets = [0, 64, 128],
+                       merge_heads = 1>(x, x, x, , mask)
+  })";
+  SessionOptions options;
+  options.rewrites.zero_padding = true;
+  const Inputs inputs = {{"x", Rounded({2, 5, 192}, 1)},
+                         {"mask", Make(kBool, {2, 1, 1, 5}, {1, 1, 1, 0, 0, 1, 1, 1, 1, 0})}};
+  ForEachPairKernel([&] { ExpectPairs("frit.PackedAttention", kModel, inputs, options); });
 }
 
 }  // namespace
