@@ -47,6 +47,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("fold_norm_affine", FoldNormAffine),
           Sweeping("unflatten_group_norm", UnflattenGroupNorm),
           Sweeping("fuse_group_norm_silu", FuseGroupNormSilu),
+          Sweeping("fuse_one_hot", FuseOneHot),
           Sweeping("fuse_linear", FuseLinear),
           Sweeping("fuse_rotary", FuseRotary, Sweep::kBackwards),
           Sweeping("fuse_partial_rotary", FusePartialRotary),

@@ -29,6 +29,9 @@ void FuseRotary(Rewrite& at);
 void FusePartialRotary(Rewrite& at);
 void RotateBeforeTranspose(Rewrite& at);
 
+// fusions/one_hot.cc
+void FuseOneHot(Rewrite& at);
+
 // fusions/products.cc
 void FuseLinear(Rewrite& at);
 void FuseResidual(Rewrite& at);

@@ -28,7 +28,7 @@ TEST(ApiMemory, TheLimitHoldsInEachMemoryAndTheSessionGoesOn) {
 
 TEST(ApiMemory, WeightsCountFromTheStart) {
   const std::string model = Serialize(R"(g (float[N, 512] x) => (y) <int64[2] shape = {512, 512}> {
-      w = ConstantOfShape<value = float[1] {2}>(shape) y = MatMul(x, w) })");
+      w = ConstantOfShape<value = float[1] {0.1}>(shape) y = MatMul(x, w) })");
   EXPECT_GE(Session::FromBytes(model).host_bytes(), kMegabyte);
   EXPECT_FAILS(Session::FromBytes(model, Options().SetMemoryLimit(kMegabyte / 2, 0))
                    .Run({{"x", Value::Allocate(FRIT_FLOAT32, {1, 512})}}),
