@@ -34,25 +34,11 @@ void RunTask(const Product& product, int64_t depth, const Task& task, const Mult
   }
 }
 
-// The rows of `ahead` lie too far apart for the processor to follow, and it can wait for only a few lines at once. So
-// some are fetched before each few tiles.
-void MultiplyAndFetch(const FloatMicrokernels& kernels, int64_t rows, const float* left, int64_t left_stride,
-                      const Tile& tile, const MatrixView& ahead) {
-  constexpr int64_t kLineFloats = 16, kLinesAtOnce = 24;
-  const int64_t tiles = CeilDiv(rows, kernels.tile_rows);
-  const int64_t most_turns = CeilDiv(ahead.depth * CeilDiv(ahead.columns, kLineFloats), kLinesAtOnce);
-  const int64_t turn_tiles = CeilDiv(tiles, std::max<int64_t>(most_turns, 1)), turns = CeilDiv(tiles, turn_tiles);
-  const int64_t turn_depth = CeilDiv(ahead.depth, turns), height = rows / tiles, taller = rows % tiles;
-  const auto first_row = [&](int64_t turn) {
-    return std::min(rows, turn * turn_tiles * height + std::min(turn * turn_tiles, taller));
-  };
-  for (int64_t turn = 0; turn < turns; ++turn) {
-    for (int64_t k = turn * turn_depth; k < std::min(ahead.depth, (turn + 1) * turn_depth); ++k) {
-      const float* line = static_cast<const float*>(ahead.data) + k * ahead.stride;
-      for (int64_t c = ahead.columns - 1; c >= 0; c -= kLineFloats) __builtin_prefetch(line + c, 0, 2);
-    }
-    const int64_t row = first_row(turn);
-    kernels.multiply(first_row(turn + 1) - row, left + row * left_stride, left_stride, tile.From(row));
+// For rows that lie too far apart for the processor to follow.
+void PrefetchRows(const float* first, int64_t rows, int64_t columns, int64_t stride) {
+  constexpr int64_t kLineFloats = 16;
+  for (int64_t c = columns - 1; c >= 0; c -= kLineFloats) {
+    for (int64_t r = 0; r < rows; ++r) __builtin_prefetch(first + r * stride + c, 0, 2);
   }
 }
 
@@ -120,10 +106,10 @@ void MultiplyEach(int64_t count, ProductDescriber describe, float* scratch, Thre
       tile.panel_stride = kernels.PanelWidth(task.columns);
       // The next task usually packs the next columns.
       const int64_t next = task.column + task.columns, width = std::min(task.columns, right.columns - next);
-      if (!lies_as_panels || width == 0) return kernels.multiply(task.rows, left, product.left_stride, tile);
-      const MatrixView ahead = {static_cast<const float*>(right.data) + k * right.stride + next, tile.depth, width,
-                                right.stride};
-      MultiplyAndFetch(kernels, task.rows, left, product.left_stride, tile, ahead);
+      if (lies_as_panels) {
+        PrefetchRows(static_cast<const float*>(right.data) + k * right.stride + next, tile.depth, width, right.stride);
+      }
+      kernels.multiply(task.rows, left, product.left_stride, tile);
     });
   });
 }
