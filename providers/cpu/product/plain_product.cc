@@ -214,7 +214,8 @@ void MultiplyAs(const ProductBatch& batch, const void* left, const MatrixView& r
   pool.ForRanges(batch.count * blocks, cost, [&](int64_t item, int64_t end, int /*worker*/) HWY_ATTR {
     while (item < end) {
       const int64_t index = item / blocks, block = item % blocks;
-      const int64_t row = block / column_blocks * block_rows, column = block % column_blocks * kTaskColumns;
+      // Rows vary fastest, so that the short last block of rows does not fall to one thread every time.
+      const int64_t row = block % row_blocks * block_rows, column = block / row_blocks * kTaskColumns;
       const int64_t count = blocks == 1 ? std::min({end - item, batch.RunLength(index), longest_run}) : 1;
       const int64_t spanned = by_vector ? std::min(end - item, blocks - block) : 1;
       const int64_t offset = batch.ResultOffset(index) + row * columns + column;

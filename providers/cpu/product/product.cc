@@ -34,14 +34,6 @@ void RunTask(const Product& product, int64_t depth, const Task& task, const Mult
   }
 }
 
-// For rows that lie too far apart for the processor to follow.
-void PrefetchRows(const float* first, int64_t rows, int64_t columns, int64_t stride) {
-  constexpr int64_t kLineFloats = 16;
-  for (int64_t c = columns - 1; c >= 0; c -= kLineFloats) {
-    for (int64_t r = 0; r < rows; ++r) __builtin_prefetch(first + r * stride + c, 0, 2);
-  }
-}
-
 int64_t BlockWords(const FloatMicrokernels& kernels, int64_t depth) {
   return std::min(depth, kBlockDepth) * kernels.tile_columns;
 }
@@ -104,11 +96,6 @@ void MultiplyEach(int64_t count, ProductDescriber describe, float* scratch, Thre
       kernels.pack(right, k * per_word, tile.depth * per_word, task.column, panel);
       tile.panel = panel;
       tile.panel_stride = kernels.PanelWidth(task.columns);
-      // The next task usually packs the next columns.
-      const int64_t next = task.column + task.columns, width = std::min(task.columns, right.columns - next);
-      if (lies_as_panels) {
-        PrefetchRows(static_cast<const float*>(right.data) + k * right.stride + next, tile.depth, width, right.stride);
-      }
       kernels.multiply(task.rows, left, product.left_stride, tile);
     });
   });

@@ -173,7 +173,7 @@ TEST_P(CpuProduct, MultipliesSmallMatricesVectorsAndOtherTypes) {
     ExpectExactMatMul(dtype, {21, 37}, {37, 1});
     ExpectExactMatMul(dtype, {11, 1, 19}, {11, 19, 1});
     ExpectExactMatMul(dtype, {2, 10, 16}, {2, 16, 1});
-    ExpectExactMatMul(dtype, {7, 9}, {9, 67});
+    ExpectExactMatMul(dtype, {131, 2}, {2, 67});
     ExpectExactMatMul(dtype, {7, 1030}, {1030, 11});
     ExpectExactMatMul(dtype, {2, 3, 0}, {2, 0, 5});
   }
