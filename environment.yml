@@ -15,6 +15,7 @@ dependencies:
   - libhwy=1.4
   - eigen=5.0
   - dlpack=1.3
+  - xxhash=0.8
   - re2=2025.11
   - onnxruntime-cpp=1.24.2=*cpu  # Its header, and its library for the test that runs against both.
   - cli11=2.*

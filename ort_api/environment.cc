@@ -86,9 +86,9 @@ void AddEnvironment(OrtApi& api) {
 
   Serve(api.CreateThreadingOptions, [](OrtThreadingOptions*& out) { out = new OrtThreadingOptions; });
   Serve(api.SetGlobalIntraOpNumThreads, [](OrtThreadingOptions& options, int threads) { options.threads = threads; });
+  Serve(api.SetGlobalDenormalAsZero, [](OrtThreadingOptions& options) { options.flush_denormals = true; });
   ServeRelease(api.ReleaseThreadingOptions);
-  Accept(api.SetGlobalInterOpNumThreads, api.SetGlobalSpinControl, api.SetGlobalDenormalAsZero,
-         api.SetGlobalIntraOpThreadAffinity);
+  Accept(api.SetGlobalInterOpNumThreads, api.SetGlobalSpinControl, api.SetGlobalIntraOpThreadAffinity);
 
   Serve(api.Logger_LogMessage, [](const OrtLogger& logger, OrtLoggingLevel level, const std::string& message,
                                   const std::string& file, int line, const std::string& function) {

@@ -20,6 +20,7 @@ struct OrtLogger {
 
 struct OrtThreadingOptions {
   int threads = 0;
+  bool flush_denormals = false;
 };
 
 // There is one in a process, which lasts until each of its creators has released it.

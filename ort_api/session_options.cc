@@ -13,6 +13,9 @@ Options OrtSessionOptions::ToFrit(const OrtEnv& env) const {
   options.SetThreads(std::max(0, uses_global_threads ? env.global_threads->threads : threads));
   options.SetStrict(Lookup(config, "session.disable_cpu_ep_fallback") == "1");
   options.SetBorrowModelBytes(Lookup(config, "session.use_ort_model_bytes_for_initializers") == "1");
+  options.SetFlushDenormals(Lookup(config, "session.set_denormal_as_zero") == "1" ||
+                            (uses_global_threads && env.global_threads->flush_denormals));
+  options.SetWeightCache(Lookup(config, "frit.weight_cache"));
   if (profile_prefix) options.SetProfiling(*profile_prefix);
   AddCustomOperators(*this, options);
   for (const auto& add : additions) add(options);

@@ -170,6 +170,8 @@ void BindOptions(nb::module_& module) {
       .def("set_memory_limit",
            [](Options& options, size_t host, size_t device) { options.SetMemoryLimit(host, device); })
       .def("set_max_autotune", [](Options& options, bool enabled) { options.SetMaxAutotune(enabled); })
+      .def("set_flush_denormals", [](Options& options, bool enabled) { options.SetFlushDenormals(enabled); })
+      .def("set_weight_cache", [](Options& options, const nb::bytes& folder) { options.SetWeightCache(Bytes(folder)); })
       .def("set_skip_padding", [](Options& options, bool enabled) { options.SetSkipPadding(enabled); })
       .def("set_threads", [](Options& options, int threads) { options.SetThreads(threads); })
       .def("set_tf32", [](Options& options, bool enabled) { options.SetTf32(enabled); })

@@ -193,6 +193,12 @@ frit_status* frit_options_set_skip_padding(frit_options* options, int enabled);
 /* Lets a GPU try kernels that cuDNN must compile, for convolutions and attention whose shapes recur. The run that tunes
  * them can take a second longer for each, and the last bits of later results may change. The CPU ignores it. */
 frit_status* frit_options_set_max_autotune(frit_options* options, int enabled);
+/* Runs on the CPU read and write denormal numbers as zero, which some processors take many times longer over. */
+frit_status* frit_options_set_flush_denormals(frit_options* options, int enabled);
+/* Keeps the CPU's packed weights in this folder, which is made if need be, and maps them from there. Later loads are
+ * then much faster, and processes share the memory. Files that are stale or damaged are made again, and a folder that
+ * cannot be written is no error. NULL or "", the default, keeps none. */
+frit_status* frit_options_set_weight_cache(frit_options* options, const char* folder);
 /* Promises that the bytes given to frit_session_load_bytes stay as they are until the session is freed. It may need
  * them to compile the model again, and otherwise keeps a copy. */
 frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enabled);
@@ -430,7 +436,7 @@ frit_status* frit_generator_run(const frit_generator* generator, const char* con
 frit_status* frit_session_explain(const frit_session* session, char** json);
 /* The graph that runs, in Graphviz's DOT language. */
 frit_status* frit_session_draw(const frit_session* session, char** dot);
-/* Runs once, timing each node, and gives a Chrome trace. */
+/* Runs once, timing each node, and gives a Chrome trace. Its member "nodes" has the shapes, time and rate of each. */
 frit_status* frit_session_profile(const frit_session* session, const char* const* names,
                                   const frit_value* const* inputs, size_t count, char** json);
 /* Runs two sessions of one model, and reports as JSON how the outputs differ and which value first strays from the

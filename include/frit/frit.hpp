@@ -41,6 +41,8 @@ class Options {
   Options& SetMemoryLimit(size_t host, size_t device) { return Set(frit_options_set_memory_limit, host, device); }
   Options& SetSkipPadding(bool enabled) { return Set(frit_options_set_skip_padding, enabled ? 1 : 0); }
   Options& SetMaxAutotune(bool enabled) { return Set(frit_options_set_max_autotune, enabled ? 1 : 0); }
+  Options& SetFlushDenormals(bool enabled) { return Set(frit_options_set_flush_denormals, enabled ? 1 : 0); }
+  Options& SetWeightCache(const std::string& folder) { return Set(frit_options_set_weight_cache, folder.c_str()); }
   Options& SetBorrowModelBytes(bool enabled) { return Set(frit_options_set_borrow_model_bytes, enabled ? 1 : 0); }
   Options& SetThreads(int threads) { return Set(frit_options_set_threads, threads); }
   Options& SetSeed(uint64_t seed) { return Set(frit_options_set_seed, seed); }

@@ -6,6 +6,7 @@
 
 #include "ort_api/entry.h"
 #include "ort_api/operators/entries.h"
+#include "ort_api/operators/foreign_table.h"
 #include "ort_api/operators/kernel.h"
 #include "ort_api/operators/shape_inference.h"
 #include "ort_api/session_options.h"
@@ -70,6 +71,12 @@ void* RegisterLibrary(OrtSessionOptions& options, const std::string& path) {
   Require(!path.empty(), "the operator library's path is empty");
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) Refuse("Failed to load library " + path + " with error: " + dlerror(), ORT_FAIL);
+  if (HoldsForeignTable(library)) {
+    Refuse(path +
+               " is already in use by ONNX Runtime in this process, and can serve only one runtime; give Frit a copy "
+               "of the file under another name, or use another process",
+           ORT_FAIL);
+  }
   Register(options, library, "RegisterCustomOps", path);
   return library;
 }

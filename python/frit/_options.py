@@ -42,6 +42,8 @@ class ExecutionOrder(NamedInt):
 
 EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _STRICT = "session.disable_cpu_ep_fallback"
+_FLUSH_DENORMALS = "session.set_denormal_as_zero"
+_WEIGHT_CACHE = "frit.weight_cache"
 _ASYNCHRONOUS = "disable_synchronize_execution_providers"
 _SHRINK = "memory.enable_memory_arena_shrinkage"
 # These tune ONNX Runtime's threads, allocators and loader.
@@ -73,6 +75,8 @@ class SessionOptions:
     skip_padding: bool = False
     memory_limit: int = 0  # In bytes, on the host. Zero is no limit.
     max_autotune: bool = False
+    flush_denormals: bool = False
+    weight_cache: str | os.PathLike[str] | None = None  # A folder.
     seed: int | None = None  # For the random operators that have none of their own.
 
     # Accepted for ONNX Runtime's sake.
@@ -102,7 +106,7 @@ class SessionOptions:
         self._dims[denotation, True] = value
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
-        if key not in (EXTERNAL_DATA_FOLDER, _STRICT) and key not in _NEEDLESS_ENTRIES:
+        if key not in (EXTERNAL_DATA_FOLDER, _STRICT, _FLUSH_DENORMALS, _WEIGHT_CACHE) and key not in _NEEDLESS_ENTRIES:
             warn(f"Frit ignores the session configuration entry '{key}'")
         self._entries[key] = value
 
@@ -231,6 +235,8 @@ def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Opti
     core.set_memory_limit(options.memory_limit, _providers.number(providers, "gpu_mem_limit"))
     core.set_strict(options._entries.get(_STRICT) == "1")
     core.set_max_autotune(options.max_autotune)
+    core.set_flush_denormals(bool(options.flush_denormals) or options._entries.get(_FLUSH_DENORMALS) == "1")
+    core.set_weight_cache(encode_path(options.weight_cache or options._entries.get(_WEIGHT_CACHE, "")))
     core.set_skip_padding(options.skip_padding)
     core.set_threads(options.intra_op_num_threads)
     core.set_precision(precision_of(options).code)

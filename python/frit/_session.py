@@ -143,7 +143,7 @@ class InferenceSession:
         return dict(json.loads(self._core.explain()))
 
     def profile(self, input_feed: Feeds) -> dict[str, Any]:
-        """Runs once, timing each node, and gives a Chrome trace."""
+        """Runs once, timing each node, and gives a Chrome trace. Its "nodes" has each one's shapes, time and rate."""
         return dict(json.loads(self._core.profile(self._to_values(input_feed))))
 
     def compare(self, input_feed: Feeds, tolerance: float | None = None) -> dict[str, Any]:

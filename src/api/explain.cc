@@ -69,6 +69,7 @@ Json Explain(const frit_session& handle) {
           {"device", device},
           {"counters", counters},
           {"weight_bytes", memory.weight_bytes},
+          {"mapped_weight_bytes", memory.mapped_bytes},
           {"arena_bytes", memory.arena_bytes}};
 }
 

@@ -2,8 +2,10 @@
 
 #include "src/api/generation_settings.h"
 #include "src/api/handles.h"
+#include "src/base/denormals.h"
 #include "src/base/input_file.h"
 #include "src/base/processors.h"
+#include "src/provider/weight_store.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -14,6 +16,7 @@ struct frit_generator {
   Providers providers;
   std::shared_ptr<MemoryAccount> account;
   std::unique_ptr<ThreadPool> pool;
+  bool flush_denormals;
   DefaultSettings defaults;
   generate::Generator generator;
 };
@@ -32,11 +35,11 @@ StatusOr<generate::Tensors> MakeTensors(const char* const* names, const frit_val
 }
 
 StatusOr<generate::Generator> Compile(const generate::Files& files, const ImportOptions& import,
-                                      const SessionOptions& options, int threads) {
+                                      const SessionOptions& options, int threads, WeightStore& weights) {
   FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, import, options));
   RewriteLog log;
   return generate::Generator::Compile(std::move(graphs),
-                                      {options.providers, threads, log, options.strict, options.rewrites});
+                                      {options.providers, threads, log, options.strict, options.rewrites, &weights});
 }
 
 }  // namespace
@@ -48,15 +51,18 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     const SessionOptions session = chosen.ForSession();
     auto handle = std::make_unique<frit_generator>(chosen.ops, session.providers);
     handle->account = session.account;
+    handle->flush_denormals = session.flush_denormals;
     const MemoryAccount::Scope scope(handle->account.get());
     handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : AvailableProcessors());
     FRIT_ASSIGN(const generate::Files files, generate::Files::Find(path));
     FRIT_ASSIGN(handle->defaults, DefaultSettings::Read(files));
     ImportOptions import = chosen.ForImport();
     import.files = std::make_shared<InputFiles>();
-    StatusOr<generate::Generator> compiled = Compile(files, import, session, handle->pool->threads());
+    WeightStore weights(session.weight_cache, handle->pool->threads());
+    StatusOr<generate::Generator> compiled = Compile(files, import, session, handle->pool->threads(), weights);
     FRIT_TRY(import.files->CheckUnchanged());  // First, as it explains any other failure.
     FRIT_ASSIGN(handle->generator, std::move(compiled));
+    weights.Publish();
     *generator = handle.release();
     return OkStatus();
   });
@@ -72,8 +78,13 @@ frit_status* frit_generator_run(const frit_generator* generator, const char* con
     const MemoryAccount::Scope scope(generator->account.get());
     FRIT_ASSIGN(generate::Tensors tensors, MakeTensors(names, inputs, count));
     FRIT_ASSIGN(const generate::Settings chosen, generator->defaults.With(settings != nullptr ? settings : "{}"));
-    const auto on_tokens = [&](Span<const int64_t> tokens) {
-      return callback == nullptr || callback(user, tokens.data(), tokens.size()) != 0;
+    const uint32_t callers_mode = DenormalMode();
+    const FlushDenormals flushing(generator->flush_denormals);
+    const auto on_tokens = [&, own_mode = DenormalMode()](Span<const int64_t> tokens) {
+      SetDenormalMode(callers_mode);
+      const bool goes_on = callback == nullptr || callback(user, tokens.data(), tokens.size()) != 0;
+      SetDenormalMode(own_mode);
+      return goes_on;
     };
     FRIT_ASSIGN(const generate::Results results,
                 generator->generator.Run(std::move(tensors), chosen, on_tokens, *generator->pool));

@@ -10,7 +10,7 @@ using namespace frit::api;
 
 namespace {
 
-StatusOr<Model> ImportOptimized(const ModelSource& source, Loosening loosening, const SessionOptions& options) {
+StatusOr<Model> ImportOptimized(const ModelSource& source, Loosening& loosening, const SessionOptions& options) {
   Model optimized;
   FRIT_TRY(source.Import(loosening, [&](Model model) {
     optimized = std::move(model);

@@ -122,6 +122,22 @@ frit_status* frit_options_set_max_autotune(frit_options* options, int enabled) {
   });
 }
 
+frit_status* frit_options_set_flush_denormals(frit_options* options, int enabled) {
+  return Change(options, [&] {
+    options->session.flush_denormals = enabled != 0;
+    return OkStatus();
+  });
+}
+
+frit_status* frit_options_set_weight_cache(frit_options* options, const char* folder) {
+  return Change(options, [&] {
+    // A variant is compiled later, when the process may be in another folder.
+    std::error_code empty;
+    options->session.weight_cache = std::filesystem::absolute(folder != nullptr ? folder : "", empty);
+    return OkStatus();
+  });
+}
+
 frit_status* frit_options_set_borrow_model_bytes(frit_options* options, int enabled) {
   return Change(options, [&] {
     options->model_bytes = enabled != 0 ? ModelSource::Lifetime::kSession : ModelSource::Lifetime::kCall;

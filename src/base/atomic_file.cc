@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -81,6 +82,10 @@ Status AtomicFile::Append(std::string_view bytes) {
 Status AtomicFile::Commit() {
   FRIT_TRY(Open());
   if (fdatasync(descriptor_) != 0) return Failure();
+  return TakePlace();
+}
+
+Status AtomicFile::TakePlace() {
   if (draft_path_.empty()) {
     std::string draft = DraftPath(path_);
     const std::string unnamed = StrCat("/proc/self/fd/", descriptor_);
@@ -96,6 +101,20 @@ Status WriteFile(std::string path, std::string_view bytes) {
   AtomicFile file(std::move(path));
   FRIT_TRY(file.Append(bytes));
   return file.Commit();
+}
+
+Status WriteCacheFile(std::string path, std::string_view bytes) {
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  FRIT_REQUIRE(bytes.size() <= limit.rlim_cur, "writing ", path, " would raise SIGXFSZ");
+  const std::filesystem::path folder = std::filesystem::path(path).lexically_normal().parent_path();
+  std::error_code ignored;  // Creating the file says what is wrong.
+  std::filesystem::create_directories(folder.parent_path(), ignored);
+  mkdir(folder.c_str(), 0700);
+  AtomicFile file(std::move(path));
+  FRIT_TRY(file.Create(0400));
+  FRIT_TRY(file.Append(bytes));
+  return file.TakePlace();
 }
 
 }  // namespace frit

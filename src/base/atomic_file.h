@@ -23,8 +23,11 @@ class AtomicFile {
   Status Commit();
 
  private:
+  friend Status WriteCacheFile(std::string path, std::string_view bytes);
+
   Status Open();
   Status Create(int mode);
+  Status TakePlace();
   Status Failure() const;
 
   std::string path_;
@@ -35,5 +38,8 @@ class AtomicFile {
 };
 
 Status WriteFile(std::string path, std::string_view bytes);
+// A file that no one may change and only its owner read, in a folder that is made if need be. This does not wait for
+// the disk, so after a crash the file may hold other bytes.
+Status WriteCacheFile(std::string path, std::string_view bytes);
 
 }  // namespace frit

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <tuple>
 
@@ -26,6 +27,17 @@ bool operator==(const timespec& a, const timespec& b) { return a.tv_sec == b.tv_
 
 bool IsSameFile(const struct stat& a, const struct stat& b) { return a.st_dev == b.st_dev && a.st_ino == b.st_ino; }
 
+// Programs can set a file's mtime, but not its ctime. That comes from a clock which ticks, and dates the start of a
+// write, so a file that has only just changed may change again unseen. Where ctime has whole seconds, as on FAT and in
+// read-only images, it is coarse or made up.
+std::string VersionOf(const struct stat& file) {
+  constexpr std::chrono::milliseconds kSettled(500);
+  const auto changed = std::chrono::seconds(file.st_ctim.tv_sec) + std::chrono::nanoseconds(file.st_ctim.tv_nsec);
+  if (file.st_ctim.tv_nsec == 0 || std::chrono::system_clock::now().time_since_epoch() - changed < kSettled) return "";
+  return StrCat(file.st_dev, ":", file.st_ino, ":", file.st_size, ":", file.st_mtim.tv_sec, ".", file.st_mtim.tv_nsec,
+                ":", changed.count());
+}
+
 }  // namespace
 
 InputFile::~InputFile() { Close(); }
@@ -36,6 +48,7 @@ Status InputFile::Open() {
     return absl::ErrnoToStatus(errno, StrCat("cannot open ", path_));
   FRIT_REQUIRE(S_ISREG(opened_.st_mode), path_, S_ISDIR(opened_.st_mode) ? " is a folder" : " is a pipe or a device",
                ", expected a file");
+  version_ = VersionOf(opened_);
   return OkStatus();
 }
 

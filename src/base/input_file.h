@@ -28,6 +28,9 @@ class InputFile {
   // Absolute, and free of symbolic links.
   const std::filesystem::path& resolved_path() const { return resolved_path_; }
 
+  // Names the file as it is now, in any process: no write leaves that as it was. Empty if its dates cannot promise so.
+  const std::string& version() const { return version_; }
+
   // The range must lie inside size(). What cannot be read becomes zeros.
   void Read(size_t offset, size_t bytes, void* target) const;
   void Read(size_t offset, size_t bytes, void* target, ThreadPool& pool) const;
@@ -48,6 +51,7 @@ class InputFile {
   std::string path_;
   std::filesystem::path resolved_path_;
   struct stat opened_{};
+  std::string version_;
   int descriptor_ = -1;  // Without one, each read opens the file anew.
   std::optional<std::string> copy_;
   mutable std::atomic<int> read_error_ = 0;

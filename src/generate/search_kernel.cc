@@ -178,14 +178,14 @@ std::shared_ptr<Graph> Body(const Node& node, std::string_view name) {
 class SearchKernel final : public Kernel {
  public:
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, const Providers& providers,
-                                                  const RewriteOptions& rewrites) {
+                                                  const RewriteOptions& rewrites, WeightStore& weights) {
     Graphs graphs = {Body(node, "encoder"), Body(node, "init_decoder"), Body(node, "decoder")};
     // An older form of encoder runs the decoder's first step too.
     if (graphs.encoder != nullptr && FindOutput(*graphs.encoder, "logits") != nullptr)
       graphs.first = std::move(graphs.encoder);
     RewriteLog log;
     FRIT_ASSIGN(Generator generator, Generator::Compile(std::move(graphs), {providers, AvailableProcessors(), log,
-                                                                            /*strict=*/false, rewrites}));
+                                                                            /*strict=*/false, rewrites, &weights}));
     const std::optional<int64_t> width = generator.decoder().vocabulary;
     FRIT_REQUIRE(width, "the last extent of the decoder's logits must be fixed");
     // Logits may be padded beyond the vocabulary.
@@ -262,10 +262,11 @@ class SearchKernel final : public Kernel {
 }  // namespace
 
 void AddSearchKernel(KernelTable& table, Providers providers, RewriteOptions rewrites) {
-  table.AddFactory("frit.Search", kFloatTypes | kInt32,
-                   [providers = std::move(providers), rewrites = std::move(rewrites)](const Node& node) {
-                     return SearchKernel::Create(node, providers, rewrites);
-                   });
+  table.AddFactory(
+      "frit.Search", kFloatTypes | kInt32,
+      [providers = std::move(providers), rewrites = std::move(rewrites)](const Node& node, WeightStore& weights) {
+        return SearchKernel::Create(node, providers, rewrites, weights);
+      });
 }
 
 }  // namespace frit::generate

@@ -27,18 +27,10 @@ Values InputsToGuard(const Graph& graph) {
   for (Value* input : graph.inputs()) {
     if (is_tensor(input) && input->rank() == 0) inputs.push_back(input);
   }
-  const auto can_fail = [&](const Value* input) {
-    return is_tensor(input) && input->rank() > 0 && !input->uses().empty();
-  };
-  const auto is_unread = [](const Value* input) { return input->uses().empty(); };
-  if (std::ranges::any_of(inputs, is_unread) && std::ranges::none_of(inputs, can_fail)) {
-    const auto carrier = std::ranges::find_if(graph.inputs(), can_fail);
-    if (carrier != graph.inputs().end()) inputs.push_back(*carrier);
-  }
   return inputs;
 }
 
-StatusOr<std::unique_ptr<Graph>> GuardDimensions(const OpRegistry& ops, const Values& inputs) {
+StatusOr<std::unique_ptr<Graph>> GuardDimensions(const OpRegistry& ops, const Values& inputs, const Values& carriers) {
   auto guard = std::make_unique<Graph>(ops);
   Builder b(*guard);
   HashMap<Dim, Value*> first_extents;
@@ -59,7 +51,13 @@ StatusOr<std::unique_ptr<Graph>> GuardDimensions(const OpRegistry& ops, const Va
   }
   // ONNX has no assertion, but no runtime reshapes to this.
   Value* impossible = b.Ints({-2});
-  for (Value* x : guard->inputs()) {
+  for (const Value* carrier : carriers) {
+    Value* x = guard->AddInput(carrier->name, Fact::OfTensor(carrier->dtype()));
+    // The shape goes through the check, as a scalar has no extent to spoil.
+    Value* shape = b.Op("Reshape", {b.Op("Shape", {x}), b.Op("Where", {all_equal, b.Ints({-1}), impossible})});
+    guard->AddOutput("", b.Op("Reshape", {x, shape}, {{"allowzero", 1}}));
+  }
+  for (Value* x : carriers.empty() ? guard->inputs() : Values()) {
     Value* shape = b.Op("Where", {all_equal, b.Op("Shape", {x}), impossible});
     guard->AddOutput("", b.Op("Reshape", {x, shape}, {{"allowzero", 1}}));
   }

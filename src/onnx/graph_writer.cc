@@ -75,26 +75,52 @@ Status GraphWriter::WriteMainGraph() {
     WritePort(name, DescribeOutput(graph.outputs()[i]->fact, model_.declared_outputs[i]),
               Must(onnx_GraphProto_add_output(proto, arena())));
   }
-  FRIT_TRY(WriteGuard(graph, scope));
-  return WriteNodes(graph, graph.output_names(), scope);
+  return WriteGuardedNodes(graph, scope);
 }
 
-Status GraphWriter::WriteGuard(const Graph& graph, Scope& scope) {
+// The check comes first, on the inputs. Where no node reads one of those any more, as when its shape was folded, it
+// comes last too, on the outputs.
+Status GraphWriter::WriteGuardedNodes(Graph& graph, Scope& scope) {
   const Values inputs = InputsToGuard(graph);
-  if (inputs.empty()) return OkStatus();
-  FRIT_ASSIGN(const std::unique_ptr<Graph> guard, GuardDimensions(graph.ops(), inputs));
-  FRIT_ASSIGN(const std::string function, WriteFunction("CheckDimensions", *guard));
-  const std::vector<std::string> names = NamesOf(inputs, scope);
-  std::vector<std::string> checked;
-  for (const Value* input : inputs) {
-    checked.push_back(scope.space.values.Claim(StrCat(input->name, "_checked")));
-    // An output of the same name can only be the input itself.
-    if (std::ranges::count(graph.output_names(), input->name) == 0) scope.names[input] = checked.back();
+  const std::vector<std::string> input_names = NamesOf(inputs, scope);
+  const auto unread = std::ranges::count_if(inputs, [](const Value* input) { return input->uses().empty(); });
+  if (unread < std::ssize(inputs)) {
+    std::vector<std::string> checked;
+    for (const Value* input : inputs) {
+      checked.push_back(scope.space.values.Claim(StrCat(input->name, "_checked")));
+      // An output of the same name can only be the input itself.
+      if (std::ranges::count(graph.output_names(), input->name) == 0) scope.names[input] = checked.back();
+    }
+    FRIT_TRY(WriteGuard(inputs, {}, input_names, checked, scope));
   }
+
+  Values carriers;
+  std::vector<std::string> results = graph.output_names(), operands = input_names, checked;
+  for (size_t i = 0; i < results.size() && unread > 0; ++i) {
+    Value* output = graph.outputs()[i];
+    const bool is_named = std::ranges::count(graph.inputs(), results[i], &Value::name) > 0;
+    if (output->fact.kind != Kind::kTensor || output->fact.optional || is_named) continue;
+    const auto earlier = std::ranges::find(checked, results[i]);
+    if (earlier != checked.end()) {
+      results[i] = operands[inputs.size() + (earlier - checked.begin())];
+      continue;
+    }
+    carriers.push_back(output);
+    checked.push_back(results[i]);
+    results[i] = operands.emplace_back(scope.space.values.Claim(StrCat(results[i], "_unchecked")));
+  }
+  FRIT_TRY(WriteNodes(graph, results, scope));
+  return carriers.empty() ? OkStatus() : WriteGuard(inputs, carriers, operands, checked, scope);
+}
+
+Status GraphWriter::WriteGuard(const Values& inputs, const Values& carriers, Span<const std::string> operands,
+                               Span<const std::string> results, Scope& scope) {
+  FRIT_ASSIGN(const std::unique_ptr<Graph> guard, GuardDimensions(model_.graph->ops(), inputs, carriers));
+  FRIT_ASSIGN(const std::string function, WriteFunction("CheckDimensions", *guard));
   // Any runtime's error names the node.
   const std::string name =
       "in this optimized file dimensions of one name must be equal, and scalars have no axes; run the original instead";
-  onnx_NodeProto_set_name(AddNode(kFunctionDomain, function, names, checked, scope),
+  onnx_NodeProto_set_name(AddNode(kFunctionDomain, function, operands, results, scope),
                           Text(scope.space.nodes.Claim(name)));
   return OkStatus();
 }

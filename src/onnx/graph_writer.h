@@ -60,7 +60,9 @@ class GraphWriter : public ProtoWriter {
   Status WriteNodes(Graph& graph, Span<const std::string> output_names, Scope& scope);
   Status WriteNode(const Node& node, Scope& scope);
   void DeclareCustomResults(const Node& node, std::vector<std::string>& names, Scope& scope);
-  Status WriteGuard(const Graph& graph, Scope& scope);
+  Status WriteGuardedNodes(Graph& graph, Scope& scope);
+  Status WriteGuard(const Values& inputs, const Values& carriers, Span<const std::string> operands,
+                    Span<const std::string> results, Scope& scope);
   Status WriteCall(const Node& node, const Outline& outline, Scope& scope);
   Status WriteAttribute(const Attributes::Entry& attribute, onnx_AttributeProto* proto);
   onnx_NodeProto* AddNode(std::string_view domain, std::string_view op, Span<const std::string> inputs,

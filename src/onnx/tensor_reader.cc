@@ -1,10 +1,12 @@
 #include "src/onnx/tensor_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
 #include "absl/strings/numbers.h"
+#include "src/base/digest.h"
 #include "src/onnx/skeleton.h"
 
 namespace frit {
@@ -74,6 +76,14 @@ StatusOr<Tensor> FromStrings(const Shape& shape, Span<const upb_StringView> stri
   return tensor;
 }
 
+// A program that has the file mapped can write to it and leave its dates alone. A sample shows that, mostly.
+std::string OriginOf(const InputFile& file, size_t offset, size_t bytes) {
+  if (file.version().empty()) return "";
+  std::array<char, 256> sample;
+  file.Read(offset + bytes / 2, sample.size(), sample.data());
+  return StrCat(file.version(), "+", offset, ":", DigestOf({sample.data(), sample.size()}));
+}
+
 }  // namespace
 
 StatusOr<Tensor> TensorReader::Read(const onnx_TensorProto* proto) {
@@ -122,11 +132,12 @@ StatusOr<Tensor> TensorReader::FromFile(DataType dtype, const Shape& shape,
     file->Read(offset, bytes, stored.get());
     return CopyBytes(dtype, shape, {static_cast<const char*>(stored.get()), bytes});
   }
-  return Tensor::Lazy(dtype, shape, [=, recycler = recycler_](ThreadPool* pool) -> StatusOr<Buffer> {
+  const auto load = [=, recycler = recycler_](ThreadPool* pool) -> StatusOr<Buffer> {
     FRIT_ASSIGN(Buffer pages, recycler->Allocate(bytes));
     pool != nullptr ? file->Read(offset, bytes, pages.get(), *pool) : file->Read(offset, bytes, pages.get());
     return pages;
-  });
+  };
+  return Tensor::Lazy(dtype, shape, load, OriginOf(*file, offset, bytes));
 }
 
 StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataType dtype, const Shape& shape) const {

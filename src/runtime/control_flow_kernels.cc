@@ -19,7 +19,7 @@ using Operands = Span<const Datum>;
 struct Body {
   // The first `count` inputs are given up.
   StatusOr<Data> Consume(Span<Datum> inputs, size_t count, ThreadPool& pool) const {
-    return program->Consume(inputs, count, pool, {.destinations = destinations});
+    return program->Consume(inputs, count, pool, {.destinations = destinations, .observer = BodyObserver::Current()});
   }
 
   std::unique_ptr<Program> program;

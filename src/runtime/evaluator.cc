@@ -2,6 +2,7 @@
 
 #include "src/base/hash_map.h"
 #include "src/ops/inline.h"
+#include "src/runtime/derived_weights.h"
 #include "src/runtime/program.h"
 
 namespace frit {
@@ -43,6 +44,10 @@ StatusOr<std::vector<Datum>> Evaluator::operator()(const Node& node) {
   for (const Value* output : node.outputs()) {
     if (BytesOf(output) > room) return absl::ResourceExhaustedError("the result is too large to keep");
     room -= BytesOf(output);
+  }
+  if (Tensor derived = DeriveWeight(node, host_, pool_.threads()); derived.defined()) {
+    allowance_ = room;
+    return std::vector<Datum>{std::move(derived)};
   }
   Graph graph(node.graph().ops());
   const Node* copy = Isolate(node, graph);

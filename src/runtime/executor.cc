@@ -146,6 +146,8 @@ Status Executor::RunSelfSized(const Stage& stage) {
   FRIT_TRY(CheckOperands(node, operands));
   FRIT_TRY(CheckStop());
 
+  const BodyObserver in_bodies(observer_);
+  const std::vector<Shape> operand_shapes = observer_ != nullptr ? ShapesOf(operands) : std::vector<Shape>();
   if (observer_ != nullptr) observer_->BeforeNode(node);
   const auto* consumer = dynamic_cast<const ConsumingKernel*>(instruction.kernel);
   FRIT_ASSIGN(std::vector<Datum> results, consumer != nullptr ? consumer->Consume(std::move(operands), *pool_)
@@ -156,6 +158,7 @@ Status Executor::RunSelfSized(const Stage& stage) {
       const Tensor& result = results[output].tensor();
       return result.device() == nullptr ? result : devices_.CopyTo(nullptr, result);
     }));
+    observer_->NoteShapes(node, operand_shapes, ShapesOf(results));
   }
 
   for (size_t i = 0; i < results.size(); ++i) {
@@ -284,7 +287,7 @@ Status Executor::Observe(const Plan::PlannedStep& step) {
   if (status.ok() && stream != nullptr) status = stream->Synchronize();
   // A comparison goes on, to report how far the overflow spreads.
   if (!IsOverflow(status)) FRIT_TRY(status);
-  return observer_->AfterNode(node, [&](size_t output) -> StatusOr<Tensor> {
+  FRIT_TRY(observer_->AfterNode(node, [&](size_t output) -> StatusOr<Tensor> {
     const TensorSpec& spec = step.outputs[output];
     const void* data = operands_[step.first_operand + step.instruction->inputs.size() + output];
     if (spec.dtype == kUndefined) return Tensor();
@@ -292,7 +295,9 @@ Status Executor::Observe(const Plan::PlannedStep& step) {
     FRIT_ASSIGN(Tensor copy, Tensor::Allocate(spec.dtype, spec.shape));
     FRIT_TRY(stream->Download(data, copy.mutable_data(), copy.bytes()));
     return copy;
-  });
+  }));
+  observer_->NoteShapes(node, step.input_shapes, ShapesOf(step.outputs));
+  return OkStatus();
 }
 
 }  // namespace frit

@@ -1,8 +1,11 @@
 #include "src/runtime/kernels.h"
 
+#include <algorithm>
+
 #include "src/base/memory_account.h"
 #include "src/ops/op_def.h"
 #include "src/provider/weight_store.h"
+#include "src/runtime/residence.h"
 #include "src/runtime/runtime_kernels.h"
 
 namespace frit {
@@ -42,7 +45,8 @@ size_t HostWeightBytes(const Node& node, const CompileContext& context) {
 // that are small beside the model, since a batch holds its weights twice.
 class KernelQueue {
  public:
-  KernelQueue(const Graph& graph, const CompileContext& context) : runtime_kernels_(RuntimeKernels(context)) {
+  KernelQueue(const Graph& graph, const CompileContext& context)
+      : runtime_kernels_(RuntimeKernels(context)), weights_(*context.weights) {
     size_t total = 0;
     for (const Node* node : graph.nodes()) {
       if (const size_t bytes = HostWeightBytes(*node, context); bytes > 0)
@@ -79,7 +83,7 @@ class KernelQueue {
   };
 
   KernelTable runtime_kernels_;
-  WeightStore weights_;
+  WeightStore& weights_;
   std::vector<Heavy> heavy_;
   std::unique_ptr<ThreadPool> pool_;
   size_t batch_bytes_;
@@ -87,14 +91,23 @@ class KernelQueue {
   size_t compiled_ = 0;
 };
 
-// The device on which the node reads this input; null for the host.
-const Provider* DeviceOf(const Node& node, size_t input) {
-  return node.provider->has_own_memory() && !node.def().input(input)->read_at_plan_time ? node.provider : nullptr;
+// Any other constant reaches plans, bodies or the caller as a tensor, which must then be the session's own.
+bool OnlyStepsRead(const Value& constant) {
+  return std::ranges::none_of(constant.uses(), [](const Use& use) {
+    return use.node->is_return() || use.node->def().is(Trait::kSelfSized) || use.node->def().is(Trait::kView) ||
+           use.node->def().input(use.index)->read_at_plan_time;
+  });
 }
 
 }  // namespace
 
 StatusOr<CompiledKernels> CompiledKernels::Compile(Graph& graph, const CompileContext& context) {
+  if (context.weights == nullptr) {
+    WeightStore weights;
+    CompileContext with_store = context;
+    with_store.weights = &weights;
+    return Compile(graph, with_store);
+  }
   CompiledKernels compiled;
   KernelQueue queue(graph, context);
   std::map<const Provider*, std::unique_ptr<Stream>> streams;
@@ -106,7 +119,8 @@ StatusOr<CompiledKernels> CompiledKernels::Compile(Graph& graph, const CompileCo
     stays[constant->id()] = stays[constant->id()] || needed_on_host;
     if (++uses_seen[constant->id()] < constant->uses().size()) return OkStatus();
     Tensor& tensor = constant->fact.contents;
-    FRIT_ASSIGN(tensor, stays[constant->id()] ? tensor.Owned(&queue.pool()) : Tensor());
+    if (!stays[constant->id()]) tensor = Tensor();
+    FRIT_ASSIGN(tensor, OnlyStepsRead(*constant) ? context.weights->Share(tensor) : tensor.Owned(&queue.pool()));
     compiled.weight_bytes_ += tensor.bytes();
     return OkStatus();
   };
@@ -134,7 +148,7 @@ StatusOr<bool> CompiledKernels::Deliver(const Node& node, size_t input,
                                         std::map<const Provider*, std::unique_ptr<Stream>>& streams) {
   const Kernel* kernel = Find(node);
   if (kernel != nullptr && kernel->HasPacked(input)) return false;
-  const Provider* device = DeviceOf(node, input);
+  const Provider* device = OperandDevice(node, input);
   if (device == nullptr) return true;
 
   Buffer& buffer = device_constants_[{node.input(input), device}];
@@ -155,7 +169,7 @@ const Kernel* CompiledKernels::Find(const Node& node) const { return kernels_.at
 const void* CompiledKernels::ConstantData(const Node& node, size_t input) const {
   const Kernel* kernel = Find(node);
   if (kernel != nullptr && kernel->HasPacked(input)) return nullptr;
-  const Provider* device = DeviceOf(node, input);
+  const Provider* device = OperandDevice(node, input);
   return device == nullptr ? node.input(input)->fact.contents.data()
                            : device_constants_.at({node.input(input), device}).get();
 }

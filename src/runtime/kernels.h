@@ -12,7 +12,8 @@ namespace frit {
 // The kernels of a partitioned graph, and its constants in the memories where those kernels read them.
 class CompiledKernels {
  public:
-  // Leaves each constant in the graph either owned or, if nothing reads it on the host, released.
+  // Leaves each constant in the graph either independent of the model's source or, if nothing reads it on the host,
+  // released.
   static StatusOr<CompiledKernels> Compile(Graph& graph, const CompileContext& context);
 
   // Null for a view or a node that reads only shapes.

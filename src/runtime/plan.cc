@@ -194,7 +194,7 @@ class Planner {
     const size_t scratch = arena.Allocate(context.scratch_bytes());
     arena.Free(scratch, context.scratch_bytes());
     plan_.operands.push_back({instruction.memory, scratch});
-    plan_.steps.push_back({std::move(step), &instruction, first_operand, std::move(outputs)});
+    plan_.steps.push_back({std::move(step), &instruction, first_operand, std::move(outputs), ShapesOf(inputs)});
     return OkStatus();
   }
 

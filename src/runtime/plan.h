@@ -20,6 +20,7 @@ struct Plan {
     const Stage::Instruction* instruction;
     size_t first_operand;  // Its inputs, then its outputs, then its scratch memory.
     std::vector<TensorSpec> outputs;
+    std::vector<Shape> input_shapes;  // For an observer.
   };
 
   // Memory that each run allocates, because it outlives the stage or holds strings.

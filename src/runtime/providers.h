@@ -18,6 +18,8 @@ struct CompileContext {
   // Whether it is an error that a node computes on the last provider, if there are others.
   bool strict = false;
   RewriteOptions rewrites;
+  // Null for a graph that is compiled in passing. Its weights then go to no cache.
+  WeightStore* weights = nullptr;
 };
 
 }  // namespace frit

@@ -80,12 +80,14 @@ void ChooseResidence(const Node& node) {
   }
 }
 
-const Provider* ReadingDevice(const Node& node, size_t input) {
-  if (HasBodies(node)) {
-    const Value* parameter = ParameterOf(node, *Subgraphs(node)[0], input);
-    return parameter != nullptr ? parameter->device : nullptr;
-  }
+const Provider* OperandDevice(const Node& node, size_t input) {
   return node.provider->has_own_memory() && !node.def().input(input)->read_at_plan_time ? node.provider : nullptr;
+}
+
+const Provider* ReadingDevice(const Node& node, size_t input) {
+  if (!HasBodies(node)) return OperandDevice(node, input);
+  const Value* parameter = ParameterOf(node, *Subgraphs(node)[0], input);
+  return parameter != nullptr ? parameter->device : nullptr;
 }
 
 std::vector<const Provider*> OutputDevices(const Node& node, const Graph& body) {

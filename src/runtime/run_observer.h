@@ -1,8 +1,9 @@
 #pragma once
 
+#include <vector>
+
 #include "absl/functional/function_ref.h"
-#include "src/base/tensor.h"
-#include "src/graph/graph.h"
+#include "src/provider/kernel.h"
 
 namespace frit {
 
@@ -16,6 +17,26 @@ class RunObserver {
   virtual ~RunObserver() = default;
   virtual void BeforeNode(const Node& node) = 0;
   virtual Status AfterNode(const Node& node, Fetch fetch) = 0;
+  // Follows AfterNode. What is left out, or is not a tensor, has no axes.
+  virtual void NoteShapes(const Node& /*node*/, Span<const Shape> /*inputs*/, Span<const Shape> /*outputs*/) {}
+  // Whether it also sees the nodes in the bodies of an If, a Loop or a Scan, between the two calls for that node.
+  virtual bool enters_bodies() const { return false; }
 };
+
+// While one lives, `observer`, which may be null, is that of the bodies that its thread runs, if it enters bodies.
+class BodyObserver {
+ public:
+  explicit BodyObserver(RunObserver* observer);
+  BodyObserver(const BodyObserver&) = delete;
+  ~BodyObserver();
+
+  static RunObserver* Current();
+
+ private:
+  RunObserver* outer_;
+};
+
+std::vector<Shape> ShapesOf(Span<const Datum> data);
+std::vector<Shape> ShapesOf(Span<const TensorSpec> specs);
 
 }  // namespace frit

@@ -1,6 +1,8 @@
 #include "src/runtime/session.h"
 
+#include "src/base/denormals.h"
 #include "src/base/processors.h"
+#include "src/provider/weight_store.h"
 #include "src/runtime/borders.h"
 #include "src/runtime/evaluator.h"
 #include "src/runtime/feeds.h"
@@ -63,14 +65,21 @@ StatusOr<std::unique_ptr<Session>> Session::Compile(const ModelSource& source, L
                                                     const SessionOptions& options) {
   const MemoryAccount::Scope scope(options.account.get());
   std::unique_ptr<Session> session;
+  WeightStore weights(options.weight_cache, ThreadCount(options));
   FRIT_TRY(source.Import(loosening, [&](Model model) -> Status {
-    FRIT_ASSIGN(session, Create(std::move(model), options));
+    FRIT_ASSIGN(session, Create(std::move(model), options, weights));
     return OkStatus();
   }));
+  weights.Publish();
   return session;
 }
 
 StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions options) {
+  WeightStore weights;
+  return Create(std::move(model), std::move(options), weights);
+}
+
+StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions options, WeightStore& weights) {
   std::unique_ptr<Session> session(new Session());
   options.threads = ThreadCount(options);
   if (options.account == nullptr) options.account = std::make_shared<MemoryAccount>(MemoryAccount::Limits());
@@ -92,7 +101,10 @@ StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions o
   }
   const SessionOptions& chosen = session->options_;
   FRIT_ASSIGN(session->program_, Program::Compile(graph, {chosen.providers, chosen.threads, session->log_,
-                                                          chosen.strict, chosen.rewrites}));
+                                                          chosen.strict, chosen.rewrites, &weights}));
+  // Each kernel counts a weight that it shares with another.
+  const size_t counted = session->program_->weight_bytes();
+  session->memory_use_ = {counted - std::min(counted, weights.repeated_bytes()), weights.mapped_bytes()};
   return session;
 }
 
@@ -123,6 +135,7 @@ Status Session::Explain(const Status& failure, Span<const Datum> inputs) const {
 }
 
 StatusOr<std::vector<Datum>> Session::Execute(Span<const Datum> inputs, const RunOptions& options) const {
+  const FlushDenormals flushing(options_.flush_denormals);
   FRIT_TRY(CheckDestinations(*graph_, options.destinations));
   FRIT_ASSIGN(std::vector<Datum> outputs, program_->Run(inputs, *options_.pool, options));
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -139,6 +152,8 @@ Status Session::Synchronize() const {
   return status;
 }
 
-MemoryUse Session::memory_use() const { return {program_->weight_bytes(), program_->arena_bytes()}; }
+MemoryUse Session::memory_use() const {
+  return {memory_use_.weight_bytes, memory_use_.mapped_bytes, program_->arena_bytes()};
+}
 
 }  // namespace frit

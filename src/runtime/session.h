@@ -23,11 +23,14 @@ struct SessionOptions {
   bool strict = false;                     // As in CompileContext.
   std::shared_ptr<MemoryAccount> account;  // If null, the session gets one without limits.
   std::shared_ptr<ThreadPool> pool;        // If null, the session gets one of `threads`.
+  std::string weight_cache;                // A folder, or empty for none.
+  bool flush_denormals = false;            // In runs.
 };
 
 struct MemoryUse {
   size_t weight_bytes = 0;
-  size_t arena_bytes = 0;  // The largest that a run has needed so far, over all memories.
+  size_t mapped_bytes = 0;  // Those of the weights that lie in the cache.
+  size_t arena_bytes = 0;   // The largest that a run has needed so far, over all memories.
 };
 
 // Runs the portable passes alone: the graph is then still independent of any provider.
@@ -66,6 +69,7 @@ class Session {
 
   Session();
 
+  static StatusOr<std::unique_ptr<Session>> Create(Model model, SessionOptions options, WeightStore& weights);
   static StatusOr<std::unique_ptr<Session>> Compile(const ModelSource& source, Loosening& loosening,
                                                     const SessionOptions& options);
   StatusOr<const Session*> Serving(Span<const Datum> inputs) const;
@@ -82,6 +86,7 @@ class Session {
   std::unique_ptr<Graph> graph_;
   std::unique_ptr<Program> program_;
   std::unique_ptr<Variants> variants_;
+  MemoryUse memory_use_;  // Without the arena.
 };
 
 }  // namespace frit

@@ -201,6 +201,16 @@ class Options(unittest.TestCase):
         proto.graph.input[0].type.tensor_type.shape.dim[1].denotation = "DATA_CHANNEL"
         self.assertEqual(frit.InferenceSession(proto.SerializeToString(), options).get_inputs()[0].shape, [5, 3])
 
+    def test_denormals_are_zero_only_in_the_runs_of_a_session_that_asks(self):
+        tiny = np.full((1 << 17, 2), 1e-40, np.float32)  # Enough for every thread.
+        by_entry = frit.SessionOptions()
+        by_entry.add_session_config_entry("session.set_denormal_as_zero", "1")
+        for options in (frit.SessionOptions(flush_denormals=True), by_entry):
+            (flushed,) = frit.InferenceSession(model(DOUBLE), options).run(None, {"x": tiny})
+            self.assertFalse(flushed.view(np.int32).any())
+            (kept,) = session(DOUBLE).run(None, {"x": tiny})
+            assert_array_equal(kept.view(np.int32), 2 * tiny.view(np.int32))
+
     def test_a_seed_repeats_the_sequence_of_runs(self):
         def draws(**options):
             noise = session("g (float[n] x) => (float[n] y) { y = RandomUniformLike(x) }", **options)

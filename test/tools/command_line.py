@@ -176,6 +176,36 @@ class Inspection(Case):
         self.assertEqual({event["name"] for event in events}, {row["operator"] for row in report["profile"]})
         self.assertIn("Erf", self.frit("bench model.onnx --runs 1 --no-fuse --profile trace.json").stdout)
 
+    def test_bench_lists_the_nodes_of_a_loop_with_their_shapes_and_work(self):
+        body = """b (int64 i, bool go, float[n, 64] h) => (bool on, float[n, 64] next)
+            { on = Identity(go) [project] p = MatMul(h, w) [squash] next = Softmax(p) }"""
+        graph = (
+            f'g (float[n, 64] x) => (float[n, 64] y) <int64 k = {{5}}> {{ [cycle] y = Loop<body = {body}>(k, "", x) }}'
+        )
+        self.model(graph, w=WEIGHT)
+        report = self.report("bench model.onnx --runs 1 --profile trace.json", x=WEIGHT[:3])
+        nodes = {node["name"]: node for node in report["nodes"]}
+        project, squash = nodes["project"], nodes["squash"]
+        self.assertEqual((project["calls"], project["inside"], nodes["cycle"]["calls"]), (5, "cycle", 1))
+        self.assertEqual([operand["shape"] for operand in project["inputs"][:2]], [[3, 64], [64, 64]])
+        self.assertAlmostEqual(project["flops_per_second"] * project["ms"] / 1000, 5 * 2 * 3 * 64 * 64, delta=1)
+        self.assertAlmostEqual(project["share_of_peak"], project["flops_per_second"] / report["peak_flops_per_second"])
+        self.assertAlmostEqual(squash["bytes_per_second"] * squash["ms"] / 1000, 5 * 2 * 3 * 64 * 4, delta=1)
+        self.assertAlmostEqual(sum(node["share"] for node in nodes.values()), 1)
+        text = self.frit("bench model.onnx --runs 1 --profile trace.json", x=WEIGHT[:3]).stdout
+        self.assertRegex(text, r"project +Linear x5 +\[3, 64\] \[64, 64\] -> \[3, 64\] .* of peak")
+
+    def test_a_weight_cache_that_cannot_hold_the_weights_loses_no_result(self):
+        def limit_file_size():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+        report = self.report("explain model.onnx --weight-cache cache", preexec_fn=limit_file_size)
+        self.assertEqual(report["mapped_weight_bytes"], 0)
+        self.assertEqual(list(self.folder.glob("cache/*")), [])
+        self.assertGreaterEqual(
+            self.report("explain model.onnx --weight-cache cache")["mapped_weight_bytes"], WEIGHT.nbytes
+        )
+
     def test_compare_agrees_in_fp32(self):
         report = self.report("compare model.onnx", x=WEIGHT)
         self.assertIsNone(report["first_divergence"])
@@ -277,6 +307,17 @@ class Optimize(Case):
         self.assertEqual(self.output("fused.onnx", s=np.zeros((), np.float32), x=x).shape, (1,))
         self.assertEqual(self.output("model.onnx", s=np.zeros(3, np.float32), x=x).shape, (3,))
         self.assertIn("run the original", self.frit("run fused.onnx", 1, s=np.zeros(3, np.float32), x=x).stderr)
+
+    def test_a_saved_model_checks_a_scalar_though_it_reads_no_tensor_with_axes(self):
+        one, three = np.ones((), np.float32), np.ones(3, np.float32)
+        size = "n = Size(s) f = Cast<to = 1>(n)"
+        for body, right in [("(int64[m] y) { y = Shape(s) }", []), (f"(float y) {{ {size} y = Add(t, f) }}", 2)]:
+            with self.subTest(body):
+                self.model(f"g (float s, float t) => {body}")
+                self.frit("optimize model.onnx -o fused.onnx")
+                onnx.checker.check_model(self.folder / "fused.onnx", full_check=True)
+                self.assertEqual(self.output("fused.onnx", s=one, t=one).tolist(), right)
+                self.assertIn("run the original", self.frit("run fused.onnx", 1, s=three, t=one).stderr)
 
     def test_an_old_pool_still_divides_by_a_window_that_overhangs(self):
         self.model("""<ir_version: 8, opset_import: ["": 17]> g (float[1, 1, n] x) => (float[1, 1, m] y)

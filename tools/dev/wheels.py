@@ -18,7 +18,18 @@ PLATFORM = f"manylinux_2_34_{platform.machine()}"
 MOST_BYTES = 100_000_000  # PyPI's limit.
 NVIDIA = ["libcublasLt.so.*", "libcudnn.so.*", "libnvrtc.so.*"]
 # The conda packages whose code is in the wheel frit.
-BUNDLED = ["cli11", "dlpack", "eigen", "libabseil", "libhwy", "libprotobuf", "nanobind", "nlohmann_json", "re2"]
+BUNDLED = [
+    "cli11",
+    "dlpack",
+    "eigen",
+    "libabseil",
+    "libhwy",
+    "libprotobuf",
+    "nanobind",
+    "nlohmann_json",
+    "re2",
+    "xxhash",
+]
 
 
 def run(*command: str | Path) -> None:

@@ -1,10 +1,10 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "tools/frit/inputs.h"
 #include "tools/frit/json.h"
+#include "tools/frit/profile.h"
 #include "tools/frit/progress.h"
 #include "tools/frit/stopwatch.h"
 #include "tools/frit/text.h"
@@ -58,47 +58,6 @@ int64_t PeakBytes() {
   return usage.ru_maxrss * 1024;
 }
 
-// The slowest operator first. The time of a body goes to the nodes in it, not to the node that runs it.
-Json TimeByOperator(const Json& trace) {
-  std::map<std::string, std::pair<int, double>> totals;
-  std::vector<std::pair<double, double*>> parents;  // When each ends, and its operator's total.
-  for (const Json& event : trace["traceEvents"]) {
-    const double begin = event["ts"].get<double>() / 1000;
-    const double duration = event["dur"].get<double>() / 1000;
-    while (!parents.empty() && parents.back().first <= begin) parents.pop_back();
-    if (!parents.empty()) *parents.back().second -= duration;
-    auto& [nodes, milliseconds] = totals[event["name"]];
-    ++nodes;
-    milliseconds += duration;
-    parents.emplace_back(begin + duration, &milliseconds);
-  }
-  std::multimap<double, Json, std::greater<>> ranking;
-  for (const auto& [name, total] : totals) {
-    ranking.emplace(total.second, Json{{"operator", name}, {"nodes", total.first}, {"ms", total.second}});
-  }
-  Json rows = Json::array();
-  for (const auto& entry : ranking) rows.push_back(entry.second);
-  return rows;
-}
-
-Json Profile(const Session& session, const Inputs& inputs, const std::string& path) {
-  const std::string trace = session.Profile(inputs);
-  if (!(std::ofstream(path) << trace << std::flush)) throw std::runtime_error("cannot write " + path);
-  return TimeByOperator(Json::parse(trace));
-}
-
-void PrintProfile(const Json& rows) {
-  double total = 0;
-  for (const Json& row : rows) total += row["ms"].get<double>();
-  Table table = {{"operator", "nodes", "time", "share"}};
-  for (const Json& row : rows) {
-    const double milliseconds = row["ms"];
-    const double percent = std::round(1000 * milliseconds / total) / 10;
-    table.push_back({row["operator"], row["nodes"].dump(), Duration(milliseconds), Significant(percent) + "%"});
-  }
-  PrintSection("Time by operator", table);
-}
-
 }  // namespace
 
 bool Bench(const Arguments& arguments) {
@@ -118,7 +77,7 @@ bool Bench(const Arguments& arguments) {
   }
   report["peak_memory_bytes"] = PeakBytes();
   report["counters"] = Json::parse(session.Explain())["counters"];
-  if (!arguments.profile.empty()) report["profile"] = Profile(session, inputs.values, arguments.profile);
+  if (!arguments.profile.empty()) AddProfile(session, inputs.values, arguments.profile, report);
 
   if (arguments.json) {
     PrintJson(report);
@@ -131,7 +90,7 @@ bool Bench(const Arguments& arguments) {
           "p90 " + Duration(report["p90_ms"]), "p99 " + Duration(report["p99_ms"])},
          {"Peak memory", Bytes(report["peak_memory_bytes"])}});
   PrintCounters(report["counters"]);
-  if (report.contains("profile")) PrintProfile(report["profile"]);
+  if (report.contains("profile")) PrintProfile(report);
   return true;
 }
 

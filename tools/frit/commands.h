@@ -30,6 +30,8 @@ struct Arguments {
   size_t memory_limit = 0;
   bool skip_padding = false;
   bool max_autotune = false;
+  bool flush_denormals = false;
+  std::string weight_cache;
   bool no_fuse = false;
   std::vector<std::string> disabled_passes;
   bool json = false;

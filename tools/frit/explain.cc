@@ -106,7 +106,9 @@ bool Explain(const Arguments& arguments) {
   if (ran && !ran->generated.empty()) {
     arena += " for generated inputs such as " + ran->generated[0] + " " + TypeText(ran->values.at(ran->generated[0]));
   }
-  PrintSection("Memory", {{"weights " + Bytes(report["weight_bytes"]) + ", arena " + arena}});
+  std::string weights = Bytes(report["weight_bytes"]);
+  if (!arguments.weight_cache.empty()) weights += " (" + Bytes(report["mapped_weight_bytes"]) + " in the cache)";
+  PrintSection("Memory", {{"weights " + weights + ", arena " + arena}});
   return true;
 }
 

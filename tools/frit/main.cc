@@ -46,7 +46,7 @@ class Parser {
     CLI::App& bench = AddRunning("bench", Bench, "Measure time and memory", "model.onnx --dim sequence=128");
     bench.add_option("--runs", arguments_.runs, "Timed runs (default: as many as fit in a second, at least 10)")
         ->check(CLI::Range(1, 100'000'000).description(""));
-    bench.add_option("--profile", arguments_.profile, "Write a Chrome trace and print time by operator")
+    bench.add_option("--profile", arguments_.profile, "Write a Chrome trace and print the slowest operators and nodes")
         ->type_name("FILE");
 
     CLI::App& explain = AddRunning("explain", Explain, "Show fusions, near misses, placement and memory", "model.onnx");
@@ -125,6 +125,9 @@ class Parser {
         ->type_name("SIZE");
     app.add_flag("--skip-padding", arguments_.skip_padding, "Write zeros in place of computing the rows of padding");
     app.add_flag("--max-autotune", arguments_.max_autotune, "On a GPU, also try kernels that cuDNN must compile");
+    app.add_flag("--flush-denormals", arguments_.flush_denormals, "On the CPU, treat denormal numbers as zero");
+    app.add_option("--weight-cache", arguments_.weight_cache, "Keep packed weights in this folder, for a faster start")
+        ->type_name("DIR");
     app.add_flag("--no-fuse", arguments_.no_fuse, "Switch off every fusion");
     app.add_option("--disable-pass", arguments_.disabled_passes, "Switch off a pass: " + Join(PassNames(), ", "))
         ->check(CLI::IsMember(PassNames()).description(""))
@@ -212,6 +215,7 @@ Options MakeOptions(const Arguments& arguments) {
   options.SetStrict(arguments.strict).SetPrecision(arguments.precision).SetThreads(arguments.threads);
   options.SetMemoryLimit(arguments.memory_limit, arguments.memory_limit).SetMaxAutotune(arguments.max_autotune);
   options.SetTf32(arguments.tf32).SetFusion(!arguments.no_fuse).SetSkipPadding(arguments.skip_padding);
+  options.SetFlushDenormals(arguments.flush_denormals).SetWeightCache(arguments.weight_cache);
   for (const auto& [name, extent] : arguments.dims) options.SetDim(name, extent);
   for (const std::string& name : arguments.kept_in_float32) options.KeepFloat32(name);
   for (const std::string& path : arguments.operator_libraries) options.AddOperatorLibrary(path);

@@ -7,10 +7,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import frit
 import numpy as np
 import onnx
 import onnx.parser
@@ -29,6 +31,13 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start
+
+
+def seconds_to_load(load: Callable[[], object]) -> float:
+    """Without the time to free the session."""
+    wait_until_idle()
+    kept: list[object] = []
+    return seconds(lambda: kept.append(load()))
 
 
 def frit_report(command: str, model: Path, *flags: str) -> Any:
@@ -55,6 +64,22 @@ def start(_: Path) -> Iterator[str]:
             del run
     ours, theirs = map(median, times.values())
     yield f"BERT-base, file to first result: {ours * 1000:.0f} ms, {ours / theirs:.2f} of ONNX Runtime's time"
+
+
+def warm_cache(folder: Path) -> Iterator[str]:
+    """Each session goes before the next is made, so that only the cache can spare it any work."""
+    external = folder / "external.onnx"
+    onnx.save(onnx.load(BERT.path()), external, save_as_external_data=True, location="external.data")
+    time.sleep(1)  # Frit does not trust the dates of a file that has only just changed.
+    options = frit.SessionOptions(weight_cache=folder / "cache")
+    for path, place in ((BERT.path(), "in the file"), (external, "external")):
+        loads = [partial(frit.InferenceSession, path, options), partial(RUNTIMES["onnxruntime"], path, 0)]
+        loads[0]()
+        ours, theirs = np.median([[seconds_to_load(load) for load in loads] for _ in range(ROUNDS)], axis=0)
+        yield (
+            f"BERT-base, weights {place}, creating a session with a warm cache: {ours * 1000:.0f} ms, "
+            f"{theirs / ours:.1f} times as fast as ONNX Runtime"
+        )
 
 
 def memory(_: Path) -> Iterator[str]:
@@ -129,9 +154,8 @@ def large_model(folder: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    measures = {
-        each.__name__: each for each in (start, memory, new_shapes, one_node, attention_memory, many_nodes, large_model)
-    }
+    every = (start, warm_cache, memory, new_shapes, one_node, attention_memory, many_nodes, large_model)
+    measures = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(prog="./dev bench-costs", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     for name in parser.parse_args().only:
