@@ -53,7 +53,7 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     handle->account = session.account;
     handle->flush_denormals = session.flush_denormals;
     const MemoryAccount::Scope scope(handle->account.get());
-    handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : AvailableProcessors());
+    handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : DefaultThreads());
     FRIT_ASSIGN(const generate::Files files, generate::Files::Find(path));
     FRIT_ASSIGN(handle->defaults, DefaultSettings::Read(files));
     ImportOptions import = chosen.ForImport();

@@ -11,7 +11,6 @@
 #include "src/provider/weight_store.h"
 
 #include <algorithm>
-#include <atomic>
 #include <vector>
 
 #include "hwy/targets.h"
@@ -90,11 +89,8 @@ class WeightStore::State {
   StatusOr<Buffer> HandOut(const Held& held) {
     const std::scoped_lock lock(mutex_);
     std::weak_ptr<HeldWeight>& earlier = handed_out_[held.get()];
-    if (!earlier.expired()) {
-      repeated_bytes += held->tensor().bytes();
-    } else if (held->is_mapped()) {
-      mapped_bytes += held->tensor().bytes();
-    }
+    (earlier.expired() ? counts_.distinct : counts_.repeated) += held->tensor().bytes();
+    if (earlier.expired() && held->is_mapped()) counts_.mapped += held->tensor().bytes();
     earlier = held;
     return held->Lend();
   }
@@ -107,8 +103,12 @@ class WeightStore::State {
     for (const auto& [key, record] : std::exchange(keys_in_cache_, {})) cache_->Link(key, record);
   }
 
+  Counts counts() {
+    const std::scoped_lock lock(mutex_);
+    return counts_;
+  }
+
   ThreadPool pool;
-  std::atomic<size_t> repeated_bytes = 0, mapped_bytes = 0;
 
  private:
   std::string KeyOf(Sources sources, std::string_view format, bool by_origin) {
@@ -163,6 +163,7 @@ class WeightStore::State {
   HeldWeights by_key_;
   std::mutex mutex_;
   std::map<const HeldWeight*, std::weak_ptr<HeldWeight>> handed_out_;
+  Counts counts_;
   // For Publish.
   std::vector<std::pair<std::string, std::weak_ptr<HeldWeight>>> keys_in_memory_;
   std::vector<std::pair<std::string, std::string>> keys_in_cache_;
@@ -204,8 +205,6 @@ StatusOr<Tensor> WeightStore::Share(const Tensor& weight) {
 
 void WeightStore::Publish() { state_->Publish(); }
 
-size_t WeightStore::repeated_bytes() const { return state_->repeated_bytes; }
-
-size_t WeightStore::mapped_bytes() const { return state_->mapped_bytes; }
+WeightStore::Counts WeightStore::counts() const { return state_->counts(); }
 
 }  // namespace frit

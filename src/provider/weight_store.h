@@ -31,9 +31,13 @@ class WeightStore {
   // not to have changed, as only then do the sources' origins name what was read.
   void Publish();
 
-  // Of all that was handed out: what was at hand from an earlier call, and what else lies in the cache.
-  size_t repeated_bytes() const;
-  size_t mapped_bytes() const;
+  // The bytes that were handed out.
+  struct Counts {
+    size_t distinct = 0;
+    size_t mapped = 0;    // Those of the distinct ones that lie in the cache.
+    size_t repeated = 0;  // Those that an earlier call had given already.
+  };
+  Counts counts() const;
 
  private:
   class State;

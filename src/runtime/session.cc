@@ -1,5 +1,6 @@
 #include "src/runtime/session.h"
 
+#include "src/base/block_cache.h"
 #include "src/base/denormals.h"
 #include "src/base/processors.h"
 #include "src/provider/weight_store.h"
@@ -39,7 +40,7 @@ Fact DescribeOutput(const Fact& inferred, const Fact& declared) {
   return fact;
 }
 
-int ThreadCount(const SessionOptions& options) { return options.threads > 0 ? options.threads : AvailableProcessors(); }
+int ThreadCount(const SessionOptions& options) { return options.threads > 0 ? options.threads : DefaultThreads(); }
 
 }  // namespace
 
@@ -102,9 +103,10 @@ StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions o
   const SessionOptions& chosen = session->options_;
   FRIT_ASSIGN(session->program_, Program::Compile(graph, {chosen.providers, chosen.threads, session->log_,
                                                           chosen.strict, chosen.rewrites, &weights}));
-  // Each kernel counts a weight that it shares with another.
-  const size_t counted = session->program_->weight_bytes();
-  session->memory_use_ = {counted - std::min(counted, weights.repeated_bytes()), weights.mapped_bytes()};
+  // Every kernel that reads a weight may count it.
+  const WeightStore::Counts stored = weights.counts();
+  const size_t counted = std::max(session->program_->weight_bytes(), stored.distinct + stored.repeated);
+  session->memory_use_ = {counted - stored.repeated, stored.mapped};
   return session;
 }
 
@@ -137,6 +139,7 @@ Status Session::Explain(const Status& failure, Span<const Datum> inputs) const {
 StatusOr<std::vector<Datum>> Session::Execute(Span<const Datum> inputs, const RunOptions& options) const {
   const FlushDenormals flushing(options_.flush_denormals);
   FRIT_TRY(CheckDestinations(*graph_, options.destinations));
+  const BlockCache::Scope scope(&program_->host_blocks());
   FRIT_ASSIGN(std::vector<Datum> outputs, program_->Run(inputs, *options_.pool, options));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (i < options.wanted.size() && !options.wanted[i]) outputs[i] = Datum();

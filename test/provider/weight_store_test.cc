@@ -142,7 +142,7 @@ TEST_F(Weights, UnpackedOnesAreSharedButNeverWithTheApplicationsMemory) {
   EXPECT_NE(first.data(), a_.data());
   EXPECT_TRUE(first.shared());
   EXPECT_EQ(Check(store.Share(Check(a_.Clone()))).data(), first.data());
-  EXPECT_EQ(store.repeated_bytes(), a_.bytes());
+  EXPECT_EQ(store.counts().repeated, a_.bytes());
   EXPECT_NE(Check(store.Pack({&b_}, "as it is", [&] { return b_; })).data(), b_.data());
 }
 
