@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <fstream>
 
 #include "src/base/shape.h"
 
@@ -50,6 +51,12 @@ std::string ProcessorFingerprint() {
   }
 #endif
   return text;
+}
+
+std::string BootFingerprint() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
 }
 
 }  // namespace frit

@@ -9,5 +9,7 @@ namespace frit {
 std::string BuildFingerprint();
 // The processor's model, and the instructions that the system lets programs use.
 std::string ProcessorFingerprint();
+// Changes when the machine starts. Empty if the system does not say.
+std::string BootFingerprint();
 
 }  // namespace frit

@@ -27,6 +27,8 @@ bool operator==(const timespec& a, const timespec& b) { return a.tv_sec == b.tv_
 
 bool IsSameFile(const struct stat& a, const struct stat& b) { return a.st_dev == b.st_dev && a.st_ino == b.st_ino; }
 
+}  // namespace
+
 // Programs can set a file's mtime, but not its ctime. That comes from a clock which ticks, and dates the start of a
 // write, so a file that has only just changed may change again unseen. Where ctime has whole seconds, as on FAT and in
 // read-only images, it is coarse or made up.
@@ -37,8 +39,6 @@ std::string VersionOf(const struct stat& file) {
   return StrCat(file.st_dev, ":", file.st_ino, ":", file.st_size, ":", file.st_mtim.tv_sec, ".", file.st_mtim.tv_nsec,
                 ":", changed.count());
 }
-
-}  // namespace
 
 InputFile::~InputFile() { Close(); }
 

@@ -17,6 +17,9 @@ namespace frit {
 
 class ThreadPool;
 
+// Names a file as it is now, in any process: no write leaves that as it was. Empty if its dates cannot promise so.
+std::string VersionOf(const struct stat& file);
+
 // A file that is read in pieces, from any thread, while others may overwrite it. It is not mapped, since touching a
 // mapping that was cut short raises SIGBUS. Reads do not fail: nothing read is to be trusted before CheckUnchanged.
 class InputFile {
@@ -28,7 +31,7 @@ class InputFile {
   // Absolute, and free of symbolic links.
   const std::filesystem::path& resolved_path() const { return resolved_path_; }
 
-  // Names the file as it is now, in any process: no write leaves that as it was. Empty if its dates cannot promise so.
+  // As VersionOf, when it was opened.
   const std::string& version() const { return version_; }
 
   // The range must lie inside size(). What cannot be read becomes zeros.

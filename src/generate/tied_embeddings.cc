@@ -44,7 +44,7 @@ Node* FindTiedProduct(const Graph& graph, const Value* table) {
   for (Node* node : graph.nodes()) {
     const Tensor* weight = node->is("frit.Linear") || node->is("MatMul") ? FloatMatrix(node->input(1)) : nullptr;
     if (entries == nullptr || weight == nullptr) continue;
-    if (IsTransposed(*node) ? *weight == *entries
+    if (IsTransposed(*node) ? node->input(1) == table || *weight == *entries
                             : IsTransposeOf<2>(*entries, *weight) || IsTransposeOf<4>(*entries, *weight)) {
       return node;
     }

@@ -27,10 +27,9 @@ std::string KeyFileText(std::string_view name, std::string_view record) {
 
 std::optional<WeightCache::Entry> WeightCache::Find(std::string_view key) const {
   const std::string name = KeyFileName(key);
-  const StatusOr<MappedFile> file = MappedFile::Open(StrCat(folder_, "/", name));
-  if (!file.ok()) return std::nullopt;
-  const std::string_view record = file->bytes().substr(0, file->bytes().find(';'));
-  if (file->bytes() != KeyFileText(name, record)) return std::nullopt;
+  const std::string text = Read(name);
+  const std::string record = text.substr(0, text.find(';'));
+  if (text != KeyFileText(name, record)) return std::nullopt;
 
   const std::vector<std::string_view> words = absl::StrSplit(record, ' ', absl::SkipEmpty());
   Shape numbers(std::max<size_t>(words.size(), 2) - 1);
@@ -56,12 +55,25 @@ void WeightCache::Link(std::string_view key, const std::string& record) const {
 
 std::optional<WeightCache::Entry> WeightCache::Map(DataType dtype, const Shape& shape, std::string_view digest) const {
   StatusOr<MappedFile> file = MappedFile::Open(StrCat(folder_, "/", digest, ".weight"));
-  if (!file.ok() || file->size != CheckedByteSize(shape, ElementSize(dtype)).value_or(0) ||
-      DigestOf(file->bytes(), pool_) != digest) {
+  if (!file.ok() || file->size != CheckedByteSize(shape, ElementSize(dtype)).value_or(0) || !HasDigest(*file, digest))
     return std::nullopt;
-  }
   return Entry{Tensor::Share(dtype, shape, std::move(file->pages)), std::move(file->inode),
                StrCat(digest, " ", static_cast<int>(dtype), " ", absl::StrJoin(shape, " "))};
+}
+
+// Hashing is bound by memory, and would be most of a warm start.
+bool WeightCache::HasDigest(const MappedFile& file, std::string_view digest) const {
+  static const std::string boot = BootFingerprint();
+  const bool has_version = !boot.empty() && !file.version.empty();
+  const std::string name = StrCat(digest, ".checked"), text = StrCat(digest, " ", boot, " ", file.version, "\n");
+  if (has_version && Read(name) == text) return true;
+  if (!file.Populate() || DigestOf(file.bytes(), pool_) != digest) return false;
+  if (has_version) Write(name, text);
+  return true;
+}
+
+std::string WeightCache::Read(std::string_view name) const {
+  return MappedFile::ReadStart(StrCat(folder_, "/", name)).value_or("");
 }
 
 bool WeightCache::Write(std::string_view name, std::string_view bytes) const {

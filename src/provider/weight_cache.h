@@ -8,15 +8,17 @@
 
 namespace frit {
 
-// A folder of packed weights that processes share. It holds two kinds of file:
+struct MappedFile;
+
+// A folder of packed weights that processes share. It holds three kinds of file:
 //
 //   DIGEST.weight   A tensor's bytes and nothing else, so that huge pages can map them. DIGEST is theirs.
+//   DIGEST.checked  Says which version of that file was last found to have its digest, and in which boot.
 //   DIGEST.key      One line that gives the type, shape and digest of the tensor that goes with a key, and a checksum.
 //                   DIGEST is that of the key, the build and the processor.
 //
-// So each file proves itself, and is checked whenever it is opened. That is why writers need no lock and no fsync, and
-// why a model that is copied or built anew adds only keys. A file that is missing or damaged is a miss, and one that
-// cannot be written is left out.
+// So each file proves itself, after a crash too. That is why writers need no lock and no fsync, and why a copy of a
+// model adds only keys. A file that is missing or damaged is a miss, and one that cannot be written is left out.
 class WeightCache {
  public:
   struct Entry {
@@ -34,6 +36,9 @@ class WeightCache {
 
  private:
   std::optional<Entry> Map(DataType dtype, const Shape& shape, std::string_view digest) const;
+  bool HasDigest(const MappedFile& file, std::string_view digest) const;
+  // Of a file that is one line. Empty if that fails.
+  std::string Read(std::string_view name) const;
   bool Write(std::string_view name, std::string_view bytes) const;
 
   std::string folder_;

@@ -6,6 +6,7 @@
 #include "src/ops/op_def.h"
 #include "src/ops/shape_context.h"
 #include "src/runtime/arena_layout.h"
+#include "src/runtime/run_observer.h"
 #include "src/runtime/runtime_kernels.h"
 
 namespace frit {

@@ -74,7 +74,7 @@ TEST_F(Weights, EqualOnesAreHeldOnceWhereverTheyComeFrom) {
 }
 
 TEST_F(Weights, TheFormatTheShapeAndTheArithmeticArePartOfTheKey) {
-  for (const std::string cache : {std::string(), folder_.string()}) {
+  for (const std::string& cache : {std::string(), folder_.string()}) {
     packs_ = 0;
     std::vector<Tensor> held = {Load(a_, cache), Load(a_, cache, "other"), Load(a_.Reshaped({128, 64}), cache)};
     const FlushDenormals flushing(true);
@@ -96,7 +96,7 @@ TEST_F(Weights, SoIsTheInstructionSet) {
 
 // Its file may have been overwritten as it was read.
 TEST_F(Weights, ALoadThatFailsLeavesNoKeyBehind) {
-  for (const std::string cache : {std::string(), folder_.string()}) {
+  for (const std::string& cache : {std::string(), folder_.string()}) {
     WeightStore failing(cache);
     const Tensor wrong = Check(Pack(failing, InFile(b_, "a")));
     EXPECT_EQ(Load(InFile(a_, "a"), cache), Load(a_));
@@ -112,7 +112,7 @@ TEST_F(Weights, ACopyOfTheFileIsReadOnceAndNeverPacked) {
 }
 
 TEST_F(Weights, EachAccountPaysOnceForAsLongAsItHolds) {
-  for (const std::string cache : {std::string(), folder_.string()}) {
+  for (const std::string& cache : {std::string(), folder_.string()}) {
     const auto load = [&](MemoryAccount& account) {
       const MemoryAccount::Scope scope(&account);
       return std::pair(Load(a_, cache), Load(a_, cache));

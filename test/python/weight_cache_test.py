@@ -21,13 +21,13 @@ GRAPH = """<ir_version: 10, opset_import: ["": 21]> g (int64[n] ids, float[n, 1]
     rows = Gather(table, ids)  wide = Cast<to = 1>(half)  turned = Transpose(w)  both = Concat<axis = 1>(turned, wide)
     p = MatMul(rows, both)  y = Mul(p, gain) }"""
 FEEDS = {"ids": np.int64([3, 900]), "gain": np.ones((2, 1), np.float32)}
-WEIGHT_BYTES = (1024 + 512) * 256 * 4
+WEIGHT_BYTES = (4608 + 512) * 256 * 4  # Over 4 MiB, or a session would read the whole file to keep a copy.
 
 
 def save(path, seed, **options):
     """Gives the model's output."""
     rng = np.random.default_rng(seed)
-    shapes = {"table": (1024, np.float32), "w": (256, np.float32), "half": (256, np.float16)}
+    shapes = {"table": (4608, np.float32), "w": (256, np.float32), "half": (256, np.float16)}
     weights = {name: rng.normal(size=(rows, 256)).astype(dtype) for name, (rows, dtype) in shapes.items()}
     model = onnx.parser.parse_model(GRAPH)
     model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
@@ -47,6 +47,8 @@ class WeightCache(unittest.TestCase):
         cls.expected = save(cls.inside, 1)
         save(cls.outside, 1, save_as_external_data=True, location="out.data")
         save(cls.doomed, 1)
+        cls.old_cache = cls.models / "cache"
+        frit.InferenceSession(cls.inside, frit.SessionOptions(weight_cache=cls.old_cache))
         time.sleep(0.6)  # The dates of a file that has only just changed are not trusted.
 
     def setUp(self):
@@ -56,10 +58,10 @@ class WeightCache(unittest.TestCase):
         session = frit.InferenceSession(model, frit.SessionOptions(weight_cache=self.cache))
         assert_allclose(session.run(None, FEEDS)[0], self.expected if expected is None else expected, atol=1e-4)
         # A kernel may pad what it packs.
-        self.assertAlmostEqual(session.explain()["mapped_weight_bytes"], mapped, delta=mapped // 8)
+        self.assertAlmostEqual(session.explain()["mapped_weight_bytes"], mapped, delta=mapped // 50)
         return session
 
-    def files(self, pattern="*"):
+    def files(self, pattern="*.[!c]*"):  # All but the notes that a file was checked.
         return {path: path.stat().st_ino for path in self.cache.glob(pattern)}
 
     @unittest.skipUnless(os.path.exists("/proc/self/io"), "Linux does not count what is read")
@@ -102,6 +104,19 @@ class WeightCache(unittest.TestCase):
                 self.load(self.inside)
                 self.assertEqual({path: path.read_bytes() for path in sound}, sound)
                 del held
+
+    def test_so_is_one_that_was_sound_when_it_was_last_checked(self):
+        self.cache = self.old_cache
+        self.load(self.inside)
+        self.assertEqual(len(self.files("*.checked")), 2)
+        for path in self.files("*.weight"):
+            old = path.stat()
+            path.chmod(0o600)
+            path.write_bytes(bytes(old.st_size))
+            path.chmod(0o400)
+            os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
+        time.sleep(0.6)
+        self.load(self.inside)
 
     def test_a_file_that_others_could_have_written_is_not_believed(self):
         self.load(self.inside)

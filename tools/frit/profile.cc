@@ -40,7 +40,7 @@ std::string Abridged(const std::string& name) {
   return "..." + name.substr(start);
 }
 
-// The first two that are more than scalars, without their types: "[1, 128, 768] [768, 3072]".
+// The first `most` that are more than scalars, without their types: "[1, 128, 768] [768, 3072]".
 std::string MainShapes(const Json& operands, size_t most) {
   std::vector<std::string> shapes;
   for (const Json& operand : operands) {

@@ -70,11 +70,12 @@ def warm_cache(folder: Path) -> Iterator[str]:
     """Each session goes before the next is made, so that only the cache can spare it any work."""
     external = folder / "external.onnx"
     onnx.save(onnx.load(BERT.path()), external, save_as_external_data=True, location="external.data")
-    time.sleep(1)  # Frit does not trust the dates of a file that has only just changed.
     options = frit.SessionOptions(weight_cache=folder / "cache")
     for path, place in ((BERT.path(), "in the file"), (external, "external")):
         loads = [partial(frit.InferenceSession, path, options), partial(RUNTIMES["onnxruntime"], path, 0)]
-        loads[0]()
+        for _pass in ("fill", "check"):
+            time.sleep(1)  # Frit does not trust the dates of a file that has only just changed.
+            loads[0]()
         ours, theirs = np.median([[seconds_to_load(load) for load in loads] for _ in range(ROUNDS)], axis=0)
         yield (
             f"BERT-base, weights {place}, creating a session with a warm cache: {ours * 1000:.0f} ms, "
