@@ -21,7 +21,7 @@ struct MappedFile {
 
   Buffer pages;
   size_t size;
-  std::string inode;  // No other file has it while the pages are held.
+  std::string inode;    // No other file has it while the pages are held.
   std::string version;  // As VersionOf.
 };
 

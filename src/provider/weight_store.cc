@@ -6,7 +6,8 @@
 //   3. among those that other loads in the process have published, which serves sessions and variants of one model.
 //
 // Failing that, the weight is made, and dropped again if the process holds the same bytes, as it does for a model's two
-// decoders. So without a cache no weight from a file is hashed.
+// decoders. Without a cache, a large weight that has no origin goes straight there, as hashing would slow the load
+// down. It gets a key only once a second node seems to read it.
 
 #include "src/provider/weight_store.h"
 
@@ -47,6 +48,8 @@ size_t InstructionSet() {
 
 bool IsGiven(const Tensor* source) { return source != nullptr && source->defined(); }
 
+bool IsLarge(const Tensor* source) { return IsGiven(source) && source->bytes() >= kLarge; }
+
 bool HasOrigin(const Tensor* source) { return IsGiven(source) && !source->origin().empty(); }
 
 std::string_view BytesOf(const Tensor& tensor) { return {tensor.data<char>(), tensor.bytes()}; }
@@ -78,10 +81,13 @@ class WeightStore::State {
   bool has_cache() const { return cache_.has_value(); }
 
   StatusOr<Held> Get(Sources sources, std::string_view format, Make make) {
+    if (!has_cache() && !IsWorthKey(sources)) {
+      FRIT_ASSIGN(Tensor made, make());
+      return Intern(std::move(made));
+    }
     const std::string key = KeyOf(sources, format, /*by_origin=*/true);
     if (Held held = by_key_.Find(key)) return held;
-    const auto is_large = [](const Tensor* source) { return IsGiven(source) && source->bytes() >= kLarge; };
-    const bool is_cached = has_cache() && std::ranges::any_of(sources, is_large);
+    const bool is_cached = has_cache() && std::ranges::any_of(sources, IsLarge);
     FRIT_ASSIGN(Held held, is_cached ? GetMapped(key, sources, format, make) : GetInMemory(key, make));
     return by_key_.FindOrAdd(key, std::move(held));
   }
@@ -111,6 +117,15 @@ class WeightStore::State {
   ThreadPool pool;
 
  private:
+  // An address is only a hint, as memory is used again.
+  bool IsWorthKey(Sources sources) {
+    const auto* unnamed = std::ranges::find_if(sources, [](const Tensor* x) { return IsLarge(x) && !HasOrigin(x); });
+    if (unnamed == sources.end()) return true;
+    const void* address = (*unnamed)->data();
+    const std::scoped_lock lock(mutex_);
+    return ++sightings_[address] > 1;
+  }
+
   std::string KeyOf(Sources sources, std::string_view format, bool by_origin) {
     std::string key = StrCat(format.size(), " ", format);
     for (const Tensor* source : sources) {
@@ -163,6 +178,7 @@ class WeightStore::State {
   HeldWeights by_key_;
   std::mutex mutex_;
   std::map<const HeldWeight*, std::weak_ptr<HeldWeight>> handed_out_;
+  std::map<const void*, int> sightings_;
   Counts counts_;
   // For Publish.
   std::vector<std::pair<std::string, std::weak_ptr<HeldWeight>>> keys_in_memory_;
@@ -192,13 +208,7 @@ StatusOr<Tensor> WeightStore::Share(const Tensor& weight) {
   const auto own = [&] { return weight.Owned(&state_->pool); };
   // What something else holds too, such as the application, is not the store's to give away.
   if (weight.bytes() < kLarge || weight.dtype() == kString || (weight.shared() && !weight.borrowed())) return own();
-  Held held;
-  if (HasOrigin(&weight) || state_->has_cache()) {
-    FRIT_ASSIGN(held, state_->Get({&weight}, "", own));
-  } else {
-    FRIT_ASSIGN(Tensor owned, own());
-    held = Intern(std::move(owned));
-  }
+  FRIT_ASSIGN(const Held held, state_->Get({&weight}, "", own));
   FRIT_ASSIGN(const Buffer elements, state_->HandOut(held));
   return Tensor::Borrow(weight.dtype(), weight.shape(), elements.get(), elements);
 }

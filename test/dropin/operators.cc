@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "frit/frit.h"
 #include "test/dropin/client.h"
 #include "test/support/models.h"
 
@@ -132,6 +133,18 @@ TEST_F(Operators, UseTheSessionsThreadsMemoryAndLogger) {
   Ort::ThrowOnError(Ort::GetApi().SetUserLoggingFunction(options, record, &lines));
   EXPECT_THAT(RunNodes("y = test.Square(x)"), ElementsAre(1, 4, 9));
   EXPECT_THAT(lines, Contains("squared"));
+}
+
+TEST_F(Operators, ThatTheRealRuntimeHoldsAreRefusedByLibfrit) {
+  if (!Ort::GetBuildInfoString().starts_with("ORT")) GTEST_SKIP() << "this needs the real ONNX Runtime";
+  frit_options* own = nullptr;
+  ASSERT_EQ(frit_options_create(&own), nullptr);
+  frit_status* refusal = frit_options_add_operator_library(own, OPERATOR_LIBRARY);
+  ASSERT_NE(refusal, nullptr);
+  EXPECT_THAT(frit_status_message(refusal), HasSubstr("already in use by ONNX Runtime"));
+  frit_status_free(refusal);
+  frit_options_free(own);
+  EXPECT_THAT(RunNodes("y = test.Square(x)"), ElementsAre(1, 4, 9));
 }
 
 TEST_F(Operators, CallStandardOnes) { EXPECT_THAT(RunNodes("y = test.Leak(x)"), ElementsAre(1, -1, 3)); }

@@ -73,12 +73,20 @@ TEST_F(Weights, EqualOnesAreHeldOnceWhereverTheyComeFrom) {
   EXPECT_NE(Load(InFile(almost, "almost")), first);
 }
 
+TEST_F(Weights, OneThatManyNodesReadIsNotPackedForEach) {
+  WeightStore store;
+  const Tensor first = Check(Pack(store, a_));
+  for (int node = 0; node < 10; ++node) EXPECT_EQ(Check(Pack(store, a_)).data(), first.data());
+  EXPECT_LE(packs_, 2);
+}
+
 TEST_F(Weights, TheFormatTheShapeAndTheArithmeticArePartOfTheKey) {
   for (const std::string& cache : {std::string(), folder_.string()}) {
     packs_ = 0;
-    std::vector<Tensor> held = {Load(a_, cache), Load(a_, cache, "other"), Load(a_.Reshaped({128, 64}), cache)};
+    const Tensor a = InFile(a_, "a");
+    std::vector<Tensor> held = {Load(a, cache), Load(a, cache, "other"), Load(a.Reshaped({128, 64}), cache)};
     const FlushDenormals flushing(true);
-    held.push_back(Load(a_, cache));
+    held.push_back(Load(a, cache));
     EXPECT_EQ(packs_, 4);
   }
 }
@@ -86,9 +94,9 @@ TEST_F(Weights, TheFormatTheShapeAndTheArithmeticArePartOfTheKey) {
 TEST_F(Weights, SoIsTheInstructionSet) {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   if (std::has_single_bit(static_cast<uint64_t>(targets))) GTEST_SKIP() << "this processor has one instruction set";
-  const Tensor in_memory = Load(a_), mapped = Load(b_, folder_);
+  const Tensor in_memory = Load(InFile(a_, "a")), mapped = Load(b_, folder_);
   hwy::SetSupportedTargetsForTest(targets & (targets - 1));
-  Load(a_);
+  Load(InFile(a_, "a"));
   Load(b_, folder_);
   hwy::SetSupportedTargetsForTest(0);
   EXPECT_EQ(packs_, 4);
