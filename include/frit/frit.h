@@ -195,9 +195,8 @@ frit_status* frit_options_set_skip_padding(frit_options* options, int enabled);
 frit_status* frit_options_set_max_autotune(frit_options* options, int enabled);
 /* Runs on the CPU read and write denormal numbers as zero, which some processors take many times longer over. */
 frit_status* frit_options_set_flush_denormals(frit_options* options, int enabled);
-/* Keeps the CPU's packed weights in this folder, which is made if need be, and maps them from there. Later loads are
- * then much faster, and processes share the memory. Files that are stale or damaged are made again, and a folder that
- * cannot be written is no error. NULL or "", the default, keeps none. */
+/* Keeps the CPU's packed weights in this folder, which is made if need be, and maps them from there: later loads are
+ * faster, and processes share the memory. Stale, damaged or unwritable files are no error. NULL or "" keeps none. */
 frit_status* frit_options_set_weight_cache(frit_options* options, const char* folder);
 /* Promises that the bytes given to frit_session_load_bytes stay as they are until the session is freed. It may need
  * them to compile the model again, and otherwise keeps a copy. */
