@@ -17,6 +17,9 @@ namespace frit {
 
 class ThreadPool;
 
+// Names a file as it is now, in any process: no write leaves that as it was. Empty if its dates cannot promise so.
+std::string VersionOf(const struct stat& file);
+
 // A file that is read in pieces, from any thread, while others may overwrite it. It is not mapped, since touching a
 // mapping that was cut short raises SIGBUS. Reads do not fail: nothing read is to be trusted before CheckUnchanged.
 class InputFile {
@@ -27,6 +30,9 @@ class InputFile {
   size_t size() const { return opened_.st_size; }
   // Absolute, and free of symbolic links.
   const std::filesystem::path& resolved_path() const { return resolved_path_; }
+
+  // As VersionOf, when it was opened.
+  const std::string& version() const { return version_; }
 
   // The range must lie inside size(). What cannot be read becomes zeros.
   void Read(size_t offset, size_t bytes, void* target) const;
@@ -48,6 +54,7 @@ class InputFile {
   std::string path_;
   std::filesystem::path resolved_path_;
   struct stat opened_{};
+  std::string version_;
   int descriptor_ = -1;  // Without one, each read opens the file anew.
   std::optional<std::string> copy_;
   mutable std::atomic<int> read_error_ = 0;

@@ -6,6 +6,7 @@
 #include "src/ops/op_def.h"
 #include "src/ops/shape_context.h"
 #include "src/runtime/arena_layout.h"
+#include "src/runtime/run_observer.h"
 #include "src/runtime/runtime_kernels.h"
 
 namespace frit {
@@ -194,7 +195,7 @@ class Planner {
     const size_t scratch = arena.Allocate(context.scratch_bytes());
     arena.Free(scratch, context.scratch_bytes());
     plan_.operands.push_back({instruction.memory, scratch});
-    plan_.steps.push_back({std::move(step), &instruction, first_operand, std::move(outputs)});
+    plan_.steps.push_back({std::move(step), &instruction, first_operand, std::move(outputs), ShapesOf(inputs)});
     return OkStatus();
   }
 

@@ -1,7 +1,9 @@
 #include "src/runtime/session.h"
 
 #include "src/base/block_cache.h"
+#include "src/base/denormals.h"
 #include "src/base/processors.h"
+#include "src/provider/weight_store.h"
 #include "src/runtime/borders.h"
 #include "src/runtime/evaluator.h"
 #include "src/runtime/feeds.h"
@@ -64,14 +66,21 @@ StatusOr<std::unique_ptr<Session>> Session::Compile(const ModelSource& source, L
                                                     const SessionOptions& options) {
   const MemoryAccount::Scope scope(options.account.get());
   std::unique_ptr<Session> session;
+  WeightStore weights(options.weight_cache, ThreadCount(options));
   FRIT_TRY(source.Import(loosening, [&](Model model) -> Status {
-    FRIT_ASSIGN(session, Create(std::move(model), options));
+    FRIT_ASSIGN(session, Create(std::move(model), options, weights));
     return OkStatus();
   }));
+  weights.Publish();
   return session;
 }
 
 StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions options) {
+  WeightStore weights;
+  return Create(std::move(model), std::move(options), weights);
+}
+
+StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions options, WeightStore& weights) {
   std::unique_ptr<Session> session(new Session());
   options.threads = ThreadCount(options);
   if (options.account == nullptr) options.account = std::make_shared<MemoryAccount>(MemoryAccount::Limits());
@@ -93,7 +102,11 @@ StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions o
   }
   const SessionOptions& chosen = session->options_;
   FRIT_ASSIGN(session->program_, Program::Compile(graph, {chosen.providers, chosen.threads, session->log_,
-                                                          chosen.strict, chosen.rewrites}));
+                                                          chosen.strict, chosen.rewrites, &weights}));
+  // Every kernel that reads a weight may count it.
+  const WeightStore::Counts stored = weights.counts();
+  const size_t counted = std::max(session->program_->weight_bytes(), stored.distinct + stored.repeated);
+  session->memory_use_ = {counted - stored.repeated, stored.mapped};
   return session;
 }
 
@@ -124,6 +137,7 @@ Status Session::Explain(const Status& failure, Span<const Datum> inputs) const {
 }
 
 StatusOr<std::vector<Datum>> Session::Execute(Span<const Datum> inputs, const RunOptions& options) const {
+  const FlushDenormals flushing(options_.flush_denormals);
   FRIT_TRY(CheckDestinations(*graph_, options.destinations));
   const BlockCache::Scope scope(&program_->host_blocks());
   FRIT_ASSIGN(std::vector<Datum> outputs, program_->Run(inputs, *options_.pool, options));
@@ -141,6 +155,8 @@ Status Session::Synchronize() const {
   return status;
 }
 
-MemoryUse Session::memory_use() const { return {program_->weight_bytes(), program_->arena_bytes()}; }
+MemoryUse Session::memory_use() const {
+  return {memory_use_.weight_bytes, memory_use_.mapped_bytes, program_->arena_bytes()};
+}
 
 }  // namespace frit
