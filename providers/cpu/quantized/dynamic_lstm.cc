@@ -31,8 +31,8 @@ LevelMatrices MatricesOf(DataType dtype, const Shape& shape) {
 // The GEMMs with W, or those with R, in all directions.
 class DynamicProduct {
  public:
-  // `packed` is null if the weights are not constant. A GEMM has at most `rows` rows.
-  DynamicProduct(PrepareContext& context, Operand weights, const PackedLevels* packed, int64_t rows)
+  // `packed` is null if the weights are not constant. Each of `tasks` has a left operand, of at most `rows` rows.
+  DynamicProduct(PrepareContext& context, Operand weights, const PackedLevels* packed, int64_t tasks, int64_t rows)
       : weights_input_(weights),
         scales_input_(kPeepholes + 2 * (weights - kW) + 1),
         zero_points_input_(scales_input_ + 1),
@@ -41,18 +41,17 @@ class DynamicProduct {
         format_(packed != nullptr ? packed->format() : PlainFormat(weights_.depth())),
         scale_per_column_(context.input(scales_input_).rank() == 2),
         zero_point_per_column_(context.input(zero_points_input_).rank() == 2),
-        most_rows_(rows),
-        block_rows_(std::min(rows, kBlockRows)),
         padded_columns_(weights_.panels() * kIntegerPanelColumns) {
     const int64_t directions = weights_.count;
     panels_ = context.ReserveScratch(packed != nullptr ? 0 : directions * weights_.panels() * format_.bytes());
     scales_ = context.ReserveScratch(directions * padded_columns_ * sizeof(float));
     zero_points_ = context.ReserveScratch(directions * padded_columns_ * sizeof(int32_t));
     is_symmetric_ = context.ReserveScratch(directions * sizeof(bool));
-    quantized_ = context.ReserveScratch(directions * rows * format_.depth);
-    groups_ = context.ReserveScratch(directions * rows * format_.groups() * sizeof(int32_t));
-    corrections_ = context.ReserveScratch(directions * rows * sizeof(Correction));
-    sums_ = context.ReserveScratch(directions * block_rows_ * padded_columns_ * sizeof(int32_t));
+    // Tasks share no cache line.
+    quantized_bytes_ = RoundUp(rows * format_.depth, kAlignment);
+    groups_bytes_ = RoundUp(rows * format_.groups() * sizeof(int32_t), kAlignment);
+    left_bytes_ = quantized_bytes_ + groups_bytes_ + RoundUp(rows * sizeof(Correction), kAlignment);
+    lefts_ = context.ReserveScratch(tasks * left_bytes_);
   }
 
   // Does once in a run what all of its GEMMs need.
@@ -76,63 +75,92 @@ class DynamicProduct {
     }
   }
 
-  void Multiply(const RunContext& run, const Projection<float>& p) const {
-    const int64_t depth = format_.depth, first_row = p.direction * most_rows_;
-    const auto quantization = DynamicQuantization::Of(p.left, p.rows * depth);
-    run.pool().ForRanges(p.rows, 12 * depth + 1, [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t row = begin; row < end; ++row) {
-        uint8_t* quantized = run.scratch<uint8_t>(quantized_) + (first_row + row) * depth;
-        quantization.Apply(p.left + row * depth, depth, quantized);
-        run.scratch<Correction>(corrections_)[first_row + row] =
-            GroupRow(format_, quantized, kUint8, quantization.zero_point,
-                     run.scratch<int32_t>(groups_) + (first_row + row) * format_.groups());
-      }
-    });
-    run.pool().ForRanges(weights_.panels(), (p.rows + 4) * format_.bytes(),
+  void Multiply(const RunContext& run, const InputProduct<float>& p) const {
+    const Left left = LeftOf(run, 0, p.x, p.rows);
+    run.pool().ForRanges(p.rows, 12 * format_.depth + 1,
+                         [&](int64_t begin, int64_t end, int /*worker*/) { Quantize(left, begin, end); });
+    const int64_t panels = weights_.panels();
+    const Target target = {p.direction, p.bias, p.result, weights_.columns};
+    run.pool().ForRanges(CeilDiv(p.rows, kBlockRows) * panels, std::min(p.rows + 4, kBlockRows) * format_.bytes(),
                          [&](int64_t begin, int64_t end, int /*worker*/) {
-                           for (int64_t row = 0; row < p.rows; row += kBlockRows) {
-                             MultiplyBlock(run, p, quantization.scale, row, begin, end);
-                           }
+                           for (int64_t i = begin; i < end; ++i)
+                             MultiplyBlock(run, left, i / panels * kBlockRows, i % panels, target);
                          });
   }
 
+  // Each task quantises the state for itself, which costs less than waiting for another.
+  void Multiply(const RunContext& run, const StateProduct<float>& p) const {
+    const Left left = LeftOf(run, p.task, p.state, p.rows);
+    Quantize(left, 0, p.rows);
+    const Target target = {p.direction, p.bias, p.sums, p.stride};
+    p.ForEachPiece(kIntegerPanelColumns, kIntegerPanelColumns, [&](int64_t first, int64_t /*count*/) {
+      for (int64_t row = 0; row < p.rows; row += kBlockRows)
+        MultiplyBlock(run, left, row, first / kIntegerPanelColumns, target);
+    });
+  }
+
  private:
+  struct Left {
+    const float* values;
+    int64_t rows;
+    DynamicQuantization quantization;
+    uint8_t* quantized;
+    int32_t* groups;
+    Correction* corrections;
+  };
+
+  struct Target {
+    int64_t direction;
+    const float* bias;
+    float* result;
+    int64_t stride;
+  };
+
+  Left LeftOf(const RunContext& run, int64_t task, const float* values, int64_t rows) const {
+    const size_t start = lefts_ + task * left_bytes_;
+    return {values,
+            rows,
+            DynamicQuantization::Of(values, rows * format_.depth),
+            run.scratch<uint8_t>(start),
+            run.scratch<int32_t>(start + quantized_bytes_),
+            run.scratch<Correction>(start + quantized_bytes_ + groups_bytes_)};
+  }
+
+  void Quantize(const Left& left, int64_t begin, int64_t end) const {
+    const int64_t depth = format_.depth;
+    left.quantization.Apply(left.values + begin * depth, (end - begin) * depth, left.quantized + begin * depth);
+    for (int64_t row = begin; row < end; ++row) {
+      left.corrections[row] = GroupRow(format_, left.quantized + row * depth, kUint8, left.quantization.zero_point,
+                                       left.groups + row * format_.groups());
+    }
+  }
+
   IntegerPanel PanelAt(const RunContext& run, int64_t index) const {
     if (packed_ != nullptr) return packed_->panel(index);
     return {format_, run.scratch<int8_t>(panels_) + index * format_.bytes()};
   }
 
-  // The rows of the block that starts at `row`, times the panels [begin, end).
-  void MultiplyBlock(const RunContext& run, const Projection<float>& p, float scale, int64_t row, int64_t begin,
-                     int64_t end) const {
-    const int64_t rows = std::min(kBlockRows, p.rows - row);
-    const int64_t first = begin * kIntegerPanelColumns, last = std::min(end * kIntegerPanelColumns, weights_.columns);
-    const int64_t left_row = p.direction * most_rows_ + row;
-    const Correction* corrections = run.scratch<Correction>(corrections_) + left_row;
-    const int32_t* zero_points = run.scratch<int32_t>(zero_points_) + p.direction * padded_columns_;
-    int32_t* sums = run.scratch<int32_t>(sums_) + p.direction * block_rows_ * padded_columns_;
-    IntegerProduct product = {.rows = rows,
-                              .columns = kIntegerPanelColumns,
-                              .left = run.scratch<int32_t>(groups_) + left_row * format_.groups(),
-                              .panel = PanelAt(run, p.direction * weights_.panels()),
-                              .zero_point = corrections->zero_point,
-                              .corrections = run.scratch<bool>(is_symmetric_)[p.direction] ? nullptr : corrections,
-                              .result_stride = padded_columns_,
-                              .is_cached = p.step > 0};
-    const int8_t* levels = product.panel.levels;
-    const int64_t panel_bytes = format_.bytes();
-    for (int64_t i = begin; i < end; ++i) {
-      // Every other step runs backwards, to start on the weights that the last one left in the cache.
-      const int64_t panel = p.step % 2 == 0 ? i : begin + end - 1 - i;
-      product.panel.levels = levels + panel * panel_bytes;
-      product.zero_points = zero_points + panel * kIntegerPanelColumns;
-      product.result = sums + panel * kIntegerPanelColumns;
-      MultiplyIntegers(product);
-    }
-    const float* scales = run.scratch<float>(scales_) + p.direction * padded_columns_;
+  // The rows of the block that starts at `row`, times one panel.
+  void MultiplyBlock(const RunContext& run, const Left& left, int64_t row, int64_t panel, const Target& target) const {
+    const int64_t rows = std::min(kBlockRows, left.rows - row);
+    const int64_t first = panel * kIntegerPanelColumns, own = target.direction * padded_columns_ + first;
+    const Correction* corrections = left.corrections + row;
+    alignas(kAlignment) int32_t sums[kBlockRows * kIntegerPanelColumns];
+    MultiplyIntegers({.rows = rows,
+                      .columns = kIntegerPanelColumns,
+                      .left = left.groups + row * format_.groups(),
+                      .panel = PanelAt(run, target.direction * weights_.panels() + panel),
+                      .zero_point = corrections->zero_point,
+                      .corrections = run.scratch<bool>(is_symmetric_)[target.direction] ? nullptr : corrections,
+                      .zero_points = run.scratch<int32_t>(zero_points_) + own,
+                      .result = sums,
+                      .result_stride = kIntegerPanelColumns,
+                      .is_cached = weights_input_ == kR});
     for (int64_t r = 0; r < rows; ++r) {
-      DequantizeSums(sums + r * padded_columns_ + first, last - first, scale, scales + first,
-                     p.bias != nullptr ? p.bias + first : nullptr, p.result + (row + r) * weights_.columns + first);
+      DequantizeSums(sums + r * kIntegerPanelColumns, std::min(kIntegerPanelColumns, weights_.columns - first),
+                     left.quantization.scale, run.scratch<float>(scales_) + own,
+                     target.bias != nullptr ? target.bias + first : nullptr,
+                     target.result + (row + r) * target.stride + first);
     }
   }
 
@@ -141,10 +169,10 @@ class DynamicProduct {
   const PackedLevels* packed_;
   PanelFormat format_;
   bool scale_per_column_, zero_point_per_column_;
-  int64_t most_rows_, block_rows_, padded_columns_;
+  int64_t padded_columns_;
   // In scratch memory, each with a share for every direction.
   size_t panels_ = 0, scales_ = 0, zero_points_ = 0, is_symmetric_ = 0;
-  size_t quantized_ = 0, groups_ = 0, corrections_ = 0, sums_ = 0;
+  size_t lefts_ = 0, left_bytes_ = 0, quantized_bytes_ = 0, groups_bytes_ = 0;
 };
 
 class DynamicLstmKernel final : public Kernel {
@@ -170,14 +198,17 @@ class DynamicLstmKernel final : public Kernel {
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
     const Shape& x = context.input(kX).shape;
-    FRIT_ASSIGN(const auto sweeps, Sweeps<float>::Prepare(context, layer_, context.input(kR).shape[1]));
-    const DynamicProduct of_input(context, kW, Packed(kW), x[0] * x[1]);
-    const DynamicProduct of_state(context, kR, Packed(kR), x[layer_.batch_first ? 0 : 1]);
+    const Sweeps<float>::Weights weights = {
+        .hidden = context.input(kR).shape[1], .element_bytes = 2, .couple_rows = true};
+    FRIT_ASSIGN(const auto sweeps, Sweeps<float>::Prepare(context, layer_, weights));
+    const DynamicProduct of_input(context, kW, Packed(kW), 1, x[0] * x[1]);
+    const DynamicProduct of_state(context, kR, Packed(kR), sweeps.tasks(), x[layer_.batch_first ? 0 : 1]);
     return [=](const RunContext& run) {
       of_input.ReadWeights(run);
       of_state.ReadWeights(run);
       return sweeps.Run(
-          run, [&](const Projection<float>& p) { (p.matrix == kInputWeights ? of_input : of_state).Multiply(run, p); });
+          run, [&](const InputProduct<float>& p) { of_input.Multiply(run, p); },
+          [&](const StateProduct<float>& p) { of_state.Multiply(run, p); });
     };
   }
 

@@ -5,19 +5,20 @@
 #include <cmath>
 #include <numbers>
 
+#include "providers/cpu/signal/butterflies.h"
+
 namespace frit::cpu {
 namespace {
 
-// A butterfly costs the square of its radix.
-constexpr int64_t kLargestRadix = 61;
-
-std::vector<int64_t> PrimeFactors(int64_t n) {
-  std::vector<int64_t> factors;
+// Fours first: they fill the vectors soonest, where there are few signals.
+std::vector<int64_t> Radices(int64_t n) {
+  std::vector<int64_t> radices;
+  for (; n > 0 && n % 4 == 0; n /= 4) radices.push_back(4);
   for (int64_t p = 2; p * p <= n; ++p) {
-    for (; n % p == 0; n /= p) factors.push_back(p);
+    for (; n % p == 0; n /= p) radices.push_back(p);
   }
-  if (n > 1) factors.push_back(n);
-  return factors;
+  if (n > 1) radices.push_back(n);
+  return radices;
 }
 
 // e^(-2 pi i k / n), exact on the axes.
@@ -28,64 +29,72 @@ Complex Root(int64_t k, int64_t n) {
   return root;
 }
 
+// The inverse transform is the forward one with the two parts exchanged, before and after.
+SignalGroup Exchanged(const SignalGroup& group) { return {group.imaginary, group.real, group.width}; }
+
 }  // namespace
 
-Fft::Fft(int64_t length) : length_(length), size_(length), factors_(PrimeFactors(length)) {
-  if (!factors_.empty() && factors_.back() > kLargestRadix) {
-    size_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
-    factors_ = PrimeFactors(size_);
+Fft::Fft(int64_t length, bool is_real, int64_t bins)
+    : length_(is_real && length % 2 == 0 ? length / 2 : length), size_(length_), radices_(Radices(length_)) {
+  for (int64_t k = 0; k < bins && length_ < length; ++k) unfolding_roots_.push_back(Root(k, length));
+  if (!radices_.empty() && radices_.back() > kLargestRadix) {
+    size_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length_ - 1)));
+    radices_ = Radices(size_);
   }
   for (int64_t k = 0; k < size_; ++k) roots_.push_back(Root(k, size_));
-  if (size_ == length) return;
+  if (size_ == length_) return;
 
-  std::vector<Complex> buffer(buffer_size());
-  for (int64_t k = 0, square = 0; k < length; square = (square + 2 * k + 1) % (2 * length), ++k) {
-    chirp_.push_back(Root(square, 2 * length));
-    buffer[k] = buffer[(size_ - k) % size_] = chirp_[k].Conjugate() * Complex{1 / static_cast<double>(size_)};
+  std::vector<double> buffer(BufferSize(1));
+  SignalGroup values = Input(buffer.data(), 1), spare = Input(buffer.data() + 2 * ArraySize(1), 1);
+  for (int64_t k = 0, square = 0; k < length_; square = (square + 2 * k + 1) % (2 * length_), ++k) {
+    const Complex chirp = chirp_.emplace_back(Root(square, 2 * length_));
+    values.real[k] = values.real[(size_ - k) % size_] = chirp.real / static_cast<double>(size_);
+    values.imaginary[k] = values.imaginary[(size_ - k) % size_] = -chirp.imaginary / static_cast<double>(size_);
   }
-  const Complex* spectrum = MixedRadix(buffer.data(), buffer.data() + size_);
-  chirp_spectrum_.assign(spectrum, spectrum + size_);
+  MixedRadix(values, spare);
+  for (int64_t k = 0; k < size_; ++k) chirp_spectrum_.push_back({values.real[k], values.imaginary[k]});
+}
+
+// An odd number of cache lines, as arrays that are a power of two apart would compete for the same sets of the cache.
+int64_t Fft::ArraySize(int64_t width) const {
+  constexpr int64_t kLine = 8;
+  return (CeilDiv(std::max(size_, std::ssize(unfolding_roots_)) * width + SignalGroup::kSlack, kLine) | 1) * kLine;
 }
 
 // Stockham's form, which needs no reordering: each stage reads one half of the buffer and writes the other.
-Complex* Fft::MixedRadix(Complex* values, Complex* spare) const {
+void Fft::MixedRadix(SignalGroup& values, SignalGroup& spare) const {
   int64_t stride = 1;
-  for (const int64_t radix : factors_) {
-    const int64_t part = size_ / radix;
-    for (int64_t block = 0; block < part; block += stride) {
-      const Complex* x = values + block;
-      Complex* y = spare + block * radix;
-      for (int64_t q = 0; q < stride && radix == 2; ++q) {
-        y[q] = x[q] + x[q + part];
-        y[q + stride] = (x[q] - x[q + part]) * roots_[block];
-      }
-      for (int64_t k = 0; k < radix && radix != 2; ++k) {
-        for (int64_t q = 0; q < stride; ++q) {
-          Complex sum = x[q];
-          for (int64_t r = 1, root = 0; r < radix; ++r) {
-            root += k * part - (root + k * part >= size_ ? size_ : 0);
-            sum = sum + x[q + r * part] * roots_[root];
-          }
-          y[q + k * stride] = sum * roots_[block * k];
-        }
-      }
-    }
+  for (const int64_t radix : radices_) {
+    ApplyButterflies({radix, stride, roots_}, values, spare);
     std::swap(values, spare);
     stride *= radix;
   }
-  return values;
 }
 
-Complex* Fft::Transform(Complex* buffer) const {
-  Complex* spare = buffer + size_;
-  if (chirp_.empty()) return MixedRadix(buffer, spare);
-  for (int64_t k = 0; k < size_; ++k) buffer[k] = k < length_ ? buffer[k] * chirp_[k] : Complex();
-  const Complex* spectrum = MixedRadix(buffer, spare);
-  // The inverse transform is the forward one between two conjugations.
-  for (int64_t k = 0; k < size_; ++k) buffer[k] = (spectrum[k] * chirp_spectrum_[k]).Conjugate();
-  Complex* result = MixedRadix(buffer, spare);
-  for (int64_t k = 0; k < length_; ++k) result[k] = result[k].Conjugate() * chirp_[k];
-  return result;
+SignalGroup Fft::Transform(SignalGroup values) const {
+  const int64_t width = values.width;
+  SignalGroup spare = Input(std::min(values.real, values.imaginary) + 2 * ArraySize(width), width);
+  const auto multiply = [&](Span<const Complex> factors) {
+    MultiplyValues(factors, values, spare);
+    std::swap(values, spare);
+  };
+  if (chirp_.empty()) {
+    MixedRadix(values, spare);
+  } else {
+    multiply(chirp_);
+    for (double* part : {values.real, values.imaginary}) std::fill(part + length_ * width, part + size_ * width, 0.0);
+    MixedRadix(values, spare);
+    multiply(chirp_spectrum_);
+    values = Exchanged(values);
+    MixedRadix(values, spare);
+    values = Exchanged(values);
+    multiply(chirp_);
+  }
+  if (!folds()) return values;
+  Unfold(unfolding_roots_, length_, values, spare);
+  return spare;
 }
+
+SignalGroup Fft::TransformBack(const SignalGroup& values) const { return Exchanged(Transform(Exchanged(values))); }
 
 }  // namespace frit::cpu

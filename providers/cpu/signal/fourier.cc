@@ -6,8 +6,7 @@
 #include "providers/cpu/kernels/converted.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/table_limit.h"
-#include "providers/cpu/kernels/worker_scratch.h"
-#include "providers/cpu/signal/fft.h"
+#include "providers/cpu/signal/interleave.h"
 
 namespace frit::cpu {
 namespace {
@@ -28,54 +27,101 @@ struct Transforms {
 };
 
 template <class T>
-void LoadSignal(const Transforms& transforms, const T* x, const T* window, Complex* values) {
-  const Signals& input = transforms.input;
-  const int64_t length = transforms.length;
-  const bool mirrored = !transforms.output.complex;
-  const int64_t samples = std::min(input.samples, mirrored ? length / 2 + 1 : length);
-  std::fill(values + samples, values + length, Complex());
-  for (int64_t k = 0; k < samples; ++k) {
-    const double weight = transforms.windowed ? window[k] : 1;
-    const Complex value = {weight * x[k * input.sample], input.complex ? weight * x[k * input.sample + 1] : 0};
-    values[k] = transforms.inverse ? value.Conjugate() : value;
-    if (mirrored && k > 0 && 2 * k < length) values[length - k] = value;
+GroupSignals<T> SignalsAt(const Transforms& t, const Signals& signals, T* data, int64_t first, int64_t width) {
+  GroupSignals<T> starts = {};
+  for (int64_t s = 0; s < width; ++s) {
+    starts[s] = data + (first + s) / t.inner_count * signals.outer + (first + s) % t.inner_count * signals.inner;
+  }
+  return starts;
+}
+
+// Pads with zeros. A one-sided spectrum, which is the input where the output is real, gets its other side.
+template <class T>
+void LoadSignals(const Transforms& t, const Fft& fft, const GroupSignals<const T>& x, const T* window,
+                 const SignalGroup& group) {
+  const bool mirrored = !t.output.complex, folds = fft.folds();
+  const int64_t samples = std::min(t.input.samples, mirrored ? t.length / 2 + 1 : t.length), width = group.width;
+  const int64_t reals = folds ? CeilDiv(samples, 2) : samples;
+  const int64_t imaginaries = folds ? samples / 2 : t.input.complex ? samples : 0;
+  const int64_t step = (folds ? 2 : 1) * t.input.sample, odd = folds ? t.input.sample : 1;
+  int64_t first = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    if (width == SignalGroup::kMostSignals && step == 2 && (folds || window == nullptr))
+      first = InterleaveSignals(x, window, imaginaries, group);
+  }
+  const auto load = [&](double* part, int64_t count, int64_t offset, int64_t parity) {
+    for (int64_t k = first; k < count; ++k) {
+      const double weight = window != nullptr ? window[folds ? 2 * k + parity : k] : 1;
+      for (int64_t s = 0; s < width; ++s) part[k * width + s] = weight * x[s][k * step + offset];
+    }
+    std::fill(part + count * width, part + fft.input_size() * width, 0.0);
+  };
+  load(group.real, reals, 0, 0);
+  load(group.imaginary, imaginaries, odd, 1);
+  for (int64_t k = 1; mirrored && k < samples && 2 * k < t.length; ++k) {
+    for (int64_t s = 0; s < width; ++s) {
+      group.real[(t.length - k) * width + s] = group.real[k * width + s];
+      group.imaginary[(t.length - k) * width + s] = -group.imaginary[k * width + s];
+    }
+  }
+}
+
+// The inverse transform of a real signal is the conjugate of its forward one.
+template <class T>
+void StoreSignals(const Transforms& t, const SignalGroup& group, const GroupSignals<T>& y) {
+  const int64_t width = group.width;
+  // These two bins of a real signal are real. What rounding leaves there would decide between a phase of pi and -pi.
+  if (!t.input.complex) {
+    std::fill_n(group.imaginary, width, 0.0);
+    if (t.length % 2 == 0 && t.length / 2 < t.output.samples)
+      std::fill_n(group.imaginary + t.length / 2 * width, width, 0.0);
+  }
+  const double scale = t.inverse ? 1 / static_cast<double>(t.length) : 1;
+  const Complex scales = {scale, t.inverse && !t.input.complex ? -scale : scale};
+  int64_t k = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    if (width == SignalGroup::kMostSignals && t.output.complex && t.output.sample == 2)
+      k = SeparateSignals(group, scales, t.output.samples, y);
+  }
+  for (; k < t.output.samples; ++k) {
+    for (int64_t s = 0; s < width; ++s) {
+      T* value = y[s] + k * t.output.sample;
+      value[0] = static_cast<T>(group.real[k * width + s] * scales.real);
+      if (t.output.complex) value[1] = static_cast<T>(group.imaginary[k * width + s] * scales.imaginary);
+    }
   }
 }
 
 template <class T>
-void StoreSignal(const Transforms& transforms, Complex* values, T* y) {
-  const Signals& output = transforms.output;
-  // These two bins of a real signal are real. What rounding leaves there would decide between a phase of pi and -pi.
-  if (!transforms.input.complex) {
-    values[0].imaginary = 0;
-    if (transforms.length % 2 == 0) values[transforms.length / 2].imaginary = 0;
-  }
-  const double scale = transforms.inverse ? 1 / static_cast<double>(transforms.length) : 1;
-  for (int64_t k = 0; k < output.samples; ++k, y += output.sample) {
-    y[0] = static_cast<T>(values[k].real * scale);
-    if (output.complex) y[1] = static_cast<T>(values[k].imaginary * (transforms.inverse ? -scale : scale));
-  }
+void TransformGroup(const Transforms& t, const Fft& fft, const RunContext& run, int64_t first, SignalGroup group) {
+  LoadSignals(t, fft, SignalsAt(t, t.input, run.input<T>(0), first, group.width),
+              t.windowed ? run.input<T>(2) : nullptr, group);
+  group = t.inverse && t.input.complex ? fft.TransformBack(group) : fft.Transform(group);
+  StoreSignals(t, group, SignalsAt(t, t.output, run.output<T>(0), first, group.width));
 }
 
 StatusOr<Step> TransformStep(PrepareContext& context, const Transforms& t) {
-  // Bluestein's algorithm needs up to four roots for each sample.
-  FRIT_TRY(CheckTableFits(4 * t.length, sizeof(Complex)));
-  const Fft fft(t.length);
-  const WorkerScratch<Complex> buffers(context, fft.buffer_size());
-  return Dispatch<float, double>(context.input(0).dtype, [&]<class T>() -> StatusOr<Step> {
-    return [=](const RunContext& run) {
-      run.pool().ForRanges(t.outer_count * t.inner_count, 256 * t.length, [&](int64_t begin, int64_t end, int worker) {
-        Complex* buffer = buffers.Get(run, worker);
-        for (int64_t signal = begin; signal < end; ++signal) {
-          const int64_t i = signal / t.inner_count;
-          const int64_t j = signal % t.inner_count;
-          LoadSignal(t, run.input<T>(0) + i * t.input.outer + j * t.input.inner, run.input<T>(2), buffer);
-          StoreSignal(t, fft.Transform(buffer), run.output<T>(0) + i * t.output.outer + j * t.output.inner);
-        }
-      });
-      return OkStatus();
-    };
-  });
+  // Bluestein's algorithm needs up to four roots for each sample, as many for its chirp, and a buffer to find those.
+  FRIT_TRY(CheckTableFits(18 * t.length, sizeof(Complex)));
+  const auto fft = std::make_shared<const Fft>(t.length, !t.input.complex && t.output.complex, t.output.samples);
+  const int64_t signals = t.outer_count * t.inner_count;
+  // Long signals fill the vectors alone, in all but their first stage, and several would not fit the cache.
+  constexpr int64_t kLongestInGroups = 1 << 13;
+  const int64_t width = fft->input_size() > kLongestInGroups ? 1 : std::min(signals, SignalGroup::kMostSignals);
+  const int64_t groups = CeilDiv(signals, width), buffer_size = fft->BufferSize(width);
+  // With few groups, there is a buffer for each of them and not for each worker.
+  const bool are_few = groups <= context.threads();
+  const size_t buffers = context.ReserveScratch((are_few ? groups : context.threads()) * buffer_size * sizeof(double));
+  const auto transform = context.input(0).dtype == kFloat32 ? TransformGroup<float> : TransformGroup<double>;
+  return [=](const RunContext& run) {
+    run.pool().ForRanges(groups, 32 * width * t.length, [&](int64_t begin, int64_t end, int worker) {
+      double* buffer = run.scratch<double>(buffers) + (are_few ? begin : worker) * buffer_size;
+      for (int64_t first = begin * width; first < end * width; first += width) {
+        transform(t, *fft, run, first, fft->Input(buffer, std::min(width, signals - first)));
+      }
+    });
+    return OkStatus();
+  };
 }
 
 StatusOr<Step> PrepareDft(PrepareContext& context) {

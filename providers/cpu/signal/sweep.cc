@@ -1,203 +1,246 @@
 #include "providers/cpu/signal/sweep.h"
 
 #include <algorithm>
+#include <array>
 
-#include "providers/cpu/signal/gate_function.h"
-#include "providers/cpu/signal/lstm_cell.h"
-#include "providers/cpu/simd/normalize.h"
+#include "providers/cpu/product/part.h"
 
 namespace frit::cpu::recurrent {
+namespace {
 
-// One direction of one run.
+// Threads share hidden units by whole cache lines of floats.
+constexpr int64_t kUnitsPerBlock = 16;
+// A thread's share of a step must outweigh meeting the others, and fetching their part of the state.
+constexpr int64_t kLeastPartCycles = 6000;
+// Weights that every thread can read from a cache of its own.
+constexpr int64_t kSmallWeightBytes = 256 << 10;
+// Enough rows to repay streaming larger weights.
+constexpr int64_t kLeastGroupRows = 4;
+
+// The arrays of a chain, each [rows, hidden]. Steps alternate between the first two.
+enum State : uint8_t { kEvenH, kOddH, kMemory, kResetH, kStates };
+
+}  // namespace
+
+// Some hidden units of one chain, in one run.
 template <class T>
-class Sweeps<T>::Direction {
+class Sweeps<T>::Task {
  public:
-  static int64_t ScratchElements(const Sweeps& s) {
-    return ((s.steps_ + 1) * s.layer_->gates() + 3) * s.batch_ * s.hidden_;
+  Task(const Sweeps& s, const RunContext& run, MultiplyState multiply, int64_t index)
+      : s_(s),
+        layer_(*s.layer_),
+        run_(run),
+        multiply_(multiply),
+        index_(index),
+        direction_(index / s.parts_ / s.groups_),
+        rows_(s.batch_, s.groups_, index / s.parts_ % s.groups_),
+        cells_(layer_, direction_, run.input(kPeepholes) != nullptr),
+        states_(run.scratch<T>(s.states_) + index / s.parts_ * kStates * s.state_size_),
+        sums_(run.scratch<T>(s.sums_) + index * s.sums_size_) {
+    const Part blocks(CeilDiv(s.hidden_, kUnitsPerBlock), s.parts_, index % s.parts_);
+    first_unit_ = blocks.first * kUnitsPerBlock;
+    units_ = std::min(blocks.size * kUnitsPerBlock, s.hidden_ - first_unit_);
+    for (int64_t row = 0; row < rows_.size; ++row) longest_ = std::max(longest_, Length(row));
   }
 
-  Direction(const Sweeps& s, const RunContext& run, Project project, int64_t direction)
-      : layer_(*s.layer_),
-        run_(run),
-        project_(project),
-        direction_(direction),
-        steps_(s.steps_),
-        batch_(s.batch_),
-        hidden_(s.hidden_),
-        width_(layer_.gates() * hidden_),
-        functions_(&layer_.functions[direction * layer_.functions.size() / layer_.directions]),
-        is_plain_lstm_(IsPlainLstm()),
-        projected_(run.scratch<T>(s.scratch_ + direction * s.scratch_per_direction_)),
-        sums_(projected_ + steps_ * batch_ * width_),
-        h_(sums_ + batch_ * width_),
-        c_(h_ + batch_ * hidden_),
-        reset_h_(c_ + batch_ * hidden_) {}
-
-  void Run() {
-    int64_t longest = 0;
-    for (int64_t item = 0; item < batch_; ++item) {
-      longest = std::max(longest, Length(item));
-      LoadState(kInitialH, item, h_);
-      LoadState(kInitialC, item, c_);
-      if (Length(item) == 0) StoreState(item);
+  // An empty sequence ends with a state of zeros.
+  void Start() const {
+    for (int64_t row = 0; row < rows_.size; ++row) {
+      for (const auto& [operand, state] : {std::pair(kInitialH, kEvenH), std::pair(kInitialC, kMemory)}) {
+        if (run_.input(operand) != nullptr && Length(row) > 0) {
+          std::copy_n(run_.input<T>(operand) + StateOffset(row), units_, At(state, row));
+        } else {
+          std::fill_n(At(state, row), units_, T{0});
+        }
+      }
+      if (Length(row) == 0) StoreState(row, kEvenH);
     }
-    Multiply(0, kInputWeights, run_.input<T>(kX), (layer_.batch_first ? steps_ : longest) * batch_, projected_);
-    for (int64_t step = 0; step < steps_; ++step) {
-      if (step < longest) MultiplyState(step);
-      run_.pool().ForRanges(batch_, kGateCost * width_, [&](int64_t begin, int64_t end, int /*worker*/) {
-        for (int64_t item = begin; item < end; ++item) Advance(step, item);
-      });
+  }
+
+  // The first half of a step, for a GRU that multiplies the state once it is reset.
+  void Reset(int64_t step) const {
+    Multiply(step, kStateWeights, Before(step), 2);
+    for (int64_t row = 0; row < rows_.size; ++row) {
+      if (step < Length(row)) {
+        cells_.Reset(UnitsAt(step, row));
+      } else {
+        std::fill_n(At(kResetH, row), units_, T{0});
+      }
+    }
+  }
+
+  void Advance(int64_t step) const {
+    if (layer_.resets_first) {
+      Multiply(step, kLateStateWeights, kResetH, 1);
+    } else {
+      Multiply(step, kStateWeights, Before(step), layer_.gates());
+    }
+    const State after = Before(step + 1);
+    for (int64_t row = 0; row < rows_.size; ++row) {
+      if (step < Length(row)) {
+        const Units<T> units = UnitsAt(step, row);
+        if (layer_.cell == Cell::kGru && !layer_.resets_first) cells_.Reset(units);
+        cells_.Update(units);
+      } else {
+        std::fill_n(At(after, row), units_, T{0});
+      }
+      if (step == Length(row) - 1) StoreState(row, after);
+      if (T* y = run_.output<T>(0)) std::copy_n(At(after, row), units_, y + OutputOffset(Time(step, row), row));
     }
   }
 
  private:
-  // Of one gate's activation, in float operations.
-  static constexpr int64_t kGateCost = 60;
+  static State Before(int64_t step) { return step % 2 == 0 ? kEvenH : kOddH; }
+  T* At(State state, int64_t row) const { return states_ + state * s_.state_size_ + row * s_.hidden_ + first_unit_; }
 
-  bool IsPlainLstm() const {
-    using enum GateFunction::Kind;
-    return layer_.cell == Cell::kLstm && !layer_.clip && !layer_.couples_gates && run_.input(kPeepholes) == nullptr &&
-           functions_[0].kind == kSigmoid && functions_[1].kind == kTanh && functions_[2].kind == kTanh;
-  }
-
-  int64_t Length(int64_t item) const {
-    return run_.input(kLengths) != nullptr ? run_.input<int32_t>(kLengths)[item] : steps_;
+  int64_t Length(int64_t row) const {
+    return run_.input(kLengths) != nullptr ? run_.input<int32_t>(kLengths)[rows_.first + row] : s_.steps_;
   }
   // Steps past the end of a sequence stay in place, to be zeroed.
-  int64_t Time(int64_t step, int64_t item) const {
-    return (layer_.reversed || direction_ == 1) && step < Length(item) ? Length(item) - 1 - step : step;
+  int64_t Time(int64_t step, int64_t row) const {
+    return (layer_.reversed || direction_ == 1) && step < Length(row) ? Length(row) - 1 - step : step;
   }
-  int64_t StateOffset(int64_t item) const {
-    return (layer_.batch_first ? item * layer_.directions + direction_ : direction_ * batch_ + item) * hidden_;
+  int64_t StateOffset(int64_t row) const {
+    const int64_t item = rows_.first + row;
+    const int64_t index = layer_.batch_first ? item * layer_.directions + direction_ : direction_ * s_.batch_ + item;
+    return index * s_.hidden_ + first_unit_;
   }
-  T* Projected(int64_t time, int64_t item) const {
-    return projected_ + (layer_.batch_first ? item * steps_ + time : time * batch_ + item) * width_;
-  }
-
-  // An empty sequence ends with a state of zeros.
-  void LoadState(Operand operand, int64_t item, T* state) const {
-    std::fill_n(state + item * hidden_, hidden_, T{0});
-    if (run_.input(operand) == nullptr || Length(item) == 0) return;
-    std::copy_n(run_.input<T>(operand) + StateOffset(item), hidden_, state + item * hidden_);
-  }
-  void StoreState(int64_t item) const {
-    if (T* y_h = run_.output<T>(1)) std::copy_n(h_ + item * hidden_, hidden_, y_h + StateOffset(item));
-    if (T* y_c = run_.output<T>(2)) std::copy_n(c_ + item * hidden_, hidden_, y_c + StateOffset(item));
+  int64_t OutputOffset(int64_t time, int64_t row) const {
+    const int64_t item = rows_.first + row;
+    const int64_t index = layer_.batch_first ? (item * s_.steps_ + time) * layer_.directions + direction_
+                                             : (time * layer_.directions + direction_) * s_.batch_ + item;
+    return index * s_.hidden_ + first_unit_;
   }
 
-  void Multiply(int64_t step, Matrix matrix, const T* left, int64_t rows, T* result) const {
-    const int64_t column = matrix == kLateStateWeights ? 2 * hidden_ : 0;
+  Units<T> UnitsAt(int64_t step, int64_t row) const {
+    const int64_t time = Time(step, row), item = rows_.first + row;
+    const int64_t input_row = layer_.batch_first ? item * s_.steps_ + time : time * s_.batch_ + item;
+    const T* projected = run_.scratch<T>(s_.projected_) + (direction_ * s_.steps_ * s_.batch_ + input_row) * s_.width();
+    const T* peepholes = run_.input<T>(kPeepholes);
+    T *sums = sums_ + row * s_.width() + first_unit_, *h = At(Before(step), row);
+    T* last_gate = sums + (layer_.gates() - 1) * s_.hidden_;
+    return {.count = units_,
+            .hidden = s_.hidden_,
+            .sums = sums,
+            .projected = projected + first_unit_,
+            .peepholes = peepholes != nullptr ? peepholes + 3 * direction_ * s_.hidden_ + first_unit_ : nullptr,
+            .h = h,
+            .next_h = At(Before(step + 1), row),
+            .memory = At(kMemory, row),
+            .before_reset = layer_.resets_first ? h : last_gate,
+            .after_reset = layer_.resets_first ? At(kResetH, row) : last_gate};
+  }
+
+  void StoreState(int64_t row, State h) const {
+    if (T* y_h = run_.output<T>(1)) std::copy_n(At(h, row), units_, y_h + StateOffset(row));
+    if (T* y_c = run_.output<T>(2)) std::copy_n(At(kMemory, row), units_, y_c + StateOffset(row));
+  }
+
+  // `matrix` holds this many gates.
+  void Multiply(int64_t step, Matrix matrix, State state, int64_t gates) const {
+    if (step >= longest_) return;
+    const int64_t hidden = s_.hidden_, column = matrix == kLateStateWeights ? 2 * hidden : 0;
+    std::array<typename StateProduct<T>::Columns, 4> wanted = {{{0, gates * hidden}}};
+    const size_t ranges = units_ == hidden ? 1 : gates;
+    for (int64_t gate = 0; gate < gates && units_ < hidden; ++gate) {
+      wanted[gate] = {gate * hidden + first_unit_, gate * hidden + first_unit_ + units_};
+    }
     const T* bias = run_.input<T>(kB);
-    if (bias != nullptr) bias += (2 * direction_ + (matrix == kInputWeights ? 0 : 1)) * width_ + column;
-    if (rows > 0) project_({direction_, step, matrix, rows, left, bias, result + column});
+    multiply_({.direction = direction_,
+               .matrix = matrix,
+               .task = index_,
+               .backwards = step % 2 == 1,
+               .rows = rows_.size,
+               .columns = gates * hidden,
+               .wanted = {wanted.data(), ranges},
+               .state = states_ + state * s_.state_size_,
+               .bias = bias != nullptr ? bias + (2 * direction_ + 1) * s_.width() + column : nullptr,
+               .sums = sums_ + column,
+               .stride = s_.width()});
   }
 
-  // GRU's first two gates open here, as its last may need them.
-  void MultiplyState(int64_t step) const {
-    Multiply(step, kStateWeights, h_, batch_, sums_);
-    for (int64_t item = 0; item < batch_ && layer_.cell == Cell::kGru; ++item) {
-      T* gates = sums_ + item * width_;
-      Activate(0, gates, Projected(Time(step, item), item), 2 * hidden_);
-      const T* target = layer_.resets_first ? h_ + item * hidden_ : gates + 2 * hidden_;
-      std::transform(target, target + hidden_, gates + hidden_,
-                     layer_.resets_first ? reset_h_ + item * hidden_ : gates + 2 * hidden_, std::multiplies());
-    }
-    if (layer_.resets_first) Multiply(step, kLateStateWeights, reset_h_, batch_, sums_);
-  }
-
-  void Advance(int64_t step, int64_t item) const {
-    const int64_t time = Time(step, item);
-    T* h = h_ + item * hidden_;
-    if (step < Length(item)) Update(sums_ + item * width_, Projected(time, item), h, c_ + item * hidden_);
-    if (step == Length(item) - 1) StoreState(item);
-    if (step == Length(item)) std::fill_n(h, hidden_, T{0});
-    if (run_.output(0) == nullptr) return;
-    const int64_t row = layer_.batch_first ? (item * steps_ + time) * layer_.directions + direction_
-                                           : (time * layer_.directions + direction_) * batch_ + item;
-    std::copy_n(h, hidden_, run_.output<T>(0) + row * hidden_);
-  }
-
-  void Activate(int function, T* gates, const T* projected, int64_t count) const {
-    if constexpr (std::is_same_v<T, float>) {
-      AddRows(gates, projected, gates, count);
-    } else {
-      std::transform(gates, gates + count, projected, gates, std::plus());
-    }
-    for (int64_t i = 0; i < count && layer_.clip; ++i) gates[i] = std::clamp<T>(gates[i], -*layer_.clip, *layer_.clip);
-    ApplyGate(functions_[function], gates, count);
-  }
-
-  void Update(T* gates, const T* projected, T* h, T* c) const {
-    if (layer_.cell == Cell::kLstm) return UpdateLstm(gates, projected, h, c);
-    if (layer_.cell == Cell::kRnn) {
-      Activate(0, gates, projected, hidden_);
-      std::copy_n(gates, hidden_, h);
-      return;
-    }
-    T* candidate = gates + 2 * hidden_;
-    Activate(1, candidate, projected + 2 * hidden_, hidden_);
-    for (int64_t i = 0; i < hidden_; ++i) h[i] = (1 - gates[i]) * candidate[i] + gates[i] * h[i];
-  }
-
-  void UpdateLstm(T* gates, const T* projected, T* h, T* c) const {
-    if constexpr (std::is_same_v<T, float>) {
-      if (is_plain_lstm_) return UpdatePlainLstm(gates, projected, hidden_, h, c);
-    }
-    const auto open = [&](int gate) {
-      T* values = gates + gate * hidden_;
-      if (const T* peepholes = run_.input<T>(kPeepholes); peepholes != nullptr && gate < 3) {
-        for (int64_t i = 0; i < hidden_; ++i) values[i] += peepholes[(3 * direction_ + gate) * hidden_ + i] * c[i];
-      }
-      Activate(gate < 3 ? 0 : 1, values, projected + gate * hidden_, hidden_);
-      return values;
-    };
-    const T* input = open(0);
-    const T* forget = open(2);
-    const T* candidate = open(3);
-    for (int64_t i = 0; i < hidden_; ++i) {
-      h[i] = c[i] = (layer_.couples_gates ? 1 - input[i] : forget[i]) * c[i] + input[i] * candidate[i];
-    }
-    ApplyGate(functions_[2], h, hidden_);
-    std::transform(h, h + hidden_, open(1), h, std::multiplies());
-  }
-
+  const Sweeps& s_;
   const Layer& layer_;
   const RunContext& run_;
-  Project project_;
-  int64_t direction_, steps_, batch_, hidden_, width_;
-  const GateFunction* functions_;
-  bool is_plain_lstm_;
-  T *projected_, *sums_, *h_, *c_, *reset_h_;
+  MultiplyState multiply_;
+  int64_t index_, direction_;
+  Part rows_;
+  Cells<T> cells_;
+  T *states_, *sums_;
+  int64_t first_unit_ = 0, units_ = 0, longest_ = 0;
 };
 
 template <class T>
-StatusOr<Sweeps<T>> Sweeps<T>::Prepare(PrepareContext& context, const Layer& layer, int64_t hidden) {
-  // An input without features may have any number of steps, and each is projected into scratch memory.
+void Sweeps<T>::Divide(int threads, const Weights& weights) {
+  const int64_t directions = layer_->directions, bytes = width() * hidden_ * weights.element_bytes;
+  const int64_t most_groups = weights.couple_rows ? 1 : batch_ / (bytes <= kSmallWeightBytes ? 1 : kLeastGroupRows);
+  groups_ = std::max<int64_t>(1, std::min<int64_t>(threads / directions, most_groups));
+  // A core multiplies 64 bytes of weights in a cycle, and its second-level cache delivers half that.
+  const int64_t rows = CeilDiv(batch_, groups_);
+  step_cycles_ = bytes / 64 * std::max<int64_t>(rows, 2) + 2 * rows * width();
+  const int64_t meetings = layer_->resets_first ? 2 : 1;
+  parts_ = std::max<int64_t>(1, std::min({threads / (directions * groups_), hidden_ / kUnitsPerBlock,
+                                          step_cycles_ / (meetings * kLeastPartCycles)}));
+}
+
+template <class T>
+StatusOr<Sweeps<T>> Sweeps<T>::Prepare(PrepareContext& context, const Layer& layer, const Weights& weights) {
   const Shape& x = context.input(kX).shape;
-  FRIT_TRY(CheckedByteSize({x[0], x[1], layer.gates() * hidden}, sizeof(double)).status());
   Sweeps s;
   s.layer_ = &layer;
   s.steps_ = x[layer.batch_first ? 1 : 0];
   s.batch_ = x[layer.batch_first ? 0 : 1];
-  s.hidden_ = hidden;
-  s.scratch_per_direction_ = RoundUp(Direction::ScratchElements(s) * sizeof(T), kAlignment);
-  s.scratch_ = context.ReserveScratch(layer.directions * s.scratch_per_direction_);
-  // A thread for each direction, unless that would leave threads idle that large GEMMs could use.
-  s.side_by_side_ = context.threads() < 4 || s.batch_ * layer.gates() * hidden * hidden < 1 << 19;
+  s.hidden_ = weights.hidden;
+  // An input without features may have any number of steps, and each is projected into scratch memory.
+  FRIT_ASSIGN(const size_t projected, CheckedByteSize({x[0], x[1], layer.directions * s.width()}, sizeof(T)));
+  s.Divide(context.threads(), weights);
+  const int64_t rows = CeilDiv(s.batch_, s.groups_);
+  s.state_size_ = RoundUp(rows * s.hidden_, kUnitsPerBlock);
+  s.sums_size_ = RoundUp(rows * s.width(), kUnitsPerBlock);
+  s.projected_ = context.ReserveScratch(projected);
+  s.states_ = context.ReserveScratch(layer.directions * s.groups_ * kStates * s.state_size_ * sizeof(T));
+  s.sums_ = context.ReserveScratch(s.tasks() * s.sums_size_ * sizeof(T));
   return s;
 }
 
 template <class T>
-Status Sweeps<T>::Run(const RunContext& run, Project project) const {
-  for (const int32_t length :
-       Span<const int32_t>(run.input<int32_t>(kLengths), run.input(kLengths) != nullptr ? batch_ : 0)) {
+Status Sweeps<T>::Run(const RunContext& run, MultiplyInput multiply_input, MultiplyState multiply_state) const {
+  const auto* lengths = run.input<int32_t>(kLengths);
+  int64_t longest = lengths != nullptr ? 0 : steps_;
+  for (const int32_t length : Span<const int32_t>(lengths, lengths != nullptr ? batch_ : 0)) {
     FRIT_REQUIRE(length >= 0 && length <= steps_, "a sequence length is ", length, ", but must be between 0 and ",
                  steps_);
+    longest = std::max<int64_t>(longest, length);
   }
-  const int64_t cost = side_by_side_ ? steps_ * batch_ * layer_->gates() * hidden_ * hidden_ : 0;
-  run.pool().ForRanges(layer_->directions, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
-    for (int64_t direction = begin; direction < end; ++direction) Direction(*this, run, project, direction).Run();
-  });
+  for (int64_t direction = 0; direction < layer_->directions && longest > 0; ++direction) {
+    const T* bias = run.input<T>(kB);
+    multiply_input({.direction = direction,
+                    .rows = (layer_->batch_first ? steps_ : longest) * batch_,
+                    .x = run.input<T>(kX),
+                    .bias = bias != nullptr ? bias + 2 * direction * width() : nullptr,
+                    .result = run.scratch<T>(projected_) + direction * steps_ * batch_ * width()});
+  }
+
+  const auto task = [&](int64_t index) { return Task(*this, run, multiply_state, index); };
+  if (parts_ == 1) {
+    run.pool().ForRanges(tasks(), 8 * steps_ * step_cycles_, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t index = begin; index < end; ++index) {
+        const Task chain = task(index);
+        chain.Start();
+        for (int64_t step = 0; step < steps_; ++step) {
+          if (layer_->resets_first) chain.Reset(step);
+          chain.Advance(step);
+        }
+      }
+    });
+    return OkStatus();
+  }
+  for (int64_t index = 0; index < tasks(); ++index) task(index).Start();
+  for (int64_t step = 0; step < steps_; ++step) {
+    if (layer_->resets_first)
+      run.pool().ForEach(tasks(), [&](int64_t index, int /*worker*/) { task(index).Reset(step); });
+    run.pool().ForEach(tasks(), [&](int64_t index, int /*worker*/) { task(index).Advance(step); });
+  }
   return OkStatus();
 }
 
