@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/frit)
-nanobind_add_module(frit_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN frit binding.cc capsule.cc)
+nanobind_add_module(frit_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN frit arrays.cc binding.cc capsule.cc)
 target_include_directories(frit_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(frit_python PRIVATE frit frit_warnings dlpack::dlpack)
 set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -10,8 +11,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <ctime>
 
 #include "frit/frit.hpp"
+#include "python/arrays.h"
 #include "python/capsule.h"
 #include "python/gil.h"
 
@@ -30,13 +33,13 @@ class SignalWatch {
  public:
   // Whether a handler has raised an exception.
   bool Interrupted() {
-    if (interrupted_ || Clock::now() < next_look_) return interrupted_;
+    if (interrupted_ || Now() < next_look_) return interrupted_;
     // Handlers run only on the main thread, so no other need wait for the GIL.
     if (syscall(SYS_gettid) == getpid()) {
       const nb::gil_scoped_acquire gil;
       interrupted_ = PyErr_CheckSignals() != 0;
     }
-    next_look_ = Clock::now() + kInterval;
+    next_look_ = Now() + kInterval;
     return interrupted_;
   }
 
@@ -54,16 +57,38 @@ class SignalWatch {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kInterval{100};
 
-  Clock::time_point next_look_ = Clock::now() + kInterval;
+  // It is read before every node, and this clock takes a fifth of the time of steady_clock.
+  static std::chrono::nanoseconds Now() {
+    timespec time = {};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  std::chrono::nanoseconds next_look_ = Now() + kInterval;
   bool interrupted_ = false;
 };
 
-// A name in a model, and so a message, may be any bytes.
-nb::str Text(std::string_view bytes) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "replace"));
+std::vector<Value> Run(const Session& session, const Inputs& inputs, RunOptions& options, const Flag* stop) {
+  SignalWatch watch;
+  options.SetStop([&] { return (stop != nullptr && stop->raised) || watch.Interrupted(); });
+  return watch.Run([&] { return session.Run(inputs, options); });
+}
+
+// A run of all outputs, from arrays to objects. None if an input needs converting.
+nb::object RunArrays(const Session& session, const nb::dict& feeds, const Converter& converter) {
+  Inputs inputs;
+  for (const auto [name, given] : feeds) {
+    std::string key;
+    std::optional<Value> value = converter.Share(given);
+    if (!value || !nb::try_cast(name, key)) return nb::none();
+    inputs.emplace(std::move(key), *std::move(value));
+  }
+  RunOptions options;
+  nb::list results;
+  for (const Value& value : Run(session, inputs, options, nullptr)) results.append(converter.ToObject(value));
+  return results;
 }
 
 void TranslateError(const std::exception_ptr& failure, void* /*payload*/) {
@@ -78,15 +103,6 @@ void TranslateError(const std::exception_ptr& failure, void* /*payload*/) {
 std::string Bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 const char* FolderOrNull(const nb::bytes& folder) { return folder.size() > 0 ? folder.c_str() : nullptr; }
-
-// The buffer's format is not asked for, as NumPy has none for bfloat16 and the like.
-Value Borrow(int dtype, nb::handle array) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS) != 0) throw nb::python_error();
-  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
-  return Value::Wrap(static_cast<frit_dtype>(dtype), view.buf, {view.shape, view.shape + view.ndim}, view.readonly != 0,
-                     std::shared_ptr<void>(array.inc_ref().ptr(), ReleaseObject));
-}
 
 int ExportElements(PyObject* self, Py_buffer* view, int flags) {
   const Value& value = *nb::inst_ptr<Value>(self);
@@ -120,28 +136,21 @@ void BindValues(nb::module_& module) {
       .def("copy_to", &Value::CopyTo, WithoutGil())
       .def_prop_ro("device", &Value::device)
       .def_prop_ro("address", [](const Value& value) { return reinterpret_cast<uintptr_t>(value.data()); })
-      .def_static("of_strings",
-                  [](const std::vector<nb::bytes>& strings, const std::vector<int64_t>& shape) {
-                    std::vector<std::string> texts;
-                    texts.reserve(strings.size());
-                    for (const nb::bytes& bytes : strings) texts.push_back(Bytes(bytes));
-                    return Value::Strings(texts, shape);
-                  })
+      .def_static("of_strings", StringsOf)
       .def_static("of_items", Value::Sequence)
       .def_static("of_entries", Value::Map)
       .def_prop_ro("kind", [](const Value& value) { return static_cast<int>(value.kind()); })
       .def_prop_ro("dtype", [](const Value& value) { return static_cast<int>(value.dtype()); })
       .def_prop_ro("shape", &Value::shape)
       .def_prop_ro("count", &Value::count)
-      // All that making an array of it needs, in one call; None unless it is a writable tensor on the host.
-      .def("host_layout",
-           [](const Value& value) -> nb::object {
-             if (value.kind() != FRIT_TENSOR || value.is_read_only() || value.device() != "cpu") return nb::none();
-             return nb::make_tuple(static_cast<int>(value.dtype()), value.shape());
-           })
-      .def("string", [](const Value& value, size_t index) { return Text(value.string(index)); })
+      .def("copy_strings", CopyStrings)
       .def("item", &Value::item)
       .def("entries", &Value::entries);
+
+  nb::class_<Converter>(module, "Converter")
+      .def(nb::init<nb::object, nb::dict, nb::object>())
+      .def("share", &Converter::Share, nb::arg().none())
+      .def("to_object", &Converter::ToObject);
 
   module.def("are_on_host", [](const nb::dict& values) {
     bool result = true;
@@ -253,14 +262,8 @@ void BindSession(nb::module_& module) {
             return Session::FromBytes(bytes, options.SetBorrowModelBytes(true), external);
           },
           nb::keep_alive<0, 1>())
-      .def(
-          "run",
-          [](const Session& session, const Inputs& inputs, RunOptions& options, const Flag* stop) {
-            SignalWatch watch;
-            options.SetStop([&] { return (stop != nullptr && stop->raised) || watch.Interrupted(); });
-            return watch.Run([&] { return session.Run(inputs, options); });
-          },
-          nb::arg(), nb::arg(), nb::arg().none())
+      .def("run", Run, nb::arg(), nb::arg(), nb::arg().none())
+      .def("run_arrays", RunArrays)
       .def("synchronize", &Session::Synchronize, WithoutGil())
       .def("trim", &Session::Trim, WithoutGil())
       .def("memory_used",

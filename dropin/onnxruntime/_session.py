@@ -139,7 +139,10 @@ class InferenceSession(frit.InferenceSession):
         try:
             return super()._run(output_names, feeds, run_options, destinations)
         except frit.Fail as error:
-            raise _errors.with_code(error) from None
+            raise self._run_error(error) from None
+
+    def _run_error(self, error: frit.Fail) -> Exception:
+        return _errors.with_code(error)
 
 
 def _keep_freed_memory() -> None:

@@ -12,7 +12,10 @@ void frit_compile_regex(const std::string& pattern, frit::Regex* regex, std::str
     *error = compiled->error();
     return;
   }
-  *regex = [compiled](std::string_view text, size_t from) {
+  regex->matches = [compiled](std::string_view text) {
+    return compiled->Match(text, 0, text.size(), RE2::ANCHOR_BOTH, nullptr, 0);
+  };
+  regex->find = [compiled](std::string_view text, size_t from) {
     std::string_view match;
     return compiled->Match(text, from, text.size(), RE2::UNANCHORED, &match, 1) ? std::optional(match) : std::nullopt;
   };

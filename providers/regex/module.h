@@ -7,8 +7,12 @@
 
 namespace frit {
 
-// Finds the longest of the first matches that start at byte `from` of a text, or later.
-using Regex = std::function<std::optional<std::string_view>(std::string_view text, size_t from)>;
+struct Regex {
+  // Finds the longest of the first matches that start at byte `from` of a text, or later.
+  std::function<std::optional<std::string_view>(std::string_view text, size_t from)> find;
+  // Whether the whole text matches, which takes one pass and not two.
+  std::function<bool(std::string_view text)> matches;
+};
 
 }  // namespace frit
 

@@ -15,12 +15,11 @@ Array = NDArray[Any]
 NONE, TENSOR, SEQUENCE, MAP = range(4)
 
 # The types whose elements NumPy and Frit store alike.
-_PLAIN_TYPES = {
-    code: kind.numpy
+_PLAIN_CODES = {
+    kind.numpy: code
     for code, kind in _dtypes.BY_CODE.items()
     if kind is not _dtypes.STRING and code not in _dtypes.NARROW_INTEGERS
 }
-_PLAIN_CODES = {dtype: code for code, dtype in _PLAIN_TYPES.items()}
 
 
 def _to_array(given: Any, dtype: int = 0) -> Array:
@@ -34,16 +33,9 @@ def _to_array(given: Any, dtype: int = 0) -> Array:
     return array
 
 
-def _encode(text: object) -> bytes:
-    return text if isinstance(text, bytes) else str(text).encode()
-
-
 def share(given: Any) -> _core.Value | None:
     """The common case, in few steps: a value over an array's own elements. None where they need converting."""
-    if type(given) is not np.ndarray:
-        return given if type(given) is _core.Value else None
-    code, flags = _PLAIN_CODES.get(given.dtype), given.flags
-    return _core.Value.borrow(code, given) if code and flags.c_contiguous and flags.aligned else None
+    return given if type(given) is _core.Value else CONVERTER.share(given)
 
 
 def _tensor(array: Array) -> _core.Value:
@@ -52,7 +44,7 @@ def _tensor(array: Array) -> _core.Value:
         kind = _dtypes.element_type(array.dtype)
         array = array.astype(kind.numpy)
     if kind is _dtypes.STRING:
-        return _core.Value.of_strings([_encode(text) for text in array.flat], array.shape)
+        return _core.Value.of_strings(array.ravel().tolist(), array.shape)
     if kind.code in _dtypes.NARROW_INTEGERS:
         array = array.astype(np.int8)
     flags = array.flags
@@ -106,7 +98,9 @@ def _array(value: _core.Value) -> Array:
         value = value.copy_to(_devices.HOST)
     kind = _dtypes.BY_CODE[value.dtype]
     if kind is _dtypes.STRING:
-        return np.array([value.string(index) for index in range(value.count)], object).reshape(value.shape)
+        strings = np.empty(value.shape, object)
+        value.copy_strings(strings)
+        return strings
     if kind.code in _dtypes.NARROW_INTEGERS:
         return np.ndarray(value.shape, np.int8, value).astype(kind.numpy)
     array = view_of(value)
@@ -114,10 +108,7 @@ def _array(value: _core.Value) -> Array:
     return array if array.flags.writeable else array.copy()
 
 
-def from_value(value: _core.Value) -> Any:
-    layout = value.host_layout()
-    if layout is not None and layout[0] in _PLAIN_TYPES:
-        return np.ndarray(layout[1], _PLAIN_TYPES[layout[0]], value)
+def _to_object(value: _core.Value) -> Any:
     kind = value.kind
     if kind == TENSOR:
         return _array(value)
@@ -127,3 +118,7 @@ def from_value(value: _core.Value) -> Any:
         keys, values = value.entries()
         return dict(zip(_array(keys).tolist(), _array(values).tolist(), strict=True))
     return None
+
+
+CONVERTER = _core.Converter(np.ndarray, _PLAIN_CODES, _to_object)
+from_value = CONVERTER.to_object

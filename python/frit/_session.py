@@ -21,7 +21,7 @@ Feeds = Mapping[str, Any]
 
 # Well above what rounding adds up to over a deep model.
 _TOLERANCES = {"float": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
-_MADE_BY_OPEN = {"_core", "_stream", "_input_ports", "_output_ports", "_input_types", "_output_indices"}
+_MADE_BY_OPEN = {"_core", "_stream", "_input_ports", "_output_ports", "_input_types", "_output_indices", "_all_outputs"}
 
 
 class InferenceSession:
@@ -60,6 +60,15 @@ class InferenceSession:
 
         An input is an array, anything that exports DLPack, an OrtValue, or Python's own lists and numbers.
         """
+        # A tiny model takes less time than the general way, so the usual call is made in one step.
+        wants_all = output_names is None or (type(output_names) is list and output_names == self._all_outputs)
+        if wants_all and run_options is None and type(input_feed) is dict:
+            try:
+                results = self._core.run_arrays(input_feed, _convert.CONVERTER)
+            except Fail as error:
+                raise self._run_error(error) from None
+            if results is not None:
+                return results
         return [_convert.from_value(each) for each in self._run(output_names, input_feed, run_options, {})]
 
     def run_with_ort_values(
@@ -192,6 +201,7 @@ class InferenceSession:
         self._output_ports = [Port(*port) for port in core.outputs()]
         self._input_types = {port.name: (port.kind, port.dtype) for port in self._input_ports}
         self._output_indices = {port.name: index for index, port in enumerate(self._output_ports)}
+        self._all_outputs = [port.name for port in self._output_ports]
 
     def _core_options(self, chosen: _providers.Chosen) -> _core.Options:
         return _options.to_core(self._sess_options, chosen)
@@ -222,6 +232,10 @@ class InferenceSession:
         if run_options is not None and run_options._trims():
             self.trim()
         return results if wanted is None else [results[index] for index in wanted]
+
+    def _run_error(self, error: Fail) -> Exception:
+        """What to raise for a failed run."""
+        return error
 
     def _load(self, options: _core.Options) -> _core.Session:
         if self._model_path is not None:

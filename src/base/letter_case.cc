@@ -1,13 +1,11 @@
 #include "src/base/letter_case.h"
 
 #include <algorithm>
-#include <climits>
 #include <clocale>
-#include <cwchar>
 #include <cwctype>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "src/base/utf8.h"
 
 namespace frit {
 namespace {
@@ -21,9 +19,9 @@ locale_t UnicodeLocale() {
   return locale;
 }
 
-wchar_t ChangeLetter(wchar_t letter, LetterCase letter_case, bool turkic) {
-  if (letter_case == LetterCase::kLower) return turkic && letter == L'I' ? L'\u0131' : std::towlower(letter);
-  return turkic && letter == L'i' ? L'\u0130' : std::towupper(letter);
+char32_t ChangeLetter(char32_t letter, LetterCase letter_case, bool turkic, locale_t tables) {
+  if (letter_case == LetterCase::kLower) return turkic && letter == U'I' ? U'\u0131' : towlower_l(letter, tables);
+  return turkic && letter == U'i' ? U'\u0130' : towupper_l(letter, tables);
 }
 
 }  // namespace
@@ -34,20 +32,18 @@ StatusOr<std::string> ChangeCase(std::string_view text, LetterCase letter_case, 
   if (!turkic && std::all_of(text.begin(), text.end(), absl::ascii_isascii)) {
     return letter_case == LetterCase::kLower ? absl::AsciiStrToLower(text) : absl::AsciiStrToUpper(text);
   }
-  if (UnicodeLocale() == nullptr) return Unsupported("changing the case of non-ASCII text needs the C.UTF-8 locale");
-  const absl::Cleanup restore = [previous = uselocale(UnicodeLocale())] { uselocale(previous); };
+  const locale_t tables = UnicodeLocale();
+  if (tables == nullptr) return Unsupported("changing the case of non-ASCII text needs the C.UTF-8 locale");
 
   std::string result;
+  result.reserve(text.size());
   while (!text.empty()) {
-    std::mbstate_t state = {};
-    wchar_t letter = 0;
-    const size_t read = std::mbrtowc(&letter, text.data(), text.size(), &state);
-    char bytes[MB_LEN_MAX];
-    const bool decoded = read != 0 && read <= text.size();
-    const size_t written = decoded ? std::wcrtomb(bytes, ChangeLetter(letter, letter_case, turkic), &state) : SIZE_MAX;
-    const bool changed = written <= sizeof(bytes);
-    result += changed ? std::string_view(bytes, written) : text.substr(0, 1);
-    text.remove_prefix(changed ? read : 1);
+    const char byte = text.front();
+    if (const std::optional<char32_t> letter = TakeUtf8(text)) {
+      AppendUtf8(ChangeLetter(*letter, letter_case, turkic, tables), result);
+    } else {
+      result.push_back(byte);
+    }
   }
   return result;
 }

@@ -31,6 +31,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
   static const std::vector<std::vector<Pass>> groups = {
       // These need the operators as the file has them, before any is lowered or folded.
       {
+          {"capture_invariants", CaptureInvariants},
           Sweeping("fuse_quantized_product", FuseQuantizedProduct),
           Sweeping("fuse_quantized_conv", FuseQuantizedConv),
           Sweeping("absorb_quantize", AbsorbQuantize),
@@ -48,6 +49,9 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("unflatten_group_norm", UnflattenGroupNorm),
           Sweeping("fuse_group_norm_silu", FuseGroupNormSilu),
           Sweeping("fuse_linear", FuseLinear),
+          {"drop_unread_weights", DropUnreadWeights},
+          {"hoist_projections", HoistProjections},
+          {"stack_pieces", StackPieces},
           Sweeping("fuse_rotary", FuseRotary, Sweep::kBackwards),
           Sweeping("fuse_partial_rotary", FusePartialRotary),
           Sweeping("rotate_before_transpose", RotateBeforeTranspose),

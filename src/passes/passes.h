@@ -10,6 +10,12 @@ Status Simplify(Graph& graph, const PassContext& context);
 
 Status CorrectSpectrumPhase(Graph& graph, const PassContext& context);
 
+// loops.cc
+Status CaptureInvariants(Graph& graph, const PassContext& context);
+Status DropUnreadWeights(Graph& graph, const PassContext& context);
+Status HoistProjections(Graph& graph, const PassContext& context);
+Status StackPieces(Graph& graph, const PassContext& context);
+
 Status FoldConv(Graph& graph, const PassContext& context);
 Status DelayUpdates(Graph& graph, const PassContext& context);
 Status FuseElementwise(Graph& graph, const PassContext& context);

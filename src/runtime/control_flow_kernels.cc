@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "src/graph/constants.h"
 #include "src/ops/control/bodies.h"
-#include "src/runtime/device_set.h"
+#include "src/runtime/executor.h"
 #include "src/runtime/pieces.h"
 #include "src/runtime/program.h"
 #include "src/runtime/residence.h"
@@ -16,10 +17,33 @@ namespace {
 using Data = std::vector<Datum>;
 using Operands = Span<const Datum>;
 
+// The runs of a body that one run of its node makes. They share an executor, and reuse each other's small tensors.
+class Runs {
+ public:
+  Runs(Executor& executor, Span<const Destination> destinations, ThreadPool& pool)
+      : executor_(executor), options_{.destinations = destinations}, pool_(pool) {}
+
+  // The first `count` inputs are given up. The others serve the next run too.
+  StatusOr<Data> Consume(Span<Datum> inputs, size_t count) const {
+    return executor_.Run(inputs, pool_, options_, inputs.first(count));
+  }
+  StatusOr<Data> Iterate(Data& inputs, size_t count, int64_t iteration) const {
+    StatusOr<Data> outputs = Consume(absl::MakeSpan(inputs), count);
+    if (!outputs.ok()) return Annotate(outputs.status(), StrCat("iteration ", iteration));
+    return outputs;
+  }
+
+  SpareTensors& spares() const { return executor_.spares(); }
+
+ private:
+  Executor& executor_;
+  RunOptions options_;
+  ThreadPool& pool_;
+};
+
 struct Body {
-  // The first `count` inputs are given up.
-  StatusOr<Data> Consume(Span<Datum> inputs, size_t count, ThreadPool& pool) const {
-    return program->Consume(inputs, count, pool, {.destinations = destinations});
+  Status Run(ThreadPool& pool, absl::FunctionRef<Status(const Runs&)> use) const {
+    return program->WithExecutor([&](Executor& executor) { return use(Runs(executor, destinations, pool)); });
   }
 
   std::unique_ptr<Program> program;
@@ -75,13 +99,6 @@ class ControlFlowKernel final : public ConsumingKernel {
   RunFunction run_;
 };
 
-// The first `changing` inputs are given up to the body. The others serve the next iteration too.
-StatusOr<Data> Iterate(const Body& body, Data& inputs, size_t changing, int64_t iteration, ThreadPool& pool) {
-  StatusOr<Data> outputs = body.Consume(absl::MakeSpan(inputs), changing, pool);
-  if (!outputs.ok()) return Annotate(outputs.status(), StrCat("iteration ", iteration));
-  return outputs;
-}
-
 // The scan output of a loop that never ran: empty, but with every other extent that the operands determine.
 StatusOr<Tensor> EmptyStack(const Node& node, Operands operands, size_t output, int64_t axis) {
   const Fact& fact = node.output(output)->fact;
@@ -101,17 +118,24 @@ StatusOr<Tensor> EmptyStack(const Node& node, Operands operands, size_t output, 
   return Tensor::Allocate(fact.dtype, std::move(shape));
 }
 
-// Appends the scan outputs to `results`, which holds the carried values. `rows` has each output's iterations.
-Status AppendStacks(const Node& node, Operands operands, std::vector<Data> rows, Span<const ops::ScanLayout::Axis> axes,
-                    Data& results, ThreadPool& pool) {
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (axes[i].reversed) std::ranges::reverse(rows[i]);
+// `outputs` are an iteration's, from its first scan output on. The node's results before those are `carried`.
+Status AddToStacks(Span<Datum> outputs, size_t carried, std::vector<Stacker>& stacks, SpareTensors& spares) {
+  for (size_t i = 0; i < stacks.size(); ++i) {
+    if (const Status status = stacks[i].Add(outputs[i]); !status.ok())
+      return Annotate(status, StrCat("output ", carried + i));
+    spares.Recycle(outputs[i]);
+  }
+  return OkStatus();
+}
+
+// Appends the scan outputs to `results`, which holds the carried values.
+Status AppendStacks(const Node& node, Operands operands, std::vector<Stacker> stacks, Data& results) {
+  for (Stacker& stacker : stacks) {
     const size_t output = results.size();
     StatusOr<Tensor> stack =
-        rows[i].empty() ? EmptyStack(node, operands, output, axes[i].axis) : Stack(rows[i], axes[i].axis, pool);
+        stacker.empty() ? EmptyStack(node, operands, output, stacker.axis()) : std::move(stacker).Take();
     FRIT_TRY(Annotate(stack.status(), StrCat("output ", output)));
     results.emplace_back(*std::move(stack));
-    rows[i].clear();
   }
   return OkStatus();
 }
@@ -134,10 +158,23 @@ size_t ScanOutputCount(const Node& node, size_t carried) { return std::max(node.
 StatusOr<Data> RunIf(const Bodies& bodies, Data operands, ThreadPool& pool) {
   FRIT_ASSIGN(const int64_t condition, OnlyElement(operands[0], "the condition"));
   const std::string_view branch = condition != 0 ? "then_branch" : "else_branch";
-  const Span<Datum> inputs = absl::MakeSpan(operands).subspan(1);
-  StatusOr<Data> results = bodies[branch].Consume(inputs, inputs.size(), pool);
-  if (!results.ok()) return Annotate(results.status(), branch);
+  Data results;
+  const Status status = bodies[branch].Run(pool, [&](const Runs& runs) -> Status {
+    FRIT_ASSIGN(results, runs.Consume(absl::MakeSpan(operands).subspan(1), operands.size() - 1));
+    return OkStatus();
+  });
+  if (!status.ok()) return Annotate(status, branch);
   return results;
+}
+
+// A scalar, or a vector of one element if the body declares that.
+template <class T>
+Tensor Argument(const Value* parameter, T value, SpareTensors& spares) {
+  const Shape shape(parameter->rank(), 1);
+  Tensor tensor = spares.Take(kDataTypeOf<T>, shape);
+  if (!tensor.defined()) return Tensor::Of<T>(shape, {value});
+  *tensor.mutable_data<T>() = value;
+  return tensor;
 }
 
 StatusOr<Data> RunLoop(const Bodies& bodies, Data operands, ThreadPool& pool) {
@@ -150,22 +187,28 @@ StatusOr<Data> RunLoop(const Bodies& bodies, Data operands, ThreadPool& pool) {
   // A loop with only a trip count ignores the body's condition. One with neither could not end without it.
   const bool may_break = has_condition || !has_count;
 
-  const Values& parameters = node.attributes.GetGraph("body").inputs();
+  const Graph& graph = node.attributes.GetGraph("body");
+  const Values& parameters = graph.inputs();
+  const bool stays_true = graph.outputs()[0] == parameters[1] || ScalarOf(graph.outputs()[0]) == 1;
   const Body& body = bodies["body"];
   const size_t carried = ops::OperandCount(node) - 2;
-  std::vector<Data> rows(ScanOutputCount(node, carried));
-  for (int64_t iteration = 0; iteration < count && (condition != 0 || !may_break); ++iteration) {
-    operands[0] = Tensor::Of<int64_t>(Shape(parameters[0]->rank(), 1), {iteration});
-    operands[1] = Tensor::Of<bool>(Shape(parameters[1]->rank(), 1), {condition != 0});
-    FRIT_ASSIGN(Data outputs, Iterate(body, operands, 2 + carried, iteration, pool));
-    FRIT_ASSIGN(condition, OnlyElement(outputs[0], "the body's condition"));
-    for (size_t i = 0; i < carried; ++i) operands[2 + i] = std::move(outputs[1 + i]);
-    for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[1 + carried + i]));
-  }
+  std::vector<Stacker> stacks(ScanOutputCount(node, carried),
+                              Stacker(0, false, count, /*is_exact=*/has_count && (stays_true || !may_break)));
+  FRIT_TRY(body.Run(pool, [&](const Runs& runs) -> Status {
+    for (int64_t iteration = 0; iteration < count && (condition != 0 || !may_break); ++iteration) {
+      operands[0] = Argument(parameters[0], iteration, runs.spares());
+      operands[1] = Argument(parameters[1], condition != 0, runs.spares());
+      FRIT_ASSIGN(Data outputs, runs.Iterate(operands, 2 + carried, iteration));
+      FRIT_ASSIGN(condition, OnlyElement(outputs[0], "the body's condition"));
+      runs.spares().Recycle(outputs[0]);
+      for (size_t i = 0; i < carried; ++i) operands[2 + i] = std::move(outputs[1 + i]);
+      FRIT_TRY(AddToStacks(absl::MakeSpan(outputs).subspan(1 + carried), carried, stacks, runs.spares()));
+    }
+    return OkStatus();
+  }));
   Data results(operands.begin() + 2, operands.begin() + 2 + static_cast<ptrdiff_t>(carried));
   FRIT_TRY(MoveToResidence(node, body, results));
-  const std::vector<ops::ScanLayout::Axis> axes(rows.size());
-  FRIT_TRY(AppendStacks(node, operands, std::move(rows), axes, results, pool));
+  FRIT_TRY(AppendStacks(node, operands, std::move(stacks), results));
   return results;
 }
 
@@ -184,20 +227,25 @@ StatusOr<Data> RunScan(const Bodies& bodies, Data operands, ThreadPool& pool) {
   const Body& body = bodies["body"];
   Data inputs = operands;
   if (length > 0) std::fill_n(operands.begin(), layout.states, Datum());
-  std::vector<Data> rows(ScanOutputCount(node, layout.states));
-  for (int64_t iteration = 0; iteration < length; ++iteration) {
-    for (size_t i = 0; i < scanned.size(); ++i) {
-      const auto [axis, reversed] = layout.inputs[i];
-      FRIT_ASSIGN(inputs[layout.states + i],
-                  PieceAt(scanned[i].tensor(), static_cast<int>(axis), reversed ? length - 1 - iteration : iteration));
+  std::vector<Stacker> stacks;
+  for (size_t i = 0; i < ScanOutputCount(node, layout.states); ++i)
+    stacks.emplace_back(layout.outputs[i].axis, layout.outputs[i].reversed, length, /*is_exact=*/true);
+  FRIT_TRY(body.Run(pool, [&](const Runs& runs) -> Status {
+    for (int64_t iteration = 0; iteration < length; ++iteration) {
+      for (size_t i = 0; i < scanned.size(); ++i) {
+        const auto [axis, reversed] = layout.inputs[i];
+        FRIT_ASSIGN(inputs[layout.states + i], PieceAt(scanned[i].tensor(), static_cast<int>(axis),
+                                                       reversed ? length - 1 - iteration : iteration));
+      }
+      FRIT_ASSIGN(Data outputs, runs.Iterate(inputs, layout.states, iteration));
+      for (size_t i = 0; i < layout.states; ++i) inputs[i] = std::move(outputs[i]);
+      FRIT_TRY(AddToStacks(absl::MakeSpan(outputs).subspan(layout.states), layout.states, stacks, runs.spares()));
     }
-    FRIT_ASSIGN(Data outputs, Iterate(body, inputs, layout.states, iteration, pool));
-    for (size_t i = 0; i < layout.states; ++i) inputs[i] = std::move(outputs[i]);
-    for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[layout.states + i]));
-  }
+    return OkStatus();
+  }));
   inputs.resize(layout.states);
   FRIT_TRY(MoveToResidence(node, body, inputs));
-  FRIT_TRY(AppendStacks(node, operands, std::move(rows), layout.outputs, inputs, pool));
+  FRIT_TRY(AppendStacks(node, operands, std::move(stacks), inputs));
   return inputs;
 }
 
@@ -216,11 +264,14 @@ StatusOr<Data> RunSequenceMap(const Bodies& bodies, Data operands, ThreadPool& p
   const Body& body = bodies["body"];
   Data inputs = operands;
   std::vector<Data> rows(node.outputs().size());
-  for (int64_t iteration = 0; iteration < length; ++iteration) {
-    for (const size_t i : mapped) inputs[i] = operands[i].items()[iteration];
-    FRIT_ASSIGN(Data outputs, Iterate(body, inputs, 0, iteration, pool));
-    for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[i]));
-  }
+  FRIT_TRY(body.Run(pool, [&](const Runs& runs) -> Status {
+    for (int64_t iteration = 0; iteration < length; ++iteration) {
+      for (const size_t i : mapped) inputs[i] = operands[i].items()[iteration];
+      FRIT_ASSIGN(Data outputs, runs.Iterate(inputs, 0, iteration));
+      for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(outputs[i]));
+    }
+    return OkStatus();
+  }));
   Data results;
   for (Data& items : rows) results.push_back(Datum::Sequence(std::move(items)));
   return results;

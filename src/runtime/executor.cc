@@ -74,8 +74,8 @@ StatusOr<std::vector<Datum>> Executor::Run(Span<const Datum> inputs, ThreadPool&
   observer_ = options.observer;
   borders_ = &borders;
   const absl::Cleanup release_data = [this] {
-    std::ranges::fill(registers_, Datum());
     allocations_.clear();
+    for (Datum& datum : registers_) spares_.Recycle(datum);
     borders_ = nullptr;
   };
   devices_.Begin(options.stream);
@@ -117,7 +117,7 @@ StatusOr<std::vector<Datum>> Executor::RunStages(Span<const Datum> inputs, Span<
     // A device may still have to read what is freed here.
     if (index + 1 == schedule_.stages.size()) break;
     FRIT_TRY(devices_.Synchronize());
-    for (const int dead : stage.dead_registers) registers_[dead] = Datum();
+    for (const int dead : stage.dead_registers) spares_.Recycle(registers_[dead]);
   }
   std::vector<Datum> outputs;
   outputs.reserve(graph_.outputs().size());
@@ -253,6 +253,7 @@ Status Executor::BindMemory(const Stage& stage, const Plan& plan) {
   for (size_t i = 0; i < allocations_.size(); ++i) {
     const auto& [base, memory, dtype, shape, updated_register] = plan.allocations[i];
     if (!allocations_[i].defined()) allocations_[i] = Reclaim(plan.allocations[i]);
+    if (!allocations_[i].defined() && memory == 0) allocations_[i] = spares_.Take(dtype, shape);
     if (!allocations_[i].defined()) {
       FRIT_ASSIGN(allocations_[i], devices_.Allocate(arenas_[memory].device, dtype, shape));
     }

@@ -5,6 +5,7 @@
 
 #include "src/runtime/borders.h"
 #include "src/runtime/plan_cache.h"
+#include "src/runtime/spare_tensors.h"
 
 namespace frit {
 
@@ -20,6 +21,7 @@ class Executor {
                                    Span<Datum> spent = {});
 
   DeviceSet& devices() { return devices_; }
+  SpareTensors& spares() { return spares_; }
   size_t arena_bytes() const;
 
  private:
@@ -71,6 +73,7 @@ class Executor {
   std::vector<void*> bases_;
   std::vector<void*> operands_;
   std::vector<Tensor> allocations_;
+  SpareTensors spares_;
 };
 
 }  // namespace frit

@@ -1,5 +1,7 @@
 #include "src/runtime/pieces.h"
 
+#include <algorithm>
+
 namespace frit {
 namespace {
 
@@ -26,11 +28,13 @@ StatusOr<Tensor> Interleave(Span<const Datum> pieces, Shape shape, int axis, Thr
   return whole;
 }
 
+Status Mismatch(size_t index, const Tensor& piece, DataType first_type, const Shape& first_shape) {
+  return Invalid("cannot join tensor ", index, ", which is ", piece.dtype(), ToString(piece.shape()),
+                 ", to tensor 0, which is ", first_type, ToString(first_shape));
+}
+
 Status Mismatch(Span<const Datum> pieces, size_t index) {
-  const auto describe = [&](size_t i) {
-    return StrCat(pieces[i].tensor().dtype(), ToString(pieces[i].tensor().shape()));
-  };
-  return Invalid("cannot join tensor ", index, ", which is ", describe(index), ", to tensor 0, which is ", describe(0));
+  return Mismatch(index, pieces[index].tensor(), pieces[0].tensor().dtype(), pieces[0].tensor().shape());
 }
 
 }  // namespace
@@ -52,9 +56,10 @@ StatusOr<Tensor> Piece(const Tensor& whole, int axis, int64_t begin, int64_t ext
 }
 
 StatusOr<Tensor> PieceAt(const Tensor& whole, int axis, int64_t position) {
-  FRIT_ASSIGN(const Tensor piece, Piece(whole, axis, position, 1));
   Shape shape = whole.shape();
   shape.erase(shape.begin() + axis);
+  if (CountBefore(shape, axis) == 1) return whole.Part(position * ElementCount(shape) * ElementSize(whole.dtype()), shape);
+  FRIT_ASSIGN(const Tensor piece, Piece(whole, axis, position, 1));
   return piece.Reshaped(std::move(shape));
 }
 
@@ -85,6 +90,46 @@ StatusOr<Tensor> Stack(Span<const Datum> pieces, int64_t axis, ThreadPool& pool)
   }
   shape.insert(shape.begin() + position, std::ssize(pieces));
   return Interleave(pieces, std::move(shape), position, pool);
+}
+
+Status Stacker::Grow(const Tensor& piece) {
+  if (empty()) {
+    piece_shape_ = piece.shape();
+    FRIT_ASSIGN(axis_, NormalizeAxis(axis_, piece.rank() + 1));
+  }
+  constexpr size_t kFirstBytes = 4096;
+  const auto first = static_cast<int64_t>(kFirstBytes / (piece.bytes() + 1) + 1);
+  capacity_ = is_exact_ ? most_ : std::min(most_, std::max(first, 2 * capacity_));
+  Shape shape = piece_shape_;
+  shape.insert(shape.begin() + axis_, capacity_);
+  FRIT_ASSIGN(Tensor larger, Tensor::Allocate(piece.dtype(), std::move(shape)));
+  CopyElements(piece.dtype(), whole_.data(), larger.mutable_data(), count_ * piece.count());
+  whole_ = std::move(larger);
+  return OkStatus();
+}
+
+Status Stacker::Add(const Datum& datum) {
+  const Tensor& piece = datum.tensor();
+  FRIT_REQUIRE(piece.defined(), "value ", count_, " is ", Name(datum.kind()), ", expected a tensor");
+  if (!empty() && (piece.shape() != piece_shape_ || piece.dtype() != whole_.dtype()))
+    return Mismatch(count_, piece, whole_.dtype(), piece_shape_);
+  if (count_ == capacity_) FRIT_TRY(Grow(piece));
+  const int64_t length = ElementCount(Span<const int64_t>(piece_shape_).subspan(axis_));
+  const int64_t rows = length == 0 ? 0 : CountBefore(piece_shape_, static_cast<int>(axis_));
+  const int64_t position = reversed_ ? capacity_ - 1 - count_ : count_;
+  const size_t bytes = length * ElementSize(piece.dtype());
+  for (int64_t row = 0; row < rows; ++row) {
+    CopyElements(piece.dtype(), piece.data<std::byte>() + row * bytes,
+                 whole_.mutable_data<std::byte>() + (row * capacity_ + position) * bytes, length);
+  }
+  ++count_;
+  return OkStatus();
+}
+
+Tensor Stacker::Take() && {
+  Shape shape = whole_.shape();
+  shape[axis_] = count_;
+  return std::exchange(whole_, {}).Reshaped(std::move(shape));
 }
 
 StatusOr<int64_t> OnlyElement(const Datum& datum, std::string_view what) {

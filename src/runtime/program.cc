@@ -55,6 +55,7 @@ struct Program::State final : MemoryAccount::Cache {
     lock.unlock();
     if (executor == nullptr) executor = std::make_unique<Executor>(graph, route.schedule, route.caches);
     auto result = use(*executor);
+    executor->spares().Clear();
     lock.lock();
     arena_bytes = std::max(arena_bytes, executor->arena_bytes());
     route.idle.push_back(std::move(executor));
@@ -101,11 +102,7 @@ StatusOr<std::vector<Datum>> Program::Run(Span<const Datum> inputs, ThreadPool& 
   return state_->WithExecutor(options.wanted, [&](Executor& executor) { return executor.Run(inputs, pool, options); });
 }
 
-StatusOr<std::vector<Datum>> Program::Consume(Span<Datum> inputs, size_t count, ThreadPool& pool,
-                                              const RunOptions& options) const {
-  return state_->WithExecutor(
-      options.wanted, [&](Executor& executor) { return executor.Run(inputs, pool, options, inputs.first(count)); });
-}
+Status Program::WithExecutor(absl::FunctionRef<Status(Executor&)> use) const { return state_->WithExecutor({}, use); }
 
 Status Program::Synchronize() const {
   const std::scoped_lock lock(state_->mutex);

@@ -9,6 +9,7 @@
 namespace frit {
 
 class DeviceSet;
+class Executor;
 
 // A graph compiled for its providers: a model's main graph, or a body in it. Runs may be concurrent.
 class Program {
@@ -22,9 +23,8 @@ class Program {
 
   // Inputs must agree with the graph's facts. An output may share memory with an input.
   StatusOr<std::vector<Datum>> Run(Span<const Datum> inputs, ThreadPool& pool, const RunOptions& options = {}) const;
-  // A run that takes the first `count` inputs out of `inputs`, and may update in place those that nothing else holds.
-  StatusOr<std::vector<Datum>> Consume(Span<Datum> inputs, size_t count, ThreadPool& pool,
-                                       const RunOptions& options = {}) const;
+  // Lends an executor of all outputs, for runs that follow one another, as the iterations of a loop do.
+  Status WithExecutor(absl::FunctionRef<Status(Executor&)> use) const;
   // Waits for the asynchronous runs that have returned, and reports what went wrong in them.
   Status Synchronize() const;
   // Lends an idle run's streams and cached memory, to make tensors for later runs. Waits for the work that it adds.

@@ -89,6 +89,20 @@ TEST(Encoders, LabelEncoderMatchesNaNAndPrefersTheLastKey) {
   EXPECT_TRUE(Close(outputs[0], Ints({4}, {1, 2, 4, -1})));
 }
 
+TEST(Encoders, LabelEncoderFindsKeysThatLieCloseOrFarApart) {
+  constexpr int64_t kLowest = INT64_MIN, kHighest = INT64_MAX;
+  const std::vector<int64_t> samples = {-3, 2, 0, 3, -4, kLowest, kHighest};
+  std::vector<int64_t> x;
+  for (size_t i = 0; i < 3000; ++i) x.push_back(samples[i % samples.size()]);
+  for (const int64_t second : {int64_t{2}, kHighest}) {
+    std::vector<double> expected;
+    for (const int64_t key : x) expected.push_back(key == -3 ? 1 : key == second ? 2 : 9);
+    const std::string node =
+        StrCat("LabelEncoder<keys_int64s = [-3, ", second, "], values_floats = [1.0, 2.0], default_float = 9.0>");
+    EXPECT_TRUE(Close(Outputs(Ml("int64[N]", node), {{"x", Ints({3000}, x)}})[0], Floats({3000}, expected)));
+  }
+}
+
 TEST(Encoders, FirstLabelEncoderAndCategoryMapperGoEitherWay) {
   const std::string old = StrCat(R"(<ir_version: 7, opset_import: ["ai.onnx.ml": 1]>)",
                                  Ml("int64[N]", R"(LabelEncoder<classes_strings = ["a", "b"]>)"));

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -31,16 +33,18 @@ class KeyedKernel : public Kernel {
   }
 
  protected:
-  // A step that looks up its input and hands the positions to `write`.
-  template <class Write>
-  Step AfterLookup(PrepareContext& context, Write write) const {
-    const DataType dtype = context.input(0).dtype;
-    const int64_t count = context.input(0).count();
-    const size_t scratch = context.ReserveScratch(count * sizeof(int64_t));
-    return [=, this](const RunContext& run) -> Status {
-      keys_.Find(dtype, run.input(0), count, run.scratch<int64_t>(scratch));
-      return write(run, Span<const int64_t>(run.scratch<int64_t>(scratch), count));
-    };
+  // Looks up the elements of the input, in blocks and on all threads. `write` gets the index of a block's first and the
+  // positions of all, and costs `cost` for each.
+  void Lookup(const RunContext& run, DataType dtype, int64_t count, int64_t cost,
+              absl::FunctionRef<void(int64_t first, Span<const int64_t> positions)> write) const {
+    run.pool().ForRanges(count, keys_.cost() + cost, [&](int64_t begin, int64_t end, int /*worker*/) {
+      std::array<int64_t, 512> positions;
+      for (int64_t first = begin; first < end; first += positions.size()) {
+        const size_t size = std::min<size_t>(positions.size(), end - first);
+        keys_.Find(dtype, run.input<std::byte>(0) + first * ElementSize(dtype), size, positions.data());
+        write(first, {positions.data(), size});
+      }
+    });
   }
 
   Vocabulary keys_;
@@ -50,50 +54,75 @@ class LabelEncoder final : public KeyedKernel {
  public:
   Status Load(const Node& node) override {
     const Attributes& attributes = node.attributes;
-    FRIT_ASSIGN(values_, EncoderValues(attributes).ToTensor());
-    if (attributes.Has("default_tensor")) {
-      FRIT_ASSIGN(fallback_, attributes.GetTensor("default_tensor").Owned());
-      FRIT_REQUIRE(fallback_.count() == 1, "default_tensor holds ", fallback_.count(), " values, expected 1");
-    } else if (values_.dtype() == kString) {
-      fallback_ = Tensor::Vector<std::string>({attributes.GetString("default_string")});
-    } else if (kIntegerTypes.contains(values_.dtype())) {
-      fallback_ = Tensor::Vector<int64_t>({attributes.GetInt("default_int64")});
-    } else {
-      fallback_ = Tensor::Scalar(attributes.GetFloat("default_float"), kFloat32);
-    }
-    FRIT_ASSIGN(fallback_, fallback_.To(values_.dtype()));
+    FRIT_ASSIGN(const Tensor values, EncoderValues(attributes).ToTensor());
+    const DataType dtype = values.dtype();
+    FRIT_ASSIGN(const Tensor fallback, Fallback(attributes, dtype));
+    FRIT_ASSIGN(table_, Tensor::Allocate(dtype, {1 + values.count()}));
+    CopyElement(fallback, 0, table_.mutable_data(), 0);
+    CopyElements(dtype, values.data(), table_.mutable_data<std::byte>() + ElementSize(dtype), values.count());
     return KeyedKernel::Load(node);
   }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
-    return AfterLookup(context, [this](const RunContext& run, Span<const int64_t> positions) {
-      for (size_t i = 0; i < positions.size(); ++i) {
-        const bool known = positions[i] != Vocabulary::kAbsent;
-        CopyElement(known ? values_ : fallback_, known ? positions[i] : 0, run.output(0), i);
-      }
+    return [this, dtype = context.input(0).dtype, count = context.input(0).count()](const RunContext& run) {
+      const size_t width = ElementSize(table_.dtype());
+      Lookup(run, dtype, count, 4 * static_cast<int64_t>(width), [&](int64_t first, Span<const int64_t> positions) {
+        std::byte* target = run.output<std::byte>(0) + first * width;
+        if (width == sizeof(uint32_t)) return Translate<sizeof(uint32_t)>(positions, target);
+        if (width == sizeof(uint64_t)) return Translate<sizeof(uint64_t)>(positions, target);
+        for (int64_t i = 0; i < std::ssize(positions); ++i) CopyElement(table_, positions[i] + 1, target, i);
+      });
       return OkStatus();
-    });
+    };
   }
 
  private:
-  Tensor values_, fallback_;
+  static StatusOr<Tensor> Fallback(const Attributes& attributes, DataType dtype) {
+    if (attributes.Has("default_tensor")) {
+      FRIT_ASSIGN(const Tensor given, attributes.GetTensor("default_tensor").Owned());
+      FRIT_REQUIRE(given.count() == 1, "default_tensor holds ", given.count(), " values, expected 1");
+      return given.To(dtype);
+    }
+    if (dtype == kString) return Tensor::Vector<std::string>({attributes.GetString("default_string")});
+    if (kIntegerTypes.contains(dtype)) return Tensor::Vector<int64_t>({attributes.GetInt("default_int64")}).To(dtype);
+    return Tensor::Scalar(attributes.GetFloat("default_float"), kFloat32).To(dtype);
+  }
+
+  template <size_t kWidth>
+  void Translate(Span<const int64_t> positions, std::byte* target) const {
+    const auto* table = table_.data<std::byte>();
+    for (size_t i = 0; i < positions.size(); ++i)
+      std::memcpy(target + i * kWidth, table + (positions[i] + 1) * kWidth, kWidth);
+  }
+
+  static_assert(Vocabulary::kAbsent == -1);
+  Tensor table_;  // The default, then the values.
 };
 
 class OneHotEncoder final : public KeyedKernel {
  public:
   StatusOr<Step> Prepare(PrepareContext& context) const override {
-    const int64_t width = keys_.entries().count();
+    const DataType dtype = context.input(0).dtype;
+    const int64_t count = context.input(0).count(), width = keys_.entries().count();
     const bool allow_unknown = context.attributes().GetBool("zeros");
-    return AfterLookup(context, [=](const RunContext& run, Span<const int64_t> positions) -> Status {
-      auto* rows = run.output<float>(0);
-      std::fill_n(rows, positions.size() * width, 0.0F);
-      for (size_t i = 0; i < positions.size(); ++i) {
-        const bool known = positions[i] != Vocabulary::kAbsent;
-        FRIT_REQUIRE(known || allow_unknown, "element ", i, " of the input is not one of the model's categories");
-        if (known) rows[i * width + positions[i]] = 1;
-      }
+    return [=, this](const RunContext& run) -> Status {
+      std::atomic<int64_t> first_unknown = count;
+      Lookup(run, dtype, count, 4 * width, [&](int64_t first, Span<const int64_t> positions) {
+        float* rows = run.output<float>(0) + first * width;
+        std::fill_n(rows, positions.size() * width, 0.0F);
+        for (int64_t i = 0; i < std::ssize(positions); ++i) {
+          if (positions[i] != Vocabulary::kAbsent) {
+            rows[i * width + positions[i]] = 1;
+          } else if (!allow_unknown) {
+            int64_t seen = first_unknown;
+            while (first + i < seen && !first_unknown.compare_exchange_weak(seen, first + i)) continue;
+          }
+        }
+      });
+      FRIT_REQUIRE(first_unknown == count, "element ", first_unknown.load(),
+                   " of the input is not one of the model's categories");
       return OkStatus();
-    });
+    };
   }
 };
 

@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <set>
 
 #include "absl/strings/ascii.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/ml/loaded_kernel.h"
 #include "providers/cpu/ml/regex.h"
 #include "src/base/broadcast_offset.h"
+#include "src/base/hash_map.h"
 #include "src/base/headroom.h"
 #include "src/base/letter_case.h"
 #include "src/ops/ml/lists.h"
@@ -13,59 +13,76 @@
 namespace frit::cpu {
 namespace {
 
+// Of making or reading one short string, as ThreadPool::ForRanges counts.
+constexpr int64_t kStringCost = 512;
+
 std::string StringOrEmpty(const Attributes& attributes, std::string_view name) {
   return attributes.Has(name) ? attributes.GetString(name) : "";
 }
 
 StatusOr<Step> PrepareStringConcat(PrepareContext& context) {
   const Shape shape = context.output(0).shape;
-  const Shape left_strides = BroadcastStrides(context.input(0).shape, shape.size());
-  const Shape right_strides = BroadcastStrides(context.input(1).shape, shape.size());
   const int64_t count = ElementCount(shape);
-  return [=](const RunContext& run) {
-    for (int64_t i = 0; i < count; ++i) {
-      const std::string& left = run.input<std::string>(0)[BroadcastOffset(i, shape, left_strides)];
-      const std::string& right = run.input<std::string>(1)[BroadcastOffset(i, shape, right_strides)];
-      CheckHeadroomForText(left.size() + right.size());
-      run.output<std::string>(0)[i] = StrCat(left, right);
-    }
+  // Finding an element in a broadcast operand takes divisions, which whole operands and scalars are spared.
+  const auto reader = [&](size_t input) {
+    return [=, own = context.input(input).count(),
+            strides = BroadcastStrides(context.input(input).shape, shape.size())](const RunContext& run, int64_t i) {
+      return run.input<std::string>(input) + (own == count ? i : own == 1 ? 0 : BroadcastOffset(i, shape, strides));
+    };
+  };
+  return [count, left = reader(0), right = reader(1)](const RunContext& run) {
+    run.pool().ForRanges(count, kStringCost, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t i = begin; i < end; ++i) {
+        const std::string &head = *left(run, i), &tail = *right(run, i);
+        CheckHeadroomForText(head.size() + tail.size());
+        std::string& text = run.output<std::string>(0)[i];
+        text.resize(head.size() + tail.size());
+        std::ranges::copy(tail, std::ranges::copy(head, text.data()).out);
+      }
+    });
     return OkStatus();
   };
 }
 
-// An empty delimiter stands for any run of white space. A negative limit is none.
-std::vector<std::string_view> Split(std::string_view text, std::string_view delimiter, int64_t max_splits) {
-  std::vector<std::string_view> pieces;
+// Calls `take` for each piece, and returns their number. An empty delimiter stands for any run of white space. A
+// negative limit is none.
+template <class Take>
+int64_t Split(std::string_view text, std::string_view delimiter, int64_t max_splits, const Take& take) {
   if (delimiter.empty()) text = absl::StripAsciiWhitespace(text);
-  if (text.empty()) return pieces;
-  while (std::ssize(pieces) != max_splits) {
-    const size_t end = delimiter.empty() ? text.find_first_of(" \t\n\v\f\r") : text.find(delimiter);
-    if (end == std::string_view::npos) break;
-    pieces.push_back(text.substr(0, end));
+  if (text.empty()) return 0;
+  const auto is_space = [](char letter) { return absl::ascii_isspace(letter); };
+  int64_t splits = 0;
+  for (; splits != max_splits; ++splits) {
+    const size_t end = delimiter.empty() ? std::ranges::find_if(text, is_space) - text.begin() : text.find(delimiter);
+    if (end >= text.size()) break;
+    take(text.substr(0, end));
     text.remove_prefix(end + delimiter.size());
     if (delimiter.empty()) text = absl::StripLeadingAsciiWhitespace(text);
   }
-  pieces.push_back(text);
-  return pieces;
+  take(text);
+  return splits + 1;
 }
 
-StatusOr<std::vector<Datum>> StringSplit(const Node& node, Span<const Datum> inputs, ThreadPool& /*pool*/) {
-  const Tensor& x = inputs[0].tensor();
+// Counts the pieces first, to size the result.
+StatusOr<std::vector<Datum>> StringSplit(const Node& node, Span<const Datum> inputs, ThreadPool& pool) {
+  const Span<const std::string> texts = inputs[0].tensor().values<std::string>();
   const std::string delimiter = StringOrEmpty(node.attributes, "delimiter");
   const int64_t max_splits = node.attributes.Has("maxsplit") ? node.attributes.GetInt("maxsplit") : -1;
-  std::vector<std::vector<std::string_view>> rows;
-  int64_t width = 0;
-  for (const std::string& text : x.values<std::string>()) {
-    width = std::max(width, std::ssize(rows.emplace_back(Split(text, delimiter, max_splits))));
-  }
-  Shape shape = x.shape();
+  Shape shape = inputs[0].tensor().shape();
   FRIT_ASSIGN(Tensor counts, Tensor::Allocate(kInt64, shape));
+  auto* count = counts.mutable_data<int64_t>();
+  pool.ForRanges(std::ssize(texts), 2 * kStringCost, [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t i = begin; i < end; ++i) count[i] = Split(texts[i], delimiter, max_splits, [](std::string_view) {});
+  });
+  const int64_t width = texts.empty() ? 0 : *std::max_element(count, count + texts.size());
   shape.push_back(width);
   FRIT_ASSIGN(Tensor pieces, Tensor::Allocate(kString, shape));
-  for (size_t i = 0; i < rows.size(); ++i) {
-    std::copy(rows[i].begin(), rows[i].end(), pieces.mutable_data<std::string>() + i * width);
-    counts.mutable_data<int64_t>()[i] = std::ssize(rows[i]);
-  }
+  pool.ForRanges(std::ssize(texts), width * kStringCost, [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t i = begin; i < end; ++i) {
+      std::string* next = pieces.mutable_data<std::string>() + i * width;
+      Split(texts[i], delimiter, max_splits, [&](std::string_view piece) { next++->append(piece); });
+    }
+  });
   return std::vector<Datum>{pieces, counts};
 }
 
@@ -97,7 +114,9 @@ class StringNormalizer final : public Kernel {
     if (kept.empty()) kept.emplace_back();
     Shape shape = inputs[0].tensor().shape();
     shape.back() = std::ssize(kept);
-    return std::vector<Datum>{Tensor::Of<std::string>(shape, kept)};
+    FRIT_ASSIGN(Tensor result, Tensor::Allocate(kString, shape));
+    std::ranges::move(kept, result.mutable_data<std::string>());
+    return std::vector<Datum>{result};
   }
 
  private:
@@ -107,28 +126,26 @@ class StringNormalizer final : public Kernel {
 
   std::optional<LetterCase> result_case_, stopword_case_;
   std::string locale_;
-  std::set<std::string> stopwords_;
+  HashSet<std::string> stopwords_;
 };
 
 class RegexFullMatch final : public Kernel {
  public:
   Status Load(const Node& node) {
-    FRIT_ASSIGN(find_, CompileRegex(StringOrEmpty(node.attributes, "pattern")));
+    FRIT_ASSIGN(regex_, CompileRegex(StringOrEmpty(node.attributes, "pattern")));
     return OkStatus();
   }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
     return [this, count = context.input(0).count()](const RunContext& run) {
-      for (int64_t i = 0; i < count; ++i) {
-        const std::string_view text = run.input<std::string>(0)[i];
-        run.output<bool>(0)[i] = find_(text, 0) == text;
-      }
+      // On one thread, as each match takes a lock in the pattern.
+      for (int64_t i = 0; i < count; ++i) run.output<bool>(0)[i] = regex_.matches(run.input<std::string>(0)[i]);
       return OkStatus();
     };
   }
 
  private:
-  Regex find_;
+  Regex regex_;
 };
 
 }  // namespace

@@ -71,7 +71,7 @@ class Tokenizer final : public Kernel {
   Tokens Match(std::string_view text) const {
     Tokens tokens;
     for (size_t at = 0; at < text.size();) {
-      const std::optional<std::string_view> match = patterns_[0](text, at);
+      const std::optional<std::string_view> match = patterns_[0].find(text, at);
       if (!match) break;
       const size_t begin = match->data() - text.data();
       const bool is_token = IsLongEnough(*match);
@@ -88,7 +88,7 @@ class Tokenizer final : public Kernel {
       for (const std::string_view text : tokens) {
         size_t at = 0;
         while (at < text.size()) {
-          const std::optional<std::string_view> match = separator(text, at);
+          const std::optional<std::string_view> match = separator.find(text, at);
           if (!match) break;
           const size_t end = match->data() - text.data();
           pieces.push_back(text.substr(at, end - at));

@@ -10,7 +10,7 @@ StatusOr<Regex> CompileRegex(const std::string& pattern) {
   Regex regex;
   std::string error;
   reinterpret_cast<decltype(&frit_compile_regex)>(*entry)(pattern, &regex, &error);
-  FRIT_REQUIRE(regex != nullptr, "the pattern is not valid RE2 syntax: ", error);
+  FRIT_REQUIRE(regex.find != nullptr, "the pattern is not valid RE2 syntax: ", error);
   return regex;
 }
 

@@ -15,6 +15,8 @@ class Vocabulary {
   static StatusOr<Vocabulary> Of(const ListAttribute& list);
 
   const Tensor& entries() const { return entries_; }
+  // What Find costs for one value, as ThreadPool::ForRanges counts.
+  int64_t cost() const { return entries_.dtype() == kString ? 512 : 64; }
   // `values` are strings if and only if the entries are. For a list of integers, they are truncated.
   void Find(DataType dtype, const void* values, int64_t count, int64_t* positions) const;
 
