@@ -1,6 +1,7 @@
 #include "python/arrays.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "python/gil.h"
 
@@ -100,10 +101,23 @@ void CopyStrings(const Value& value, nb::handle array) {
   if (value.dtype() != FRIT_STRING || view->format != std::string_view("O") || view->len != count * sizeof(PyObject*))
     throw nb::value_error("expected a tensor of strings, and an array of as many objects");
   auto* objects = static_cast<PyObject**>(view->buf);
+  // Labels, tokens and padding repeat, and sharing a str is cheaper than making and freeing another.
+  struct Recent {
+    std::string_view text;
+    PyObject* object;
+  };
+  std::vector<Recent> recent(std::min<size_t>(std::bit_ceil(count), 1024));
   for (size_t i = 0; i < count; ++i) {
     size_t length = 0;
-    const char* text = frit_value_string(value.handle(), i, &length);
-    Py_XDECREF(std::exchange(objects[i], Text({text, length}).release().ptr()));
+    const char* letters = frit_value_string(value.handle(), i, &length);
+    const std::string_view text(letters, length);
+    Recent& last = recent[std::hash<std::string_view>()(text) & (recent.size() - 1)];
+    if (last.object != nullptr && last.text == text) {
+      Py_INCREF(last.object);
+    } else {
+      last = {text, Text(text).release().ptr()};
+    }
+    Py_XDECREF(std::exchange(objects[i], last.object));
   }
 }
 

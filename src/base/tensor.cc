@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <memory>
 #include <mutex>
 #include <new>
 
@@ -14,12 +15,20 @@ namespace frit {
 namespace {
 
 StatusOr<Buffer> AllocateStrings(size_t count) {
-  return MemoryAccount::Charge(Memory::kHost, count * sizeof(std::string), [&]() -> StatusOr<Buffer> {
-    FRIT_TRY(CheckHeadroom(count * sizeof(std::string)));
-    // At least one: to a kernel, a null address means an operand that is left out.
-    const auto strings = std::make_shared<std::vector<std::string>>(std::max<size_t>(count, 1));
-    return Buffer(strings, strings->data());
-  });
+  struct Strings {
+    Strings(Buffer memory, size_t count) : memory(std::move(memory)), count(count) {
+      std::uninitialized_default_construct_n(first(), count);
+    }
+    Strings(const Strings&) = delete;
+    ~Strings() { std::destroy_n(first(), count); }
+    std::string* first() const { return static_cast<std::string*>(memory.get()); }
+
+    Buffer memory;
+    size_t count;
+  };
+  FRIT_ASSIGN(Buffer memory, AllocateHost(count * sizeof(std::string)));
+  const auto strings = std::make_shared<Strings>(std::move(memory), count);
+  return Buffer(strings, strings->first());
 }
 
 // A weight in a model's bytes may start anywhere.

@@ -63,6 +63,22 @@ class Arrays(unittest.TestCase):
         for given in (["é", ""], np.array(["é", ""]), np.array(["é".encode(), b""]), np.array(["é", ""], object)):
             assert_array_equal(join.run(None, {"x": given})[0], np.array(["éé", ""], object), strict=True)
 
+    def test_other_objects_go_in_as_their_text(self):
+        same = session("g (string[n, m] x) => (string[n, m] y) { y = Identity(x) }")
+        given = np.array([[1, np.str_("a")], [None, "b\0c"]], object)
+        self.assertEqual(same.run(None, {"x": given.T})[0].tolist(), [["1", "None"], ["a", "b\0c"]])
+        with self.assertRaisesRegex(frit.InvalidArgument, "input 'x'.*surrogate"):
+            same.run(None, {"x": np.array([["\ud800"]], object)})
+
+    def test_each_row_becomes_a_dict_of_its_own(self):
+        zipped = session(
+            """g (float[n, 2] x) => (seq(map(string, float)) y) {
+                 y = ai.onnx.ml.ZipMap<classlabels_strings = ["a", "b"]>(x)
+               }"""
+        )
+        rows = np.array([[1, 2], [3, 4]], np.float32)
+        self.assertEqual(zipped.run(["y"], {"x": rows}), [[{"a": 1, "b": 2}, {"a": 3, "b": 4}]])
+
     def test_sequences_and_optionals(self):
         grow = session("g (seq(float[n]) s, float[2] x) => (seq(float[n]) y) { y = SequenceInsert(s, x) }")
         [items] = grow.run(None, {"s": [[7], X.T[0]], "x": X[1]})

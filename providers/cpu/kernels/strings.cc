@@ -48,16 +48,21 @@ StatusOr<Step> PrepareStringConcat(PrepareContext& context) {
 // negative limit is none.
 template <class Take>
 int64_t Split(std::string_view text, std::string_view delimiter, int64_t max_splits, const Take& take) {
-  if (delimiter.empty()) text = absl::StripAsciiWhitespace(text);
-  if (text.empty()) return 0;
+  // Abseil's functions for stripping make a call for each letter.
   const auto is_space = [](char letter) { return absl::ascii_isspace(letter); };
+  const auto skip_spaces = [&] {
+    while (delimiter.empty() && !text.empty() && is_space(text.front())) text.remove_prefix(1);
+  };
+  skip_spaces();
+  while (delimiter.empty() && !text.empty() && is_space(text.back())) text.remove_suffix(1);
+  if (text.empty()) return 0;
   int64_t splits = 0;
   for (; splits != max_splits; ++splits) {
     const size_t end = delimiter.empty() ? std::ranges::find_if(text, is_space) - text.begin() : text.find(delimiter);
     if (end >= text.size()) break;
     take(text.substr(0, end));
     text.remove_prefix(end + delimiter.size());
-    if (delimiter.empty()) text = absl::StripLeadingAsciiWhitespace(text);
+    skip_spaces();
   }
   take(text);
   return splits + 1;

@@ -8,15 +8,17 @@
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/quantized/dynamic_quantize.h"
 #include "providers/cpu/quantized/integer_tile.h"
+#include "providers/cpu/quantized/row_product.h"
 #include "providers/cpu/signal/sweep.h"
+#include "src/provider/weight_store.h"
 
 namespace frit::cpu {
 namespace {
 
 using namespace recurrent;
 
-// Rows are dequantised in blocks, while their sums are still in the cache.
-constexpr int64_t kBlockRows = 4 * kIntegerTileRows;
+// Sums are dequantised in blocks, while they are still in the first-level cache.
+constexpr int64_t kBlockRows = 4 * kIntegerTileRows, kBlockColumns = 2 * RowPanels::kColumns;
 
 LevelMatrices MatricesOf(DataType dtype, const Shape& shape) {
   return {.dtype = dtype,
@@ -28,35 +30,46 @@ LevelMatrices MatricesOf(DataType dtype, const Shape& shape) {
           .column_stride = 1};
 }
 
+// W or R, in one form or in none.
+struct PackedWeights {
+  bool defined() const { return levels || for_rows.defined(); }
+  size_t bytes() const { return levels ? levels->bytes() : for_rows.defined() ? for_rows.bytes() : 0; }
+
+  std::optional<PackedLevels> levels;
+  Tensor for_rows;  // RowPanels.
+};
+
 // The GEMMs with W, or those with R, in all directions.
 class DynamicProduct {
  public:
-  // `packed` is null if the weights are not constant. Each of `tasks` has a left operand, of at most `rows` rows.
-  DynamicProduct(PrepareContext& context, Operand weights, const PackedLevels* packed, int64_t tasks, int64_t rows)
+  // Each of `tasks` has a left operand, of at most `rows` rows.
+  DynamicProduct(PrepareContext& context, Operand weights, const PackedWeights& packed, int64_t tasks, int64_t rows)
       : weights_input_(weights),
         scales_input_(kPeepholes + 2 * (weights - kW) + 1),
         zero_points_input_(scales_input_ + 1),
         weights_(MatricesOf(context.input(weights).dtype, context.input(weights).shape)),
         packed_(packed),
-        format_(packed != nullptr ? packed->format() : PlainFormat(weights_.depth())),
+        row_panels_{weights_.depth(), weights_.columns},
+        format_(packed.levels ? packed.levels->format() : PlainFormat(weights_.depth())),
         scale_per_column_(context.input(scales_input_).rank() == 2),
         zero_point_per_column_(context.input(zero_points_input_).rank() == 2),
-        padded_columns_(weights_.panels() * kIntegerPanelColumns) {
+        padded_columns_(RoundUp(weights_.columns, RowPanels::kColumns)),
+        row_words_(packed.for_rows.defined() ? SplitRow::Words(format_.depth) : format_.groups()) {
     const int64_t directions = weights_.count;
-    panels_ = context.ReserveScratch(packed != nullptr ? 0 : directions * weights_.panels() * format_.bytes());
+    panels_ = context.ReserveScratch(packed.defined() ? 0 : directions * weights_.panels() * format_.bytes());
     scales_ = context.ReserveScratch(directions * padded_columns_ * sizeof(float));
     zero_points_ = context.ReserveScratch(directions * padded_columns_ * sizeof(int32_t));
     is_symmetric_ = context.ReserveScratch(directions * sizeof(bool));
     // Tasks share no cache line.
     quantized_bytes_ = RoundUp(rows * format_.depth, kAlignment);
-    groups_bytes_ = RoundUp(rows * format_.groups() * sizeof(int32_t), kAlignment);
-    left_bytes_ = quantized_bytes_ + groups_bytes_ + RoundUp(rows * sizeof(Correction), kAlignment);
+    groups_bytes_ = RoundUp(rows * row_words_ * sizeof(int32_t), kAlignment);
+    left_bytes_ = quantized_bytes_ + groups_bytes_ + RoundUp(rows * std::max(sizeof(Correction), sizeof(SplitRow)), kAlignment);
     lefts_ = context.ReserveScratch(tasks * left_bytes_);
   }
 
   // Does once in a run what all of its GEMMs need.
   void ReadWeights(const RunContext& run) const {
-    if (packed_ == nullptr) {
+    if (!packed_.defined()) {
       PackPanels(weights_, format_, run.input<uint8_t>(weights_input_), 0, weights_.count * weights_.panels(),
                  run.scratch<int8_t>(panels_));
     }
@@ -79,13 +92,15 @@ class DynamicProduct {
     const Left left = LeftOf(run, 0, p.x, p.rows);
     run.pool().ForRanges(p.rows, 12 * format_.depth + 1,
                          [&](int64_t begin, int64_t end, int /*worker*/) { Quantize(left, begin, end); });
-    const int64_t panels = weights_.panels();
+    const int64_t blocks = CeilDiv(weights_.columns, kBlockColumns);
     const Target target = {p.direction, p.bias, p.result, weights_.columns};
-    run.pool().ForRanges(CeilDiv(p.rows, kBlockRows) * panels, std::min(p.rows + 4, kBlockRows) * format_.bytes(),
-                         [&](int64_t begin, int64_t end, int /*worker*/) {
-                           for (int64_t i = begin; i < end; ++i)
-                             MultiplyBlock(run, left, i / panels * kBlockRows, i % panels, target);
-                         });
+    const int64_t cost = std::min(p.rows + 4, kBlockRows) * kBlockColumns * format_.depth;
+    run.pool().ForRanges(CeilDiv(p.rows, kBlockRows) * blocks, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t first = i % blocks * kBlockColumns;
+        MultiplyBlock(run, left, i / blocks * kBlockRows, first, std::min(kBlockColumns, weights_.columns - first), target);
+      }
+    });
   }
 
   // Each task quantises the state for itself, which costs less than waiting for another.
@@ -93,9 +108,8 @@ class DynamicProduct {
     const Left left = LeftOf(run, p.task, p.state, p.rows);
     Quantize(left, 0, p.rows);
     const Target target = {p.direction, p.bias, p.sums, p.stride};
-    p.ForEachPiece(kIntegerPanelColumns, kIntegerPanelColumns, [&](int64_t first, int64_t /*count*/) {
-      for (int64_t row = 0; row < p.rows; row += kBlockRows)
-        MultiplyBlock(run, left, row, first / kIntegerPanelColumns, target);
+    p.ForEachPiece(RowPanels::kColumns, kBlockColumns, [&](int64_t first, int64_t count) {
+      for (int64_t row = 0; row < p.rows; row += kBlockRows) MultiplyBlock(run, left, row, first, count, target);
     });
   }
 
@@ -106,7 +120,9 @@ class DynamicProduct {
     DynamicQuantization quantization;
     uint8_t* quantized;
     int32_t* groups;
+    // One or the other, in the same memory.
     Correction* corrections;
+    SplitRow* split_rows;
   };
 
   struct Target {
@@ -123,53 +139,80 @@ class DynamicProduct {
             DynamicQuantization::Of(values, rows * format_.depth),
             run.scratch<uint8_t>(start),
             run.scratch<int32_t>(start + quantized_bytes_),
-            run.scratch<Correction>(start + quantized_bytes_ + groups_bytes_)};
+            run.scratch<Correction>(start + quantized_bytes_ + groups_bytes_),
+            run.scratch<SplitRow>(start + quantized_bytes_ + groups_bytes_)};
   }
 
   void Quantize(const Left& left, int64_t begin, int64_t end) const {
     const int64_t depth = format_.depth;
     left.quantization.Apply(left.values + begin * depth, (end - begin) * depth, left.quantized + begin * depth);
     for (int64_t row = begin; row < end; ++row) {
-      left.corrections[row] = GroupRow(format_, left.quantized + row * depth, kUint8, left.quantization.zero_point,
-                                       left.groups + row * format_.groups());
+      const uint8_t* levels = left.quantized + row * depth;
+      int32_t* groups = left.groups + row * row_words_;
+      if (packed_.for_rows.defined()) {
+        left.split_rows[row] = SplitRow::Of(levels, depth, left.quantization.zero_point, groups);
+      } else {
+        left.corrections[row] = GroupRow(format_, levels, kUint8, left.quantization.zero_point, groups);
+      }
     }
   }
 
-  IntegerPanel PanelAt(const RunContext& run, int64_t index) const {
-    if (packed_ != nullptr) return packed_->panel(index);
-    return {format_, run.scratch<int8_t>(panels_) + index * format_.bytes()};
+  struct Block {
+    int64_t direction, row, rows, column, columns;
+    const int32_t* zero_points;
+    int32_t* sums;  // [rows, kBlockColumns]
+  };
+
+  void MultiplyTiles(const RunContext& run, const Left& left, const Block& block) const {
+    const int64_t first = block.direction * weights_.panels() + block.column / kIntegerPanelColumns;
+    const Correction* corrections = left.corrections + block.row;
+    IntegerProduct product = {
+        .rows = block.rows,
+        .columns = kIntegerPanelColumns,
+        .left = left.groups + block.row * row_words_,
+        .panel = packed_.levels ? packed_.levels->panel(first)
+                                : IntegerPanel{format_, run.scratch<int8_t>(panels_) + first * format_.bytes()},
+        .zero_point = corrections->zero_point,
+        .corrections = run.scratch<bool>(is_symmetric_)[block.direction] ? nullptr : corrections,
+        .result_stride = kBlockColumns,
+        .is_cached = weights_input_ == kR};
+    const int64_t panel_bytes = format_.bytes();
+    for (int64_t c = 0; c < block.columns; c += kIntegerPanelColumns, product.panel.levels += panel_bytes) {
+      product.zero_points = block.zero_points + c;
+      product.result = block.sums + c;
+      MultiplyIntegers(product);
+    }
   }
 
-  // The rows of the block that starts at `row`, times one panel.
-  void MultiplyBlock(const RunContext& run, const Left& left, int64_t row, int64_t panel, const Target& target) const {
-    const int64_t rows = std::min(kBlockRows, left.rows - row);
-    const int64_t first = panel * kIntegerPanelColumns, own = target.direction * padded_columns_ + first;
-    const Correction* corrections = left.corrections + row;
-    alignas(kAlignment) int32_t sums[kBlockRows * kIntegerPanelColumns];
-    MultiplyIntegers({.rows = rows,
-                      .columns = kIntegerPanelColumns,
-                      .left = left.groups + row * format_.groups(),
-                      .panel = PanelAt(run, target.direction * weights_.panels() + panel),
-                      .zero_point = corrections->zero_point,
-                      .corrections = run.scratch<bool>(is_symmetric_)[target.direction] ? nullptr : corrections,
-                      .zero_points = run.scratch<int32_t>(zero_points_) + own,
-                      .result = sums,
-                      .result_stride = kIntegerPanelColumns,
-                      .is_cached = weights_input_ == kR});
+  void MultiplyRows(const Left& left, const Block& block) const {
+    const uint8_t* matrix = packed_.for_rows.data<uint8_t>() + block.direction * row_panels_.matrix_bytes();
+    for (int64_t c = 0; c < block.columns; c += RowPanels::kColumns) {
+      const uint8_t* panel = matrix + (block.column + c) / RowPanels::kColumns * row_panels_.panel_bytes();
+      for (int64_t r = 0; r < block.rows; ++r)
+        MultiplyRow(left.split_rows[block.row + r], panel, block.zero_points + c, block.sums + r * kBlockColumns + c);
+    }
+  }
+
+  void MultiplyBlock(const RunContext& run, const Left& left, int64_t row, int64_t column, int64_t columns,
+                     const Target& target) const {
+    const int64_t rows = std::min(kBlockRows, left.rows - row), own = target.direction * padded_columns_ + column;
+    alignas(kAlignment) int32_t sums[kBlockRows * kBlockColumns];
+    const Block block = {target.direction, row, rows, column, columns, run.scratch<int32_t>(zero_points_) + own, sums};
+    packed_.for_rows.defined() ? MultiplyRows(left, block) : MultiplyTiles(run, left, block);
     for (int64_t r = 0; r < rows; ++r) {
-      DequantizeSums(sums + r * kIntegerPanelColumns, std::min(kIntegerPanelColumns, weights_.columns - first),
-                     left.quantization.scale, run.scratch<float>(scales_) + own,
-                     target.bias != nullptr ? target.bias + first : nullptr,
-                     target.result + (row + r) * target.stride + first);
+      DequantizeSums(sums + r * kBlockColumns, columns, left.quantization.scale, run.scratch<float>(scales_) + own,
+                     target.bias != nullptr ? target.bias + column : nullptr,
+                     target.result + (row + r) * target.stride + column);
     }
   }
 
   size_t weights_input_, scales_input_, zero_points_input_;
   LevelMatrices weights_;
-  const PackedLevels* packed_;
+  const PackedWeights& packed_;
+  RowPanels row_panels_;
   PanelFormat format_;
   bool scale_per_column_, zero_point_per_column_;
-  int64_t padded_columns_;
+  int64_t padded_columns_, row_words_;
   // In scratch memory, each with a share for every direction.
   size_t panels_ = 0, scales_ = 0, zero_points_ = 0, is_symmetric_ = 0;
   size_t lefts_ = 0, left_bytes_ = 0, quantized_bytes_ = 0, groups_bytes_ = 0;
@@ -177,32 +220,33 @@ class DynamicProduct {
 
 class DynamicLstmKernel final : public Kernel {
  public:
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& store) {
     auto kernel = std::make_unique<DynamicLstmKernel>();
     FRIT_ASSIGN(kernel->layer_, Layer::Read(Cell::kLstm, node.attributes));
     for (const Operand input : {kW, kR}) {
       const Tensor* weights = node.input(input)->constant();
       if (weights == nullptr || weights->rank() != 3 || weights->count() == 0) continue;
-      FRIT_ASSIGN(kernel->packed_[input], PackedLevels::Of(MatricesOf(weights->dtype(), weights->shape()),
-                                                           weights->data<uint8_t>(), /*may_cap=*/false));
+      PackedWeights& packed = kernel->packed_[input];
+      if (input == kR && PrefersRowProduct()) {
+        FRIT_ASSIGN(packed.for_rows, PackForRows(*weights, store));
+        continue;
+      }
+      FRIT_ASSIGN(packed.levels, PackedLevels::Of(MatricesOf(weights->dtype(), weights->shape()),
+                                                  weights->data<uint8_t>(), /*may_cap=*/false));
     }
     return kernel;
   }
 
-  bool HasPacked(size_t input) const override { return Packed(input) != nullptr; }
-  size_t packed_bytes() const override {
-    size_t bytes = 0;
-    for (const std::optional<PackedLevels>& weights : packed_) bytes += weights ? weights->bytes() : 0;
-    return bytes;
-  }
+  bool HasPacked(size_t input) const override { return input < packed_.size() && packed_[input].defined(); }
+  size_t packed_bytes() const override { return packed_[kW].bytes() + packed_[kR].bytes(); }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
     const Shape& x = context.input(kX).shape;
     const Sweeps<float>::Weights weights = {
-        .hidden = context.input(kR).shape[1], .element_bytes = 2, .couple_rows = true};
+        .hidden = context.input(kR).shape[1], .element_bytes = 1, .couple_rows = true};
     FRIT_ASSIGN(const auto sweeps, Sweeps<float>::Prepare(context, layer_, weights));
-    const DynamicProduct of_input(context, kW, Packed(kW), 1, x[0] * x[1]);
-    const DynamicProduct of_state(context, kR, Packed(kR), sweeps.tasks(), x[layer_.batch_first ? 0 : 1]);
+    const DynamicProduct of_input(context, kW, packed_[kW], 1, x[0] * x[1]);
+    const DynamicProduct of_state(context, kR, packed_[kR], sweeps.tasks(), x[layer_.batch_first ? 0 : 1]);
     return [=](const RunContext& run) {
       of_input.ReadWeights(run);
       of_state.ReadWeights(run);
@@ -213,14 +257,18 @@ class DynamicLstmKernel final : public Kernel {
   }
 
  private:
-  const PackedLevels* Packed(size_t input) const {
-    if (input >= packed_.size()) return nullptr;
-    const std::optional<PackedLevels>& weights = packed_[input];
-    return weights ? &*weights : nullptr;
+  static StatusOr<Tensor> PackForRows(const Tensor& weights, WeightStore& store) {
+    const Shape& shape = weights.shape();
+    return store.Pack({&weights}, StrCat("row panels ", weights.dtype(), ToString(shape)), [&]() -> StatusOr<Tensor> {
+      const RowPanels panels = {shape[1], shape[2]};
+      FRIT_ASSIGN(Tensor packed, Tensor::Allocate(kUint8, {shape[0] * panels.matrix_bytes()}));
+      panels.Pack(weights.dtype(), weights.data<uint8_t>(), shape[0], packed.mutable_data<uint8_t>());
+      return packed;
+    });
   }
 
   Layer layer_;
-  std::array<std::optional<PackedLevels>, kR + 1> packed_;  // By input.
+  std::array<PackedWeights, kR + 1> packed_;  // By input.
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 namespace frit::cpu::recurrent {
 namespace {

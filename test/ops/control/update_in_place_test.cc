@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "providers/cpu/provider.h"
+#include "src/runtime/executor.h"
 #include "src/runtime/program.h"
 #include "test/support/models.h"
 #include "test/support/tensors.h"
@@ -125,7 +126,11 @@ TEST(UpdateInPlace, ASequenceKeepsItsList) {
   items.reserve(1000);
   std::vector<Datum> inputs = {Ints({}, {5}), Datum::Sequence(std::move(items))};
   ThreadPool pool(1);
-  const std::vector<Datum> y = Check(program->Consume(absl::MakeSpan(inputs), inputs.size(), pool));
+  std::vector<Datum> y;
+  Check(program->WithExecutor([&](Executor& executor) -> Status {
+    FRIT_ASSIGN(y, executor.Run(inputs, pool, {}, /*spent=*/absl::MakeSpan(inputs)));
+    return OkStatus();
+  }));
   EXPECT_EQ(y[0].items().capacity(), 1000);
   ASSERT_EQ(y[0].items().size(), 6);
   EXPECT_TRUE(Close(y[0].items().back().tensor(), Ints({}, {4})));

@@ -64,6 +64,22 @@ TEST_P(Recurrent, ThreadsShareSequencesOrHiddenUnitsWithoutChangingABit) {
   EXPECT_EQ(Build(kLayers[1], 3, 171, 4).Run(), Build(kLayers[1], 3, 171, 1).Run());
 }
 
+// Constant weights may have a product of their own. Both are exact, for the largest levels too.
+TEST_P(Recurrent, QuantizedWeightsGiveTheSameBitsWhetherConstantOrFed) {
+  for (const auto& [dtype, hidden, batch] : {std::tuple{kInt8, 37, 1}, {kUint8, 150, 9}}) {
+    const int64_t low = dtype == kInt8 ? -128 : 0;
+    Inputs inputs = {{"x", Random({2, batch, 5}, 1)}, {"h", Random({1, batch, hidden}, 2)}};
+    const Inputs weights = {{"w", RandomInts({1, 5, 4 * hidden}, low, low + 255, 3, dtype)},
+                            {"r", RandomInts({1, hidden, 4 * hidden}, low, low + 255, 4, dtype)},
+                            {"s", Floats({1, 4 * hidden}, std::vector<double>(size_t{4} * hidden, 0.01))},
+                            {"z", RandomInts({1, 4 * hidden}, low + 100, low + 150, 5, dtype)}};
+    constexpr std::string_view kNode = "y = com.microsoft.DynamicQuantizeLSTM(x, w, r, , , h, , , s, z, s, z)";
+    const Tensor with_constants = Network(kNode, inputs, weights, {.threads = 3}).Run();
+    inputs.insert(weights.begin(), weights.end());
+    EXPECT_EQ(with_constants, Network(kNode, inputs, {}, {.threads = 1}).Run());
+  }
+}
+
 using Signal = std::vector<std::complex<double>>;
 
 // Appends the first `bins` of the transform, by its definition.
