@@ -192,12 +192,12 @@ StatusOr<Sweeps<T>> Sweeps<T>::Prepare(PrepareContext& context, const Layer& lay
   s.batch_ = x[layer.batch_first ? 0 : 1];
   s.hidden_ = weights.hidden;
   // An input without features may have any number of steps, and each is projected into scratch memory.
-  FRIT_ASSIGN(const size_t projected, CheckedByteSize({x[0], x[1], layer.directions * s.width()}, sizeof(T)));
+  FRIT_ASSIGN(const size_t projected, CheckedByteSize({x[0], x[1], layer.directions * s.width()}, sizeof(double)));
   s.Divide(context.threads(), weights);
   const int64_t rows = CeilDiv(s.batch_, s.groups_);
   s.state_size_ = RoundUp(rows * s.hidden_, kUnitsPerBlock);
   s.sums_size_ = RoundUp(rows * s.width(), kUnitsPerBlock);
-  s.projected_ = context.ReserveScratch(projected);
+  s.projected_ = context.ReserveScratch(projected / sizeof(double) * sizeof(T));
   s.states_ = context.ReserveScratch(layer.directions * s.groups_ * kStates * s.state_size_ * sizeof(T));
   s.sums_ = context.ReserveScratch(s.tasks() * s.sums_size_ * sizeof(T));
   return s;
