@@ -35,16 +35,20 @@ StatusOr<std::string> ChangeCase(std::string_view text, LetterCase letter_case, 
   const locale_t tables = UnicodeLocale();
   if (tables == nullptr) return Unsupported("changing the case of non-ASCII text needs the C.UTF-8 locale");
 
+  // Most letters stay, so the text is copied in the runs between those that change.
   std::string result;
   result.reserve(text.size());
+  const char* copied = text.data();
   while (!text.empty()) {
-    const char byte = text.front();
-    if (const std::optional<char32_t> letter = TakeUtf8(text)) {
-      AppendUtf8(ChangeLetter(*letter, letter_case, turkic, tables), result);
-    } else {
-      result.push_back(byte);
-    }
+    const char* start = text.data();
+    const char32_t letter = TakeUtf8(text);
+    const char32_t changed = letter == kNotUtf8 ? letter : ChangeLetter(letter, letter_case, turkic, tables);
+    if (changed == letter) continue;
+    if (start != copied) result.append(copied, start - copied);
+    AppendUtf8(changed, result);
+    copied = text.data();
   }
+  result.append(copied, text.data() - copied);
   return result;
 }
 

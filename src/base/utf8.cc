@@ -12,19 +12,19 @@ int TrailingBytes(char32_t point) { return (point >= 0x80) + (point >= 0x800) + 
 
 }  // namespace
 
-std::optional<char32_t> TakeUtf8(std::string_view& text) {
+char32_t TakeUtf8(std::string_view& text) {
   const auto lead = static_cast<uint8_t>(text.front());
   text.remove_prefix(1);
   if (lead < 0x80) return lead;
   const int trailing = std::countl_one(lead) - 1;
-  if (trailing == 0 || trailing > std::ssize(text)) return std::nullopt;
+  if (trailing == 0 || trailing > std::ssize(text)) return kNotUtf8;
   char32_t point = lead & (0x3F >> trailing);
   for (const char byte : text.substr(0, trailing)) {
-    if ((byte & 0xC0) != 0x80) return std::nullopt;
+    if ((byte & 0xC0) != 0x80) return kNotUtf8;
     point = point << 6 | (byte & 0x3F);
   }
   // Each code point has one encoding, its shortest.
-  if (!IsCodePoint(point) || TrailingBytes(point) != trailing) return std::nullopt;
+  if (!IsCodePoint(point) || TrailingBytes(point) != trailing) return kNotUtf8;
   text.remove_prefix(trailing);
   return point;
 }
@@ -39,9 +39,9 @@ void AppendUtf8(char32_t point, std::string& text) {
 std::optional<std::u32string> DecodeUtf8(std::string_view text) {
   std::u32string points;
   while (!text.empty()) {
-    const std::optional<char32_t> point = TakeUtf8(text);
-    if (!point) return std::nullopt;
-    points.push_back(*point);
+    const char32_t point = TakeUtf8(text);
+    if (point == kNotUtf8) return std::nullopt;
+    points.push_back(point);
   }
   return points;
 }

@@ -6,8 +6,10 @@
 
 namespace frit {
 
-// Takes the code point that `text` starts with off it. If that is not valid UTF-8, takes one byte and gives nothing.
-std::optional<char32_t> TakeUtf8(std::string_view& text);
+inline constexpr char32_t kNotUtf8 = 0xFFFFFFFF;
+
+// Takes the code point that `text` starts with off it, or else one byte, and gives kNotUtf8.
+char32_t TakeUtf8(std::string_view& text);
 // A number that is no code point becomes U+FFFD.
 void AppendUtf8(char32_t point, std::string& text);
 

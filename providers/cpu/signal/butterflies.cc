@@ -82,6 +82,11 @@ void Radix4(const FftStage& stage, const SignalGroup x, const SignalGroup y) {
       const Values b = Load(x, from + part), d = Load(x, from + 3 * part);
       const Values odd_sum = Plus(b, d), odd_difference = Minus(b, d);
       Store(Plus(even_sum, odd_sum), y, to);
+      if (block == 0) {  // All of the last stage, whose twiddle factors are 1.
+        Store(MinusI(even_difference, odd_difference), y, to + run);
+        Store(Minus(even_sum, odd_sum), y, to + 2 * run);
+        return Store(PlusI(even_difference, odd_difference), y, to + 3 * run);
+      }
       Store(Times(MinusI(even_difference, odd_difference), w1), y, to + run);
       Store(Times(Minus(even_sum, odd_sum), w2), y, to + 2 * run);
       Store(Times(PlusI(even_difference, odd_difference), w3), y, to + 3 * run);
@@ -154,19 +159,45 @@ void MultiplyValues(Span<const Complex> factors, const SignalGroup x, const Sign
   }
 }
 
-// The spectra of the even and the odd samples are the two symmetric parts of x. One more butterfly joins them.
-void Unfold(Span<const Complex> roots, int64_t size, const SignalGroup x, const SignalGroup y) {
-  const Doubles half = hn::Set(kDoubles, 0.5);
-  for (int64_t k = 0; k < std::ssize(roots); ++k) {
-    const int64_t own = k < size ? k : k - size, opposite = own == 0 ? 0 : size - own;
-    ForEachWholeVector(x.width, [&](int64_t q) HWY_ATTR {
-      const Values a = Load(x, own * x.width + q), b = Load(x, opposite * x.width + q);
-      const Values even = {hn::Add(a.real, b.real), hn::Sub(a.imaginary, b.imaginary)};
-      const Values odd = {hn::Add(a.imaginary, b.imaginary), hn::Sub(b.real, a.real)};
-      const Values twice = Plus(even, Times(odd, Broadcast(roots[k])));
-      Store({hn::Mul(twice.real, half), hn::Mul(twice.imaginary, half)}, y, k * x.width + q);
-    });
+// The spectra of the even and the odd samples are the two symmetric parts of x. One more butterfly joins them, and gives
+// the bins k and size - k, and their mirror images. Those are not in ascending order, so `d` must divide the width.
+template <class D>
+void UnfoldBy(D d, Span<const Complex> roots, int64_t size, bool is_two_sided, const SignalGroup x, const SignalGroup y) {
+  const auto half = hn::Set(d, 0.5);
+  const int64_t width = x.width, middle = size * width;
+  for (int64_t q = 0; q < width; q += hn::MaxLanes(d)) {
+    const auto store = [&](auto real, auto imaginary, int64_t at) HWY_ATTR {
+      hn::StoreU(real, d, y.real + at + q);
+      hn::StoreU(imaginary, d, y.imaginary + at + q);
+    };
+    int64_t own = 0;
+    for (const Complex& root : roots) {
+      const int64_t opposite = own == 0 ? 0 : middle - own;
+      const auto a = hn::LoadU(d, x.real + own + q), b = hn::LoadU(d, x.imaginary + own + q);
+      const auto c = hn::Mul(half, hn::LoadU(d, x.real + opposite + q));
+      const auto e = hn::Mul(half, hn::LoadU(d, x.imaginary + opposite + q));
+      const auto even_real = hn::MulAdd(half, a, c), even_imaginary = hn::MulSub(half, b, e);
+      const auto odd_real = hn::MulAdd(half, b, e), odd_imaginary = hn::NegMulAdd(half, a, c);
+      const auto cosine = hn::Set(d, root.real), sine = hn::Set(d, root.imaginary);
+      const auto turned_real = hn::NegMulAdd(odd_imaginary, sine, hn::Mul(odd_real, cosine));
+      const auto turned_imaginary = hn::MulAdd(odd_real, sine, hn::Mul(odd_imaginary, cosine));
+      const auto sum_real = hn::Add(even_real, turned_real), sum_imaginary = hn::Add(even_imaginary, turned_imaginary);
+      const auto rest_real = hn::Sub(even_real, turned_real);
+      store(sum_real, sum_imaginary, own);
+      store(rest_real, hn::Sub(turned_imaginary, even_imaginary), middle - own);
+      if (is_two_sided && own > 0) {
+        store(rest_real, hn::Sub(even_imaginary, turned_imaginary), middle + own);
+        store(sum_real, hn::Neg(sum_imaginary), 2 * middle - own);
+      }
+      own += width;
+    }
   }
+}
+
+HWY_FLATTEN void Unfold(Span<const Complex> roots, int64_t size, bool is_two_sided, const SignalGroup& x,
+                        const SignalGroup& y) {
+  if (x.width < SignalGroup::kMostSignals) return UnfoldBy(hn::CappedTag<double, 1>(), roots, size, is_two_sided, x, y);
+  UnfoldBy(hn::CappedTag<double, SignalGroup::kMostSignals>(), roots, size, is_two_sided, x, y);
 }
 
 }  // namespace
@@ -188,8 +219,8 @@ void MultiplyValues(Span<const Complex> factors, const SignalGroup& x, const Sig
   HWY_DYNAMIC_DISPATCH(MultiplyValues)(factors, x, y);
 }
 
-void Unfold(Span<const Complex> roots, int64_t size, const SignalGroup& x, const SignalGroup& y) {
-  HWY_DYNAMIC_DISPATCH(Unfold)(roots, size, x, y);
+void Unfold(Span<const Complex> roots, int64_t size, bool is_two_sided, const SignalGroup& x, const SignalGroup& y) {
+  HWY_DYNAMIC_DISPATCH(Unfold)(roots, size, is_two_sided, x, y);
 }
 
 }  // namespace frit::cpu

@@ -20,7 +20,8 @@ void ApplyButterflies(const FftStage& stage, const SignalGroup& x, const SignalG
 // y[k] = x[k] * factors[k].
 void MultiplyValues(Span<const Complex> factors, const SignalGroup& x, const SignalGroup& y);
 
-// From the `size` bins of a folded signal, one bin of the real signal for each of its `roots`.
-void Unfold(Span<const Complex> roots, int64_t size, const SignalGroup& x, const SignalGroup& y);
+// From the `size` bins of a folded signal, the first size + 1 bins of the real signal, or all. `roots` are the first
+// size / 2 + 1 of its length.
+void Unfold(Span<const Complex> roots, int64_t size, bool is_two_sided, const SignalGroup& x, const SignalGroup& y);
 
 }  // namespace frit::cpu

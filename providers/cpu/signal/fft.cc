@@ -35,8 +35,8 @@ SignalGroup Exchanged(const SignalGroup& group) { return {group.imaginary, group
 }  // namespace
 
 Fft::Fft(int64_t length, bool is_real, int64_t bins)
-    : length_(is_real && length % 2 == 0 ? length / 2 : length), size_(length_), radices_(Radices(length_)) {
-  for (int64_t k = 0; k < bins && length_ < length; ++k) unfolding_roots_.push_back(Root(k, length));
+    : length_(is_real && length % 2 == 0 ? length / 2 : length), bins_(bins), size_(length_), radices_(Radices(length_)) {
+  for (int64_t k = 0; k <= length_ / 2 && length_ < length; ++k) unfolding_roots_.push_back(Root(k, length));
   if (!radices_.empty() && radices_.back() > kLargestRadix) {
     size_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length_ - 1)));
     radices_ = Radices(size_);
@@ -58,7 +58,7 @@ Fft::Fft(int64_t length, bool is_real, int64_t bins)
 // An odd number of cache lines, as arrays that are a power of two apart would compete for the same sets of the cache.
 int64_t Fft::ArraySize(int64_t width) const {
   constexpr int64_t kLine = 8;
-  return (CeilDiv(std::max(size_, std::ssize(unfolding_roots_)) * width + SignalGroup::kSlack, kLine) | 1) * kLine;
+  return (CeilDiv(std::max(size_, bins_) * width + SignalGroup::kSlack, kLine) | 1) * kLine;
 }
 
 // Stockham's form, which needs no reordering: each stage reads one half of the buffer and writes the other.
@@ -91,7 +91,7 @@ SignalGroup Fft::Transform(SignalGroup values) const {
     multiply(chirp_);
   }
   if (!folds()) return values;
-  Unfold(unfolding_roots_, length_, values, spare);
+  Unfold(unfolding_roots_, length_, /*is_two_sided=*/bins_ > length_ + 1, values, spare);
   return spare;
 }
 

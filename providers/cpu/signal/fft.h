@@ -27,7 +27,7 @@ struct Complex {
 class Fft {
  public:
   // A real signal of even length is *folded*: read as half as many complex values, with its odd samples for imaginary
-  // parts. Only the first `bins` of its spectrum are then computed.
+  // parts. If only the `bins` of one side are wanted, only those are then computed.
   Fft(int64_t length, bool is_real, int64_t bins);
 
   bool folds() const { return !unfolding_roots_.empty(); }
@@ -47,7 +47,7 @@ class Fft {
   int64_t ArraySize(int64_t width) const;
   void MixedRadix(SignalGroup& values, SignalGroup& spare) const;
 
-  int64_t length_;
+  int64_t length_, bins_;
   int64_t size_;  // The length, or a power of two for a length with a large prime factor.
   std::vector<int64_t> radices_;
   std::vector<Complex> roots_, unfolding_roots_;

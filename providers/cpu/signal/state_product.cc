@@ -33,7 +33,8 @@ void MultiplyState(const recurrent::StateProduct<float>& p, const float* panels,
       const int64_t next = column + (p.backwards ? -kTileColumns : kTileColumns);
       const bool has_next = next >= 0 && next < p.columns;
       tile.prefetch = panels + (has_next ? next : column) * depth;
-      tile.prefetch_bytes = depth * tile.panel_stride * sizeof(float);
+      // The processor follows to the end by itself, and three tiles then have the time to prefetch in their fast loop.
+      tile.prefetch_bytes = depth * tile.panel_stride * sizeof(float) * 3 / 4;
       MultiplyRows(p.rows, p.state, depth, tile);
     }
   });
