@@ -63,7 +63,8 @@ class DynamicProduct {
     // Tasks share no cache line.
     quantized_bytes_ = RoundUp(rows * format_.depth, kAlignment);
     groups_bytes_ = RoundUp(rows * row_words_ * sizeof(int32_t), kAlignment);
-    left_bytes_ = quantized_bytes_ + groups_bytes_ + RoundUp(rows * std::max(sizeof(Correction), sizeof(SplitRow)), kAlignment);
+    left_bytes_ =
+        quantized_bytes_ + groups_bytes_ + RoundUp(rows * std::max(sizeof(Correction), sizeof(SplitRow)), kAlignment);
     lefts_ = context.ReserveScratch(tasks * left_bytes_);
   }
 
@@ -98,7 +99,8 @@ class DynamicProduct {
     run.pool().ForRanges(CeilDiv(p.rows, kBlockRows) * blocks, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t first = i % blocks * kBlockColumns;
-        MultiplyBlock(run, left, i / blocks * kBlockRows, first, std::min(kBlockColumns, weights_.columns - first), target);
+        MultiplyBlock(run, left, i / blocks * kBlockRows, first, std::min(kBlockColumns, weights_.columns - first),
+                      target);
       }
     });
   }

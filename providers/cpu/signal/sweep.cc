@@ -9,7 +9,9 @@ namespace frit::cpu::recurrent {
 namespace {
 
 // Threads share hidden units by whole cache lines of floats.
-constexpr int64_t kUnitsPerBlock = 16;
+constexpr int64_t kUnitsPerLine = 16;
+// The tile of one or two rows is this wide, and takes nearly as long for fewer columns.
+constexpr int64_t kUnitsPerWideTile = 64;
 // A thread's share of a step must outweigh meeting the others, and fetching their part of the state.
 constexpr int64_t kLeastPartCycles = 6000;
 // Weights that every thread can read from a cache of its own.
@@ -37,9 +39,9 @@ class Sweeps<T>::Task {
         cells_(layer_, direction_, run.input(kPeepholes) != nullptr),
         states_(run.scratch<T>(s.states_) + index / s.parts_ * kStates * s.state_size_),
         sums_(run.scratch<T>(s.sums_) + index * s.sums_size_) {
-    const Part blocks(CeilDiv(s.hidden_, kUnitsPerBlock), s.parts_, index % s.parts_);
-    first_unit_ = blocks.first * kUnitsPerBlock;
-    units_ = std::min(blocks.size * kUnitsPerBlock, s.hidden_ - first_unit_);
+    const Part blocks(CeilDiv(s.hidden_, s.block_units_), s.parts_, index % s.parts_);
+    first_unit_ = blocks.first * s.block_units_;
+    units_ = std::min(blocks.size * s.block_units_, s.hidden_ - first_unit_);
     for (int64_t row = 0; row < rows_.size; ++row) longest_ = std::max(longest_, Length(row));
   }
 
@@ -178,8 +180,9 @@ void Sweeps<T>::Divide(int threads, const Weights& weights) {
   // A core multiplies 64 bytes of weights in a cycle, and its second-level cache delivers half that.
   const int64_t rows = CeilDiv(batch_, groups_);
   step_cycles_ = bytes / 64 * std::max<int64_t>(rows, 2) + 2 * rows * width();
+  block_units_ = rows <= 2 && hidden_ % kUnitsPerWideTile == 0 ? kUnitsPerWideTile : kUnitsPerLine;
   const int64_t meetings = layer_->resets_first ? 2 : 1;
-  parts_ = std::max<int64_t>(1, std::min({threads / (directions * groups_), hidden_ / kUnitsPerBlock,
+  parts_ = std::max<int64_t>(1, std::min({threads / (directions * groups_), hidden_ / block_units_,
                                           step_cycles_ / (meetings * kLeastPartCycles)}));
 }
 
@@ -195,8 +198,8 @@ StatusOr<Sweeps<T>> Sweeps<T>::Prepare(PrepareContext& context, const Layer& lay
   FRIT_ASSIGN(const size_t projected, CheckedByteSize({x[0], x[1], layer.directions * s.width()}, sizeof(double)));
   s.Divide(context.threads(), weights);
   const int64_t rows = CeilDiv(s.batch_, s.groups_);
-  s.state_size_ = RoundUp(rows * s.hidden_, kUnitsPerBlock);
-  s.sums_size_ = RoundUp(rows * s.width(), kUnitsPerBlock);
+  s.state_size_ = RoundUp(rows * s.hidden_, kUnitsPerLine);
+  s.sums_size_ = RoundUp(rows * s.width(), kUnitsPerLine);
   s.projected_ = context.ReserveScratch(projected / sizeof(double) * sizeof(T));
   s.states_ = context.ReserveScratch(layer.directions * s.groups_ * kStates * s.state_size_ * sizeof(T));
   s.sums_ = context.ReserveScratch(s.tasks() * s.sums_size_ * sizeof(T));

@@ -7,8 +7,8 @@
 // all steps; each step then multiplies only the state.
 //
 // Directions and the sequences of a batch never meet, so a *chain*, which is some sequences in one direction, runs from
-// its first step to its last on one thread. Threads that are left over share the hidden units of a chain, and meet after
-// every step. Either way a thread returns to the same weights, and finds in its cache what fits there.
+// its first step to its last on one thread. Threads that are left over share the hidden units of a chain, and meet
+// after every step. Either way a thread returns to the same weights, and finds in its cache what fits there.
 namespace frit::cpu::recurrent {
 
 // result = x . W + bias, on all threads. `bias` may be null.
@@ -83,8 +83,9 @@ class Sweeps {
 
   const Layer* layer_ = nullptr;
   int64_t steps_ = 0, batch_ = 0, hidden_ = 0;
-  int64_t groups_ = 1;      // Of sequences, in each direction.
-  int64_t parts_ = 1;       // Of each chain's hidden units.
+  int64_t groups_ = 1;  // Of sequences, in each direction.
+  int64_t parts_ = 1;   // Of each chain's hidden units, in whole blocks.
+  int64_t block_units_ = 1;
   int64_t step_cycles_ = 0;  // Of one chain, roughly.
   // In elements: one of a chain's states, and a task's sums.
   int64_t state_size_ = 0, sums_size_ = 0;

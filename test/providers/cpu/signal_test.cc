@@ -35,16 +35,17 @@ Network Build(const Layer& layer, int64_t batch, int64_t hidden, int threads, bo
   const int64_t width = layer.gates * hidden;
   std::vector<double> lengths(batch);
   for (int64_t i = 0; i < batch; ++i) lengths[i] = static_cast<double>(3 - i % 4);
-  Inputs inputs = {{"x", Random({3, batch, 5}, 1)},
-                   {"n", Make(kInt32, {batch}, lengths)},
-                   {"h", Random({2, batch, hidden}, 2)}};
+  Inputs inputs = {
+      {"x", Random({3, batch, 5}, 1)}, {"n", Make(kInt32, {batch}, lengths)}, {"h", Random({2, batch, hidden}, 2)}};
   Inputs weights = {{"w", SmallRandom({2, width, 5}, 3)},
                     {"r", SmallRandom({2, width, hidden}, 4)},
                     {"b", SmallRandom({2, 2 * width}, 5)}};
   if (!has_constant_weights) inputs.merge(weights);
   return {StrCat("all, last = ", layer.op, R"(<direction = "bidirectional")", layer.attributes,
                  ">(x, w, r, b, n, h) y = Add(all, last)"),
-          inputs, weights, {.threads = threads}};
+          inputs,
+          weights,
+          {.threads = threads}};
 }
 
 TEST_P(Recurrent, MatchesFloat64) {
@@ -61,7 +62,7 @@ TEST_P(Recurrent, ThreadsShareSequencesOrHiddenUnitsWithoutChangingABit) {
     EXPECT_EQ(Build(layer, 7, hidden, 6).Run(), Build(layer, 7, hidden, 1).Run()) << layer.op << layer.attributes;
   }
   EXPECT_EQ(Build(kLayers[0], 3, 171, 4).Run(), Build(kLayers[0], 3, 171, 1).Run());
-  EXPECT_EQ(Build(kLayers[1], 3, 171, 4).Run(), Build(kLayers[1], 3, 171, 1).Run());
+  EXPECT_EQ(Build(kLayers[1], 1, 192, 4).Run(), Build(kLayers[1], 1, 192, 1).Run());
 }
 
 // Constant weights may have a product of their own. Both are exact, for the largest levels too.
@@ -97,7 +98,8 @@ void AppendSpectrum(const Signal& x, int64_t bins, bool inverse, std::vector<dou
 
 TEST_P(Fourier, DftOfAnyLengthMatchesItsDefinition) {
   // Each radix, and Bluestein's algorithm with and without folding. The counts leave groups of each width.
-  for (const auto& [length, count] : {std::pair{1, 1}, {2, 5}, {32, 7}, {64, 1}, {45, 6}, {154, 5}, {67, 5}, {134, 6}}) {
+  for (const auto& [length, count] :
+       {std::pair{1, 1}, {2, 5}, {32, 7}, {64, 1}, {45, 6}, {154, 5}, {67, 5}, {134, 6}}) {
     for (const int parts : {1, 2}) {
       const Inputs inputs = {{"x", Random({count, length, parts}, length)}};
       const std::vector<double> x = inputs.at("x").tensor().ToDoubles();
