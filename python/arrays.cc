@@ -41,7 +41,8 @@ nb::object ShapeOf(const Value& value) {
   const int64_t* extents = frit_value_shape(value.handle());
   nb::object shape = Checked(PyTuple_New(static_cast<Py_ssize_t>(rank)));
   for (size_t axis = 0; axis < rank; ++axis)
-    PyTuple_SetItem(shape.ptr(), static_cast<Py_ssize_t>(axis), Checked(PyLong_FromLongLong(extents[axis])).release().ptr());
+    PyTuple_SetItem(shape.ptr(), static_cast<Py_ssize_t>(axis),
+                    Checked(PyLong_FromLongLong(extents[axis])).release().ptr());
   return shape;
 }
 

@@ -6,7 +6,8 @@
 
 #include "frit/frit.hpp"
 
-// The conversions that would be too slow in Python: those made for each element, and those of every run of a tiny model.
+// The conversions that would be too slow in Python: those made for each element, and those of every run of a tiny
+// model.
 namespace frit::python {
 
 // A value over the array's own elements, which must be contiguous.

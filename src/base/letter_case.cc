@@ -10,7 +10,7 @@
 namespace frit {
 namespace {
 
-// Null if the C library has no Unicode tables.
+// Null if the C library has no Unicode tables. Those of utf8proc are slower to read, and make a capital of the sharp s.
 locale_t UnicodeLocale() {
   static locale_t locale = [] {
     locale_t neutral = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);

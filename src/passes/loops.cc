@@ -14,10 +14,8 @@ namespace {
 
 using ops::Carried;
 
-class Loop {
- public:
-  Loop(Graph& outer, Node& node) : outer(outer), node(node), body(node.attributes.GetGraph("body")) {}
-
+// A Loop or a Scan, with the graphs on both sides of it.
+struct Loop {
   // The node's input for one of the body's; null for any other value.
   Value* OperandOf(const Value* parameter) const { return node.input(IndexOf(parameter)); }
   size_t IndexOf(const Value* parameter) const {
@@ -42,7 +40,8 @@ class Loop {
 
 Status ForEachLoop(Graph& graph, absl::FunctionRef<Status(const Loop&)> rewrite) {
   for (Node* node : graph.nodes()) {
-    if (!node->erased() && (node->is("Loop") || node->is("Scan"))) FRIT_TRY(rewrite(Loop(graph, *node)));
+    if (!node->erased() && (node->is("Loop") || node->is("Scan")))
+      FRIT_TRY(rewrite({graph, *node, node->attributes.GetGraph("body")}));
   }
   return OkStatus();
 }
@@ -86,7 +85,7 @@ StatusOr<bool> HoistProjection(const Loop& loop, Node& linear, std::string_view 
   if (const Node* gather = x->ProducedBy("Gather")) {
     Value *sequence = gather->input(0), *index = gather->input(1);
     if (!loop.IsCaptured(sequence) || !sequence->has_shape() || !IsCounter(loop, index)) return false;
-    FRIT_ASSIGN(Value* projected,
+    FRIT_ASSIGN(Value * projected,
                 ProjectAll(loop, linear, loop.OperandOf(sequence), gather->attributes.GetInt("axis"), rule));
     if (projected == nullptr) return false;
     // The body may have symbols of its own for the leading extents.
@@ -105,7 +104,7 @@ StatusOr<bool> HoistProjection(const Loop& loop, Node& linear, std::string_view 
   if (index < layout.states || index >= ops::OperandCount(loop.node)) return false;
   // A size that the body computes may come from the symbols of this input's last extent.
   if (!x->has_shape() || x->shape().empty() || !x->shape().back().is_constant()) return false;
-  FRIT_ASSIGN(Value* projected,
+  FRIT_ASSIGN(Value * projected,
               ProjectAll(loop, linear, loop.OperandOf(x), layout.inputs[index - layout.states].axis, rule));
   if (projected == nullptr) return false;
   loop.outer.SetInput(&loop.node, index, projected);
@@ -163,8 +162,8 @@ Status CaptureInvariants(Graph& graph, const PassContext& context) {
   });
 }
 
-// A body has its own copy of each constant that it captures, which its kernels pack. A scalar takes the operand's place,
-// so that the weight is not held twice.
+// A body has its own copy of each constant that it captures, which its kernels pack. A scalar takes the operand's
+// place, so that the weight is not held twice.
 Status DropUnreadWeights(Graph& graph, const PassContext& context) {
   constexpr size_t kLeastBytes = 1024;
   for (Node* node : graph.nodes()) {
@@ -226,7 +225,8 @@ Status StackPieces(Graph& graph, const PassContext& context) {
     for (size_t i = 0; i < carried.size() && loop.node.is("Loop"); ++i) {
       Value *whole = loop.body.inputs()[carried[i].input], *last = loop.node.output(i);
       Node* concat = SoleProducer(loop.body.outputs()[carried[i].output], "Concat");
-      if (last == nullptr || concat == nullptr || whole->only_user() != concat || concat->inputs().size() != 2) continue;
+      if (last == nullptr || concat == nullptr || whole->only_user() != concat || concat->inputs().size() != 2)
+        continue;
       Value* piece = Other(*concat, whole);
       if (!CanStack(loop, whole, piece)) continue;
       FRIT_ASSIGN(const int axis, NormalizeAxis(concat->attributes.GetInt("axis"), piece->rank()));

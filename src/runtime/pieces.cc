@@ -58,7 +58,8 @@ StatusOr<Tensor> Piece(const Tensor& whole, int axis, int64_t begin, int64_t ext
 StatusOr<Tensor> PieceAt(const Tensor& whole, int axis, int64_t position) {
   Shape shape = whole.shape();
   shape.erase(shape.begin() + axis);
-  if (CountBefore(shape, axis) == 1) return whole.Part(position * ElementCount(shape) * ElementSize(whole.dtype()), shape);
+  if (CountBefore(shape, axis) == 1)
+    return whole.Part(position * ElementCount(shape) * ElementSize(whole.dtype()), shape);
   FRIT_ASSIGN(const Tensor piece, Piece(whole, axis, position, 1));
   return piece.Reshaped(std::move(shape));
 }

@@ -44,7 +44,8 @@ SplitRow Split(const uint8_t* levels, int64_t depth, int zero_point, int32_t* bu
 }
 
 HWY_FLATTEN void MultiplyRow(const SplitRow& row, const uint8_t* panel, const int32_t* zero_points, int32_t* result) {
-  constexpr int64_t kVectors = std::min<int64_t>(RowPanels::kColumns / kLanes, 8), kGroupBytes = 4 * RowPanels::kColumns;
+  constexpr int64_t kVectors = std::min<int64_t>(RowPanels::kColumns / kLanes, 8),
+                    kGroupBytes = 4 * RowPanels::kColumns;
   for (int64_t column = 0; column < RowPanels::kColumns; column += kVectors * kLanes) {
     const uint8_t* first = panel + 4 * column;
     const auto* column_sums = reinterpret_cast<const int32_t*>(first + row.group_count * kGroupBytes);

@@ -159,10 +159,12 @@ void MultiplyValues(Span<const Complex> factors, const SignalGroup x, const Sign
   }
 }
 
-// The spectra of the even and the odd samples are the two symmetric parts of x. One more butterfly joins them, and gives
-// the bins k and size - k, and their mirror images. Those are not in ascending order, so `d` must divide the width.
+// The spectra of the even and the odd samples are the two symmetric parts of x. One more butterfly joins them, and
+// gives the bins k and size - k, and their mirror images. Those are not in ascending order, so `d` must divide the
+// width.
 template <class D>
-void UnfoldBy(D d, Span<const Complex> roots, int64_t size, bool is_two_sided, const SignalGroup x, const SignalGroup y) {
+void UnfoldBy(D d, Span<const Complex> roots, int64_t size, bool is_two_sided, const SignalGroup x,
+              const SignalGroup y) {
   const auto half = hn::Set(d, 0.5);
   const int64_t width = x.width, middle = size * width;
   for (int64_t q = 0; q < width; q += hn::MaxLanes(d)) {

@@ -4,7 +4,8 @@
 
 #include "src/ops/signal/recurrent_layer.h"
 
-// What RNN, GRU and LSTM do with the sums of their gates. Each hidden unit is on its own here, so threads can share them.
+// What RNN, GRU and LSTM do with the sums of their gates. Each hidden unit is on its own here, so threads can share
+// them.
 namespace frit::cpu::recurrent {
 
 using namespace ops::recurrent;

@@ -35,7 +35,10 @@ SignalGroup Exchanged(const SignalGroup& group) { return {group.imaginary, group
 }  // namespace
 
 Fft::Fft(int64_t length, bool is_real, int64_t bins)
-    : length_(is_real && length % 2 == 0 ? length / 2 : length), bins_(bins), size_(length_), radices_(Radices(length_)) {
+    : length_(is_real && length % 2 == 0 ? length / 2 : length),
+      bins_(bins),
+      size_(length_),
+      radices_(Radices(length_)) {
   for (int64_t k = 0; k <= length_ / 2 && length_ < length; ++k) unfolding_roots_.push_back(Root(k, length));
   if (!radices_.empty() && radices_.back() > kLargestRadix) {
     size_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length_ - 1)));
