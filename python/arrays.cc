@@ -108,13 +108,18 @@ void CopyStrings(const Value& value, nb::handle array) {
     PyObject* object;
   };
   std::vector<Recent> recent(std::min<size_t>(std::bit_ceil(count), 1024));
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0, repeats = 0; i < count; ++i) {
     size_t length = 0;
     const char* letters = frit_value_string(value.handle(), i, &length);
     const std::string_view text(letters, length);
+    if (i > recent.size() + 4 * repeats) {  // These texts do not repay the search.
+      Py_XDECREF(std::exchange(objects[i], Text(text).release().ptr()));
+      continue;
+    }
     Recent& last = recent[std::hash<std::string_view>()(text) & (recent.size() - 1)];
     if (last.object != nullptr && last.text == text) {
       Py_INCREF(last.object);
+      ++repeats;
     } else {
       last = {text, Text(text).release().ptr()};
     }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "providers/cpu/kernels/families.h"
@@ -8,6 +9,7 @@
 #include "src/base/hash_map.h"
 #include "src/base/headroom.h"
 #include "src/base/letter_case.h"
+#include "src/base/part.h"
 #include "src/ops/ml/lists.h"
 
 namespace frit::cpu {
@@ -137,20 +139,38 @@ class StringNormalizer final : public Kernel {
 class RegexFullMatch final : public Kernel {
  public:
   Status Load(const Node& node) {
-    FRIT_ASSIGN(regex_, CompileRegex(StringOrEmpty(node.attributes, "pattern")));
-    return OkStatus();
+    pattern_ = StringOrEmpty(node.attributes, "pattern");
+    return Copies(1).status();
   }
 
+  // Each match takes a lock in its pattern, so each task has a copy of its own.
   StatusOr<Step> Prepare(PrepareContext& context) const override {
-    return [this, count = context.input(0).count()](const RunContext& run) {
-      // On one thread, as each match takes a lock in the pattern.
-      for (int64_t i = 0; i < count; ++i) run.output<bool>(0)[i] = regex_.matches(run.input<std::string>(0)[i]);
+    constexpr int64_t kLeastPerTask = 2048;
+    const int64_t count = context.input(0).count();
+    FRIT_ASSIGN(const auto copies, Copies(std::clamp<int64_t>(count / kLeastPerTask, 1, context.threads())));
+    return [=](const RunContext& run) {
+      run.pool().ForEach(std::ssize(copies), [&](int64_t task, int /*worker*/) {
+        const Part part(count, std::ssize(copies), task);
+        for (int64_t i = part.first; i < part.first + part.size; ++i)
+          run.output<bool>(0)[i] = copies[task].matches(run.input<std::string>(0)[i]);
+      });
       return OkStatus();
     };
   }
 
  private:
-  Regex regex_;
+  StatusOr<std::vector<Regex>> Copies(int64_t count) const {
+    const std::scoped_lock lock(mutex_);
+    while (std::ssize(copies_) < count) {
+      FRIT_ASSIGN(Regex copy, CompileRegex(pattern_));
+      copies_.push_back(std::move(copy));
+    }
+    return std::vector(copies_.begin(), copies_.begin() + count);
+  }
+
+  std::string pattern_;
+  mutable std::mutex mutex_;
+  mutable std::vector<Regex> copies_;  // Shared by all plans.
 };
 
 }  // namespace
