@@ -24,8 +24,8 @@ void SpareTensors::Recycle(Datum& datum) {
 Tensor SpareTensors::Take(DataType dtype, const Shape& shape) {
   for (Tensor& spare : tensors_) {
     if (spare.dtype() != dtype || spare.shape() != shape) continue;
-    Tensor taken = std::move(spare);
-    if (&spare != &tensors_.back()) spare = std::move(tensors_.back());
+    if (&spare != &tensors_.back()) std::swap(spare, tensors_.back());
+    Tensor taken = std::move(tensors_.back());
     tensors_.pop_back();
     return taken;
   }
