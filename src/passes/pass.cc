@@ -31,6 +31,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
   static const std::vector<std::vector<Pass>> groups = {
       // These need the operators as the file has them, before any is lowered or folded.
       {
+          {"capture_invariants", CaptureInvariants},
           Sweeping("fuse_quantized_product", FuseQuantizedProduct),
           Sweeping("fuse_quantized_conv", FuseQuantizedConv),
           Sweeping("absorb_quantize", AbsorbQuantize),
@@ -49,6 +50,9 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("fuse_group_norm_silu", FuseGroupNormSilu),
           Sweeping("fuse_one_hot", FuseOneHot),
           Sweeping("fuse_linear", FuseLinear),
+          {"drop_unread_weights", DropUnreadWeights},
+          {"hoist_projections", HoistProjections},
+          {"stack_pieces", StackPieces},
           Sweeping("fuse_rotary", FuseRotary, Sweep::kBackwards),
           Sweeping("fuse_partial_rotary", FusePartialRotary),
           Sweeping("rotate_before_transpose", RotateBeforeTranspose),
