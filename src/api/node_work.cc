@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "providers/cpu/conv_chain/chain.h"
 #include "src/ops/attention.h"
 #include "src/ops/op_def.h"
 #include "src/ops/signal/recurrent_layer.h"
@@ -31,6 +32,8 @@ double MultiplicationsOf(const Node& node, Span<const Shape> inputs, Span<const 
   if (IsOneOf(node, {"Conv", "ConvInteger", "DeformConv"})) return results * PerRow(inputs[1]);
   if (IsOneOf(node, {"QLinearConv", "QuantizedConv"}) && inputs.size() > ops::quantized_conv::kWeights)
     return results * PerRow(inputs[ops::quantized_conv::kWeights]);
+  if (node.is("last.ConvChain"))
+    return cpu::ConvChain::FromAttributes(node.attributes).Multiplications(inputs, outputs[0]);
   if (IsOneOf(node, {"ConvTranspose"})) return Count(x) * PerRow(inputs[1]);
   if (IsOneOf(node, {"RNN", "GRU", "LSTM", "DynamicQuantizeLSTM"}) && inputs.size() > ops::recurrent::kR) {
     const double tokens = Count(absl::MakeSpan(x).first(x.size() - 1));

@@ -2,12 +2,11 @@
 // else by a digest of its bytes. The key is looked up in turn:
 //
 //   1. among the weights of this load, which serves nodes that read one weight;
-//   2. in the cache, if there is one, and then once more with digests for the origins, as the file may be a copy;
-//   3. among those that other loads in the process have published, which serves sessions and variants of one model.
+//   2. in the cache, if there is one, and then once more with digests for the origins, as the file may be a copy.
 //
-// Failing that, the weight is made, and dropped again if the process holds the same bytes, as it does for a model's two
-// decoders. Without a cache, a large weight that has no origin goes straight there, as hashing would slow the load
-// down. It gets a key only once a second node seems to read it.
+// Failing that, the weight is made, and dropped again if the process holds the same bytes, as it does for sessions of one
+// model. So without a cache no load trusts a file's dates. A large weight that has no origin then goes straight there,
+// as hashing would slow the load down, and gets a key only once a second node seems to read it.
 
 #include "src/provider/weight_store.h"
 
@@ -32,7 +31,7 @@ using Make = absl::FunctionRef<StatusOr<Tensor>()>;
 constexpr size_t kLarge = 16 << 10;
 
 struct ProcessWeights {
-  HeldWeights by_key, by_sample, by_inode;
+  HeldWeights by_sample, by_inode;
 };
 
 ProcessWeights& Process() {
@@ -63,8 +62,9 @@ std::string SampleOf(const Tensor& tensor) {
   return DigestOf(sample);
 }
 
-// The process's one copy of these bytes.
-Held Intern(Tensor tensor) {
+// The process's one copy of what `make` gives.
+StatusOr<Held> Intern(Make make) {
+  FRIT_ASSIGN(Tensor tensor, make());
   const Held made = std::make_shared<HeldWeight>(std::move(tensor), /*is_mapped=*/false);
   return Process().by_sample.FindOrAdd(SampleOf(made->tensor()), made,
                                        [&](const HeldWeight& other) { return other.tensor() == made->tensor(); });
@@ -81,14 +81,11 @@ class WeightStore::State {
   bool has_cache() const { return cache_.has_value(); }
 
   StatusOr<Held> Get(Sources sources, std::string_view format, Make make) {
-    if (!has_cache() && !IsWorthKey(sources)) {
-      FRIT_ASSIGN(Tensor made, make());
-      return Intern(std::move(made));
-    }
+    if (!has_cache() && !IsWorthKey(sources)) return Intern(make);
     const std::string key = KeyOf(sources, format, /*by_origin=*/true);
     if (Held held = by_key_.Find(key)) return held;
     const bool is_cached = has_cache() && std::ranges::any_of(sources, IsLarge);
-    FRIT_ASSIGN(Held held, is_cached ? GetMapped(key, sources, format, make) : GetInMemory(key, make));
+    FRIT_ASSIGN(Held held, is_cached ? GetMapped(key, sources, format, make) : Intern(make));
     return by_key_.FindOrAdd(key, std::move(held));
   }
 
@@ -103,9 +100,6 @@ class WeightStore::State {
 
   void Publish() {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [key, weight] : std::exchange(keys_in_memory_, {})) {
-      if (Held held = weight.lock()) Process().by_key.FindOrAdd(key, std::move(held));
-    }
     for (const auto& [key, record] : std::exchange(keys_in_cache_, {})) cache_->Link(key, record);
   }
 
@@ -143,16 +137,6 @@ class WeightStore::State {
     return key;
   }
 
-  StatusOr<Held> GetInMemory(const std::string& key, Make make) {
-    Held held = Process().by_key.Find(key);
-    if (held != nullptr) return held;
-    FRIT_ASSIGN(Tensor made, make());
-    held = Intern(std::move(made));
-    const std::scoped_lock lock(mutex_);
-    keys_in_memory_.emplace_back(key, held);
-    return held;
-  }
-
   // The cache is asked first even if the process holds the weight, so that a load mends whatever it finds damaged.
   StatusOr<Held> GetMapped(const std::string& key, Sources sources, std::string_view format, Make make) {
     std::vector<std::string> missing;
@@ -164,7 +148,7 @@ class WeightStore::State {
     std::optional<WeightCache::Entry> entry = find(key);
     if (!entry && std::ranges::any_of(sources, HasOrigin)) entry = find(KeyOf(sources, format, /*by_origin=*/false));
     if (!entry) {
-      FRIT_ASSIGN(Held held, GetInMemory(key, make));
+      FRIT_ASSIGN(Held held, Intern(make));
       entry = cache_->Add(held->tensor());
       if (!entry) return held;
     }
@@ -181,7 +165,6 @@ class WeightStore::State {
   std::map<const void*, int> sightings_;
   Counts counts_;
   // For Publish.
-  std::vector<std::pair<std::string, std::weak_ptr<HeldWeight>>> keys_in_memory_;
   std::vector<std::pair<std::string, std::string>> keys_in_cache_;
 };
 

@@ -27,8 +27,8 @@ class WeightStore {
   // before anyone writes to it, but lasts as long as it is held.
   StatusOr<Tensor> Share(const Tensor& weight);
 
-  // Lets later loads find this one's weights without reading their sources. Call it once the model's files are known
-  // not to have changed, as only then do the sources' origins name what was read.
+  // Lets later loads find this one's weights in the cache without reading their sources. Call it once the model's files
+  // are known not to have changed, as only then do the sources' origins name what was read.
   void Publish();
 
   // The bytes that were handed out.

@@ -53,13 +53,9 @@ class Weights : public testing::Test {
   int reads_ = 0, packs_ = 0;
 };
 
-TEST_F(Weights, OneThatIsHeldIsNeitherReadNorPackedAgain) {
-  Tensor first = Load(InFile(a_, "a"));
-  EXPECT_EQ(Load(InFile(a_, "a")).data(), first.data());
-  EXPECT_EQ(reads_, 1);
-  first = Tensor();
-  Load(InFile(a_, "a"));
-  EXPECT_EQ(packs_, 2);
+TEST_F(Weights, WithoutACacheNoLoadTrustsAFilesDates) {
+  const Tensor first = Load(InFile(a_, "a"));
+  EXPECT_EQ(Load(InFile(b_, "a")), Load(b_));
 }
 
 TEST_F(Weights, EqualOnesAreHeldOnceWhereverTheyComeFrom) {

@@ -106,6 +106,18 @@ Attributes ConvChain::ToAttributes() const {
           {"pools", pools}};
 }
 
+double ConvChain::Multiplications(Span<const Shape> inputs, const Shape& result) const {
+  const auto depthwise = std::ranges::find(stages, Kind::kDepthwise, &Stage::kind);
+  double count = 0;
+  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
+    if (stage->is_map()) continue;
+    const Span<const int64_t> image = stage < depthwise && depthwise != stages.end() ? inputs[0] : result;
+    count += static_cast<double>(ElementCount(image.first(image.size() - 1))) *
+             static_cast<double>(ElementCount(inputs[stage->operand]));
+  }
+  return count;
+}
+
 const OpDef& ConvChainOp() {
   static const OpRegistry ops = DefineChain();
   return *ops.Find("last.ConvChain");

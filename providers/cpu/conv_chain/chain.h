@@ -53,6 +53,8 @@ struct ConvChain {
 
   static ConvChain FromAttributes(const Attributes& attributes);
   Attributes ToAttributes() const;
+  // Those of its convolutions, given the shapes of its inputs and of its first result.
+  double Multiplications(Span<const Shape> inputs, const Shape& result) const;
 
   std::vector<Source> sources;
   std::vector<Stage> stages;

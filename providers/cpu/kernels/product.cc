@@ -64,8 +64,6 @@ void TransposeMatrices(const float* source, const Shape& shape, float* target, T
 
 // Which input of a product or a lookup is its right matrix, and how that is stored.
 struct WeightUse {
-  bool operator==(const WeightUse&) const = default;
-
   size_t input;
   bool transposed;
 };
@@ -89,25 +87,11 @@ bool CanPair(DataType dtype, int64_t depth) {
   return dtype == kBFloat16 && depth % 2 == 0 && CurrentMicrokernels().bfloat16_pairs != nullptr;
 }
 
-// A constant right matrix in the store, where the nodes that read it find one copy.
-struct PackedWeight {
-  static StatusOr<PackedWeight> Of(const Node& node, WeightStore& store, bool paired) {
-    const WeightUse own = *WeightUseOf(node);
-    const Value* weight = node.input(own.input);
-    PackedWeight packed;
-    FRIT_ASSIGN(packed.matrix, PackedMatrix::Pack(store, *weight->constant(), *ConstantLayout(node), 0,
-                                                  paired ? Packing::kPairs : Packing::kNarrowest));
-    const auto first = std::ranges::find_if(weight->uses(), [&](const Use& use) {
-      return use.node->provider == node.provider && !use.node->is_return() &&
-             WeightUseOf(*use.node) == WeightUse{static_cast<size_t>(use.index), own.transposed};
-    });
-    if (first->node == &node) packed.counted_bytes = packed.matrix.bytes();
-    return packed;
-  }
-
-  PackedMatrix matrix;
-  size_t counted_bytes = 0;  // Only the first reader counts them.
-};
+// Nodes that read one weight alike find one copy in the store.
+StatusOr<PackedMatrix> PackWeight(const Node& node, WeightStore& store, bool paired) {
+  return PackedMatrix::Pack(store, *node.input(WeightUseOf(node)->input)->constant(), *ConstantLayout(node), 0,
+                            paired ? Packing::kPairs : Packing::kNarrowest);
+}
 
 class ProductKernel final : public Kernel {
  public:
@@ -116,19 +100,19 @@ class ProductKernel final : public Kernel {
     kernel->options_ = OptionsOf(node);
     const std::optional<MatrixView> layout = ConstantLayout(node);
     if (layout && (layout->dtype == kFloat32 ? !MultipliesByVector(*layout) : kHalfTypes.contains(layout->dtype))) {
-      FRIT_ASSIGN(kernel->packed_, PackedWeight::Of(node, store, node.input(kLeft)->dtype() == kBFloat16));
+      FRIT_ASSIGN(kernel->packed_, PackWeight(node, store, node.input(kLeft)->dtype() == kBFloat16));
     }
     return kernel;
   }
 
   bool HasPacked(size_t input) const override { return input == kRight && packed_; }
-  size_t packed_bytes() const override { return packed_ ? packed_->counted_bytes : 0; }
+  size_t packed_bytes() const override { return packed_ ? packed_->bytes() : 0; }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
     const TensorSpec &left = context.input(kLeft), &right = context.input(kRight);
     const ProductBatch batch(left.shape, right.shape, context.output(0).shape,
                              RightView(right.shape, options_.transpose_right, right.dtype));
-    const DataType stored = packed_ ? packed_->matrix.dtype() : right.dtype;
+    const DataType stored = packed_ ? packed_->dtype() : right.dtype;
     const bool is_plain = stored == kFloat32 ? IsPlain(batch) : !kHalfTypes.contains(stored);
     const bool is_paired = left.dtype == kBFloat16;
     const bool copies_panels = packed_ ? stored != kFloat32 && !is_paired : !is_plain;
@@ -157,7 +141,7 @@ class ProductKernel final : public Kernel {
                              .result_stride = batch.right.columns,
                              .epilogue = epilogue};
       if (packed_) {
-        Multiply(first, packed_->matrix, run.pool(), copies_panels ? run.scratch<float>(panels) : nullptr);
+        Multiply(first, *packed_, run.pool(), copies_panels ? run.scratch<float>(panels) : nullptr);
         return OkStatus();
       }
       const auto describe = [&](int64_t index, Product& product, MatrixView& operand) {
@@ -178,11 +162,11 @@ class ProductKernel final : public Kernel {
     MatrixView view = batch.right;
     view.data = run.input(kRight);
     if (!packed_) return view;
-    return {packed_->matrix.panel(0), view.depth, view.columns, packed_->matrix.kernels().PanelWidth(view.columns)};
+    return {packed_->panel(0), view.depth, view.columns, packed_->kernels().PanelWidth(view.columns)};
   }
 
   ProductOptions options_;
-  std::optional<PackedWeight> packed_;
+  std::optional<PackedMatrix> packed_;
 };
 
 class WeightLookupKernel final : public Kernel {
@@ -190,15 +174,15 @@ class WeightLookupKernel final : public Kernel {
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& store) {
     auto kernel = std::make_unique<WeightLookupKernel>();
     const MatrixView layout = *ConstantLayout(node);
-    FRIT_ASSIGN(kernel->packed_, PackedWeight::Of(node, store, CanPair(layout.dtype, layout.depth)));
+    FRIT_ASSIGN(kernel->packed_, PackWeight(node, store, CanPair(layout.dtype, layout.depth)));
     return kernel;
   }
 
   bool HasPacked(size_t input) const override { return input == 0; }
-  size_t packed_bytes() const override { return packed_.counted_bytes; }
+  size_t packed_bytes() const override { return packed_.bytes(); }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
-    return [&table = packed_.matrix, count = context.input(1).count()](const RunContext& run) -> Status {
+    return [&table = packed_, count = context.input(1).count()](const RunContext& run) -> Status {
       const int64_t entries = table.columns();
       for (int64_t i = 0; i < count; ++i) {
         const int64_t id = run.input<int64_t>(1)[i];
@@ -210,7 +194,7 @@ class WeightLookupKernel final : public Kernel {
   }
 
  private:
-  PackedWeight packed_;
+  PackedMatrix packed_;
 };
 
 bool HasFloat32Result(const Node& node) {
