@@ -19,19 +19,28 @@ constexpr int64_t kLineBytes = kMatrixUnitStep * kGroupBytes;
 // Registers 0 to 3 hold the sums of an upper and a lower tile of the left operand with two tiles of the panel.
 enum Register : uint8_t { kUpper = 4, kLower, kFirst, kSecond };
 
+struct alignas(kLineBytes) Configuration {
+  bool operator==(const Configuration&) const = default;
+
+  uint8_t palette = 1;
+  std::array<uint8_t, 15> reserved{};
+  std::array<uint16_t, 16> row_bytes{};
+  std::array<uint8_t, 16> rows{};
+};
+
+// Loading a configuration stalls the unit, so a thread keeps its own from one product to the next. The processor is
+// asked which that is, as the application may have used the unit in between, and left anything in its registers.
+//
 // These are assembly because GCC's intrinsics do not tell the compiler which memory they touch.
 void Configure(int64_t height) {
-  struct alignas(64) {
-    uint8_t palette = 1;
-    std::array<uint8_t, 15> reserved{};
-    std::array<uint16_t, 16> row_bytes{};
-    std::array<uint8_t, 16> rows{};
-  } shapes;
+  Configuration wanted, current;
   for (int i = 0; i <= kSecond; ++i) {
-    shapes.row_bytes[i] = kLineBytes;
-    shapes.rows[i] = i < kFirst ? height : kMatrixUnitStep;
+    wanted.row_bytes[i] = kLineBytes;
+    wanted.rows[i] = i < kFirst ? height : kMatrixUnitStep;
   }
-  asm volatile("ldtilecfg %0" : : "m"(shapes));
+  asm volatile("sttilecfg %0" : "=m"(current));
+  if (current != wanted) asm volatile("ldtilecfg %0" : : "m"(wanted));
+  asm volatile("tilezero %%tmm0; tilezero %%tmm1; tilezero %%tmm2; tilezero %%tmm3" : :);
 }
 
 template <int Target>
@@ -99,8 +108,6 @@ void Multiply(const GroupProduct& product, SumsReceiver receive) {
     }
     receive(row, std::min(2 * height, product.rows - row), sums[row - first]);
   }
-  // Or the thread would carry 8 KB of registers through every context switch.
-  asm volatile("tilerelease");
 }
 
 }  // namespace

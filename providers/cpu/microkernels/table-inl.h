@@ -1,0 +1,20 @@
+// The files that fill the tables, for each of Highway's targets.
+
+#if defined(FRIT_MICROKERNELS_TABLE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FRIT_MICROKERNELS_TABLE_INL_H
+#undef FRIT_MICROKERNELS_TABLE_INL_H
+#else
+#define FRIT_MICROKERNELS_TABLE_INL_H
+#endif
+
+#include "hwy/highway.h"
+#include "providers/cpu/microkernels/table.h"
+
+namespace frit::cpu::HWY_NAMESPACE {
+
+// Adds a table for each extension of this target that the processor has.
+void AddX86Extensions(std::vector<Microkernels>& tables);
+
+}  // namespace frit::cpu::HWY_NAMESPACE
+
+#endif

@@ -1,0 +1,71 @@
+// The extensions of AVX2 and AVX-512 for dot products. Their instructions are written as assembly, because a Highway
+// target for each would compile every kernel of the provider once more.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "providers/cpu/microkernels/x86.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h:
+#include "providers/cpu/microkernels/table-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace frit::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+namespace {
+
+// Adds the products of four unsigned and four signed bytes to each int32.
+struct Vnni {
+  template <class Vector>
+  static HWY_INLINE Vector AddDot(Vector unsigned_bytes, Vector signed_bytes, Vector sum) {
+#if HWY_TARGET == HWY_AVX2
+    // Without the prefix, the assembler would choose AVX-512's encoding.
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
+#else
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#endif
+    return sum;
+  }
+};
+
+void AddVnni(std::vector<Microkernels>& tables, std::string_view name) {
+  [[maybe_unused]] Microkernels& table = Extend(tables, name);
+}
+
+}  // namespace
+#endif
+
+#if HWY_TARGET == HWY_AVX2
+
+void AddX86Extensions(std::vector<Microkernels>& tables) {
+  if (__builtin_cpu_supports("avxvnni")) AddVnni(tables, "AVX-VNNI");
+}
+
+#elif HWY_TARGET == HWY_AVX3
+namespace {
+
+void AddBFloat16(std::vector<Microkernels>& tables) { Extend(tables, "AVX512-BF16"); }
+
+// Asking Linux for the matrix unit enlarges every signal frame of the process, so an entry does so only when it is
+// used, by CanUseMatrixUnit(). If that fails, vector instructions read the same panels.
+void AddMatrixUnit(std::vector<Microkernels>& tables) {
+  [[maybe_unused]] Microkernels& table = Extend(tables, "AMX");
+}
+
+}  // namespace
+
+// Every processor that has one of these has those before it.
+void AddX86Extensions(std::vector<Microkernels>& tables) {
+  if (!__builtin_cpu_supports("avx512vnni")) return;
+  AddVnni(tables, "AVX512-VNNI");
+  if (__builtin_cpu_supports("avx512bf16")) AddBFloat16(tables);
+  if (__builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8")) AddMatrixUnit(tables);
+}
+
+#else
+
+void AddX86Extensions(std::vector<Microkernels>& /*tables*/) {}
+
+#endif
+
+}  // namespace frit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
