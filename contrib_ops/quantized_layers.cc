@@ -56,8 +56,10 @@ StatusOr<Values> LowerConcat(Builder& b, const Node& node) {
   FRIT_REQUIRE((node.inputs().size() - kFirstOperand) % kOperandInputs == 0,
                "each operand needs a scale and a zero point");
   Values operands;
-  for (size_t i = kFirstOperand; i < node.inputs().size(); i += kOperandInputs) operands.push_back(Real(b, node, i));
-  return Requantize(b, node, Standard(b, node, operands), 0);
+  for (size_t i = kFirstOperand; i < node.inputs().size(); i += kOperandInputs) {
+    operands.push_back(Requantize(b, node, Real(b, node, i), 0)[0]);
+  }
+  return Values{Standard(b, node, operands)};
 }
 
 StatusOr<Values> LowerReduceMean(Builder& b, const Node& node) {

@@ -2,6 +2,7 @@
 
 #include "providers/cpu/conv/kernel.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/quantized/run_on_levels.h"
 #include "providers/cpu/widen.h"
 #include "src/ops/op_def.h"
 #include "src/provider/channels_last.h"
@@ -12,8 +13,9 @@ namespace frit::cpu {
 namespace {
 
 bool HasChannelsLastForm(const Node& node) {
-  // Integer convolutions and MaxPool.
-  if ((kInt8 | kUint8).contains(node.input(0)->dtype())) return !node.is("Resize");
+  // Integer convolutions, MaxPool, and a Resize that only copies.
+  if ((kInt8 | kUint8).contains(node.input(0)->dtype()))
+    return !node.is("Resize") || node.attributes.GetString("mode") == "nearest";
   return node.is("Conv") || node.is("ConvTranspose") ? HasChannelsLastKernel(node) : node.output()->dtype() == kFloat32;
 }
 
@@ -40,6 +42,7 @@ class CpuProvider final : public Provider {
     FRIT_TRY(WidenHalfPrecision(graph, this, Kernels(), log));
     FRIT_TRY(SkipPadding(graph, this, options, log));
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
+    FRIT_TRY(RunOnLevels(graph, this, log));
     return CheckOverflow(graph, this, options, log);
   }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {

@@ -31,6 +31,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
   static const std::vector<std::vector<Pass>> groups = {
       // These need the operators as the file has them, before any is lowered or folded.
       {
+          Sweeping("keep_quantized", KeepQuantized),
           Sweeping("fuse_quantized_product", FuseQuantizedProduct),
           Sweeping("fuse_quantized_conv", FuseQuantizedConv),
           Sweeping("absorb_quantize", AbsorbQuantize),
@@ -69,7 +70,11 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("fuse_transposed_product", FuseTransposedProduct),
       },
       {{"choose_precision", ChoosePrecision, [](const PassOptions& options) { return options.precision != kFloat32; }}},
-      {{"fuse_elementwise", FuseElementwise}, {"delay_updates", DelayUpdates}},
+      {
+          Sweeping("fuse_level_chain", FuseLevelChain, Sweep::kBackwards),
+          {"fuse_elementwise", FuseElementwise},
+          {"delay_updates", DelayUpdates},
+      },
   };
   return groups;
 }

@@ -42,6 +42,12 @@ void FuseQuantizedProduct(Rewrite& at);
 void FuseQuantizedConv(Rewrite& at);
 void AbsorbQuantize(Rewrite& at);
 
+// fusions/keep_quantized.cc
+void KeepQuantized(Rewrite& at);
+
+// fusions/level_chains.cc
+void FuseLevelChain(Rewrite& at);
+
 // attention/
 void RecoverMaskSelect(Rewrite& at);
 void FuseAttention(Rewrite& at);

@@ -153,6 +153,11 @@ class Rewriter {
     if (node.is("Concat")) return ConvertConcat(b, node);
     const Value* x = node.input(0);
     if (Twin(x) == nullptr) return {};
+    if (node.is("DynamicQuantizeLinear")) {
+      Values results = b.MultiOp(node.def(), {Twin(x)}, static_cast<int>(node.outputs().size()));
+      results[0] = Restore(b, {results[0]})[0];
+      return results;
+    }
     if (node.is("InstanceNormalization")) return ConvertInstanceNorm(b, node);
     if (ChannelsLastForm(node.def().short_name()) != nullptr) return ConvertToForm(b, node);
     if (node.is("Transpose") && TransposeOf(node.output()) != nullptr) {

@@ -1,5 +1,7 @@
 #include "providers/cpu/kernels/families.h"
 
+#include "providers/cpu/quantized/level_ops.h"
+
 namespace frit::cpu {
 
 const KernelTable& Kernels() {
@@ -14,7 +16,8 @@ const KernelTable& Kernels() {
     AddDynamicQuantize(table);
     AddIntegerProduct(table);
     AddIntegerConv(table);
-    AddQuantizedAdd(table);
+    AddLevelKernels(table);
+    AddQuantizedMean(table);
     AddPackedTokens(table);
     AddBlockQuantizedProduct(table);
     AddGather(table);

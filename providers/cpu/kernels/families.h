@@ -16,7 +16,6 @@ void AddInverse(KernelTable& table);
 void AddDynamicQuantize(KernelTable& table);
 void AddIntegerProduct(KernelTable& table);
 void AddIntegerConv(KernelTable& table);
-void AddQuantizedAdd(KernelTable& table);
 void AddBlockQuantizedProduct(KernelTable& table);
 void AddPackedTokens(KernelTable& table);
 void AddGather(KernelTable& table);

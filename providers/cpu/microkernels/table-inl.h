@@ -15,6 +15,8 @@ namespace frit::cpu::HWY_NAMESPACE {
 // Adds a table for each extension of this target that the processor has.
 void AddX86Extensions(std::vector<Microkernels>& tables);
 
+const IntegerMicrokernels* PortableIntegers();
+
 }  // namespace frit::cpu::HWY_NAMESPACE
 
 #endif

@@ -12,6 +12,7 @@ namespace {
 std::vector<Microkernels> MakeTables() {
   Microkernels portable = {.name = hwy::TargetName(HWY_TARGET)};
 
+  portable.integers = PortableIntegers();
   std::vector<Microkernels> tables = {portable};
   AddX86Extensions(tables);
   return tables;

@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/microkernels/x86.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
+#include "providers/cpu/microkernels/integer_tile-inl.h"
 #include "providers/cpu/microkernels/table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,7 +29,8 @@ struct Vnni {
 };
 
 void AddVnni(std::vector<Microkernels>& tables, std::string_view name) {
-  [[maybe_unused]] Microkernels& table = Extend(tables, name);
+  Microkernels& table = Extend(tables, name);
+  table.integers = &integer_tile::kByteMicrokernels<Vnni>;
 }
 
 }  // namespace
@@ -48,7 +50,10 @@ void AddBFloat16(std::vector<Microkernels>& tables) { Extend(tables, "AVX512-BF1
 // Asking Linux for the matrix unit enlarges every signal frame of the process, so an entry does so only when it is
 // used, by CanUseMatrixUnit(). If that fails, vector instructions read the same panels.
 void AddMatrixUnit(std::vector<Microkernels>& tables) {
-  [[maybe_unused]] Microkernels& table = Extend(tables, "AMX");
+  Microkernels& table = Extend(tables, "AMX");
+  static constexpr IntegerMicrokernels kIntegers = {Dot::kMatrixBytes, integer_tile::kByteMicrokernels<Vnni>.multiply,
+                                                    StreamMatrixBytes};
+  table.integers = &kIntegers;
 }
 
 }  // namespace

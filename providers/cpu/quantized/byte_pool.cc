@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "providers/cpu/kernels/worker_scratch.h"
 #include "providers/cpu/quantized/byte_patches.h"
 #include "providers/cpu/quantized/integer_panels.h"
 #include "src/provider/channels_last.h"
@@ -11,21 +10,24 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/quantized/byte_pool.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
-#include "providers/cpu/simd/vector-inl.h"
+#include "providers/cpu/quantized/levels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
-// Reads up to a vector past the last row.
-void KeepMaxima(const BytePatches& patches, const uint8_t* rows, int64_t count, uint8_t* result) {
-  const hn::ScalableTag<uint8_t> bytes;
-  const int64_t channels = patches.channels, patch = patches.taps() * channels;
-  const auto flip = hn::Set(bytes, UnsignedLevel(0, patches.dtype));
-  for (; count > 0; --count, rows += patch, result += channels) {
-    for (int64_t channel = 0; channel < channels; channel += 4 * kLanes) {
-      auto highest = hn::Zero(bytes);
-      for (int64_t at = channel; at < patch; at += channels) highest = hn::Max(highest, hn::LoadU(bytes, rows + at));
-      hn::StoreN(hn::Xor(highest, flip), bytes, result + channel, channels - channel);
+// Reads whole vectors of channels.
+void KeepMaxima(const BytePatches& patches, const PatchBlock& block, uint8_t* result) {
+  const LevelTag tag;
+  const int64_t channels = patches.channels, taps = patches.taps();
+  const Levels flip = hn::Set(tag, UnsignedLevel(0, patches.dtype));
+  const auto [first, count, levels, rows, segments] = block;
+  result += first * channels;
+  for (int64_t row = 0; row < count; ++row, result += channels) {
+    for (int64_t channel = 0; channel < channels; channel += kLevelLanes) {
+      const uint8_t* patch = levels + rows[row] + channel;
+      Levels highest = hn::Zero(tag);
+      for (int64_t tap = 0; tap < taps; ++tap) highest = hn::Max(highest, hn::LoadU(tag, patch + segments[tap]));
+      StoreFirst(hn::Xor(highest, flip), tag, result + channel, channels - channel);
     }
   }
 }
@@ -39,8 +41,9 @@ namespace {
 
 HWY_EXPORT(KeepMaxima);
 
-constexpr int64_t kLargestExtent = 8;
-constexpr int64_t kBlockBytes = 16 << 10;
+// That of the spatial pyramid of YOLO's earlier versions.
+constexpr int64_t kLargestExtent = 13;
+constexpr int64_t kBlockRows = 512;
 
 }  // namespace
 
@@ -52,18 +55,15 @@ bool SuitsBytePool(const PrepareContext& context) {
 
 Step BytePoolStep(PrepareContext& context) {
   const BytePatches patches = BytePatches::Of(context, context.attributes().GetInts("kernel_shape"));
-  const int64_t patch = patches.taps() * patches.channels;
-  const int64_t block_rows = CeilDiv(kBlockBytes, patch);
-  const int64_t blocks = CeilDiv(patches.count(), block_rows);
-  const WorkerScratch<uint8_t> gathered(context, block_rows * patch + kAlignment);
+  const int64_t rows = std::min(CeilDiv(patches.count(), context.threads()), kBlockRows);
+  const PatchBlocks blocks(
+      patches, {.most_rows = rows, .slack = RoundUp(patches.channels, kAlignment) - patches.channels}, context);
+  const int64_t cost = blocks.most_rows() * patches.taps() * patches.channels;
   return [=](const RunContext& run) {
-    run.pool().ForRanges(blocks, block_rows * patch, [&](int64_t begin, int64_t end, int worker) {
-      uint8_t* rows = gathered.Get(run, worker);
+    run.pool().ForRanges(blocks.count(), cost, [&](int64_t begin, int64_t end, int worker) {
       for (int64_t index = begin; index < end; ++index) {
-        const Part block(patches.count(), blocks, index);
-        GatherPatches(patches, run.input<uint8_t>(0), {block, 0, patches.channels, /*padding=*/0, rows, patch});
-        HWY_DYNAMIC_DISPATCH(KeepMaxima)
-        (patches, rows, block.size, run.output<uint8_t>(0) + block.first * patches.channels);
+        const PatchBlock block = blocks.Read(index, run.input<uint8_t>(0), /*padding=*/0, run, worker);
+        HWY_DYNAMIC_DISPATCH(KeepMaxima)(patches, block, run.output<uint8_t>(0));
       }
     });
     return OkStatus();

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/quantized/dynamic_quantize.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
-#include "providers/cpu/simd/vector-inl.h"
+#include "providers/cpu/quantized/levels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -18,25 +18,23 @@ namespace frit::cpu::HWY_NAMESPACE {
 void MeasureRange(const float* x, int64_t count, float* low, float* high) {
   Floats lowest = Splat(0);
   Floats highest = Splat(0);
+  // Four chains, as each step waits for the one before it.
+  Floats lows[4] = {lowest, lowest, lowest, lowest}, highs[4] = {highest, highest, highest, highest};
+  for (; count >= kLevelLanes; x += kLevelLanes, count -= kLevelLanes) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < 4; ++v) {
+      lows[v] = hn::Min(hn::LoadU(kFloats, x + v * kLanes), lows[v]);
+      highs[v] = hn::Max(hn::LoadU(kFloats, x + v * kLanes), highs[v]);
+    }
+  }
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < 4; ++v) lowest = hn::Min(lows[v], lowest), highest = hn::Max(highs[v], highest);
   ForEachVector(count, [&](auto at) HWY_ATTR {
     lowest = hn::Min(at.Load(x), lowest);
     highest = hn::Max(at.Load(x), highest);
   });
   *low = hn::ReduceMin(kFloats, lowest);
   *high = hn::ReduceMax(kFloats, highest);
-}
-
-void QuantizeToBytes(const float* x, int64_t count, float scale, int32_t zero_point, uint8_t* y) {
-  const hn::RebindToSigned<FloatTag> words;
-  const hn::Rebind<uint8_t, FloatTag> bytes;
-  ForEachVector(count, [=](auto at) HWY_ATTR {
-    const auto levels = hn::Add(hn::NearestInt(hn::Div(at.Load(x), Splat(scale))), hn::Set(words, zero_point));
-    if constexpr (std::is_same_v<decltype(at), WholeVector>) {
-      hn::StoreU(hn::DemoteTo(bytes, levels), bytes, y + at.index);
-    } else {
-      hn::StoreN(hn::DemoteTo(bytes, levels), bytes, y + at.index, at.count);
-    }
-  });
 }
 
 void DequantizeSums(const int32_t* sums, int64_t count, float scale, const float* scales, const float* bias, float* y) {
@@ -58,7 +56,6 @@ namespace frit::cpu {
 namespace {
 
 HWY_EXPORT(MeasureRange);
-HWY_EXPORT(QuantizeToBytes);
 HWY_EXPORT(DequantizeSums);
 
 constexpr int64_t kPiece = 4096;
@@ -106,7 +103,9 @@ DynamicQuantization DynamicQuantization::Of(const float* x, int64_t count) {
 }
 
 void DynamicQuantization::Apply(const float* x, int64_t count, uint8_t* y) const {
-  HWY_DYNAMIC_DISPATCH(QuantizeToBytes)(x, count, scale, zero_point, y);
+  const Rounding rounding = {{-static_cast<float>(zero_point), kHighestLevel - static_cast<float>(zero_point)},
+                             zero_point};
+  Quantize(rounding, scale, x, count, y);
 }
 
 void DequantizeSums(const int32_t* sums, int64_t count, float scale, const float* scales, const float* bias, float* y) {

@@ -1,4 +1,4 @@
-// ConvInteger, QLinearConv and frit.QuantizedConv with constant weights.
+// ConvInteger, QLinearConv and frit.QuantizedConv with constant weights, and a MatMulInteger that is like them.
 
 #include <algorithm>
 
@@ -15,10 +15,15 @@ namespace {
 
 using namespace ops::quantized_conv;
 
-// Where the operands are that all three operators have.
+// With more, a group fills a vector of a panel's columns.
+constexpr int64_t kMostDepthwiseFilters = 7;
+
+bool IsProduct(const Node& node) { return node.def().short_name() == "MatMulInteger"; }
+
+// Where the operands are that all these operators have.
 struct Positions {
   explicit Positions(const Node& node) {
-    if (node.def().short_name() == "ConvInteger") weights = 1, image_zero = 2, weights_zero = 3;
+    if (IsProduct(node) || node.def().short_name() == "ConvInteger") weights = 1, image_zero = 2, weights_zero = 3;
   }
 
   size_t weights = kWeights, image_zero = kImageZero, weights_zero = kWeightsZero;
@@ -28,49 +33,31 @@ bool IsRectified(const Value* image, const Value* zero_point) {
   return (zero_point != nullptr ? ScalarOf(zero_point) : 0) == (image->dtype() == kInt8 ? -128 : 0);
 }
 
-// Works out the Requantization in each run, as scales and biases need not be constant.
-class Requantizer {
- public:
-  Requantizer(PrepareContext& context, int64_t filters)
-      : attributes_(context.attributes()),
-        dtype_(context.output(0).dtype),
-        filters_(filters),
-        scale_stride_(context.has_input(kWeightsScale) && context.input(kWeightsScale).count() > 1 ? 1 : 0),
-        is_linear_conv_(context.node().def().short_name() == "QLinearConv"),
-        arrays_(context.ReserveScratch(3 * (filters + kFilterSlack) * sizeof(float))) {}
-
-  Requantization For(const RunContext& run, void* result) const {
-    const int64_t size = filters_ + kFilterSlack;
-    auto* addends = run.scratch<int32_t>(arrays_);
-    float* scales = run.scratch<float>(arrays_) + size;
-    float* shifts = scales + size;
-    std::fill_n(addends, size, 0);
-    std::fill_n(scales, 2 * size, 0);
-    Requantization to = {dtype_, addends, scales, shifts, 1, {}, result, filters_};
-    if (dtype_ == kInt32) return to;
-
-    const float image_scale = *run.input<float>(kImageScale);
-    const float result_scale = dtype_ == kFloat32 ? 1 : *run.input<float>(kResultScale);
-    // QLinearConv adds its bias to the sums, and multiplies them once.
-    const float early_scale = is_linear_conv_ ? result_scale : 1;
-    const float late_scale = is_linear_conv_ ? 1 : result_scale;
-    for (int64_t f = 0; f < filters_; ++f) {
-      scales[f] = image_scale * run.input<float>(kWeightsScale)[f * scale_stride_] / early_scale;
-    }
-    if (run.input(kBias) != nullptr && is_linear_conv_) std::copy_n(run.input<int32_t>(kBias), filters_, addends);
-    if (run.input(kBias) != nullptr && !is_linear_conv_) std::copy_n(run.input<float>(kBias), filters_, shifts);
-    to.reciprocal = 1 / late_scale;
-    to.rounding = Rounding::Of(dtype_, late_scale, run.input<uint8_t>(kResultZero), attributes_);
-    return to;
+LevelMatrices MatricesOf(const Node& node, const Tensor& weights) {
+  const Shape& shape = weights.shape();
+  if (IsProduct(node)) {
+    return {.dtype = weights.dtype(),
+            .count = 1,
+            .taps = 1,
+            .channels = shape[0],
+            .columns = shape[1],
+            .channel_stride = shape[1],
+            .column_stride = 1};
   }
-
- private:
-  const Attributes& attributes_;
-  DataType dtype_;
-  int64_t filters_, scale_stride_;
-  bool is_linear_conv_;
-  size_t arrays_;
-};
+  const int64_t groups = node.attributes.GetInt("group"), taps = ElementCount(Spatial(shape));
+  // The shape rule may not have checked them yet.
+  const Shape dilations = IntsOr(node.attributes, "dilations", 1, 1);
+  const bool taps_adjoin = groups == 1 && (dilations.empty() || dilations.back() == 1);
+  return {.dtype = weights.dtype(),
+          .count = groups,
+          .taps = taps,
+          .channels = shape[1],
+          .columns = shape[0] / groups,
+          .tap_stride = 1,
+          .channel_stride = taps,
+          .column_stride = shape[1] * taps,
+          .segments = taps_adjoin ? taps / shape.back() : taps};
+}
 
 using ImageStep = std::function<void(const RunContext&, const uint8_t* image, void* result)>;
 
@@ -108,39 +95,21 @@ class IntegerConvKernel final : public Kernel {
             (zero_points->constant() != nullptr && FitsFilters(*zero_points->constant(), *weights)));
   }
 
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
-    const Positions positions(node);
-    const Tensor& weights = *node.input(positions.weights)->constant();
-    const Shape& shape = weights.shape();
-    const int64_t groups = node.attributes.GetInt("group");
-    ByteFilters filters = {.dtype = weights.dtype(),
-                           .levels = weights.data<uint8_t>(),
-                           .groups = groups,
-                           .filters = shape[0] / groups,
-                           .channels = shape[1],
-                           .taps = ElementCount(Spatial(shape)),
-                           .zero_points = std::vector<int32_t>(shape[0], SignedLevel(0, weights.dtype())),
-                           .image_is_rectified = IsRectified(node.input(0), node.input(positions.image_zero))};
-    if (const Value* given = node.input(positions.weights_zero)) {
-      const Span<const uint8_t> bytes = given->constant()->values<uint8_t>();
-      for (int64_t f = 0; f < shape[0]; ++f)
-        filters.zero_points[f] = SignedLevel(bytes[f % bytes.size()], filters.dtype);
-    }
-    const bool is_depthwise = groups > 1 && filters.filters == 1 && filters.channels == 1;
-    FRIT_ASSIGN(auto method, (is_depthwise ? PackForDepthwise : PackForPatchProduct)(std::move(filters)));
-    return std::make_unique<IntegerConvKernel>(node, std::move(method));
-  }
-
   StatusOr<Step> Prepare(PrepareContext& context) const override {
+    const TensorSpec& x = context.input(0);
     const Shape& shape = context.input(positions_.weights).shape;
-    ImageStep convolve = [step = method_->Prepare(BytePatches::Of(context, Spatial(shape)), context),
-                          requantizer = Requantizer(context, shape[0]), dtype = context.input(0).dtype,
+    const bool is_product = IsProduct(context.node());
+    const BytePatches patches = is_product ? BytePatches::OfRows(x.dtype, x.count() / shape[0], shape[0])
+                                           : BytePatches::Of(context, Spatial(shape));
+    ImageStep convolve = [step = method_->Prepare(patches, context),
+                          requantizer = Requantizer(context, shape[is_product ? 1 : 0]), dtype = x.dtype,
                           image_zero = positions_.image_zero](const RunContext& run, const uint8_t* image,
                                                               void* result) {
-      const auto* zero_point = run.input<uint8_t>(image_zero);
-      step({image, UnsignedLevel(zero_point != nullptr ? *zero_point : 0, dtype), requantizer.For(run, result)}, run);
+      const auto* given = run.input<uint8_t>(image_zero);
+      const auto zero_point = static_cast<uint8_t>(UnsignedLevel(given != nullptr ? *given : 0, dtype));
+      step({image, zero_point, requantizer.For(run, result)}, run);
     };
-    if (!IsChannelsLast(context.node())) return WithChannelsFirst(std::move(convolve), context);
+    if (!is_product && !IsChannelsLast(context.node())) return WithChannelsFirst(std::move(convolve), context);
     return [convolve = std::move(convolve)](const RunContext& run) {
       convolve(run, run.input<uint8_t>(0), run.output(0));
       return OkStatus();
@@ -161,10 +130,38 @@ class IntegerConvKernel final : public Kernel {
 
 }  // namespace
 
+bool MultipliesByFilters(const Node& node) {
+  const Positions positions(node);
+  const Tensor* weights = node.input(positions.weights)->constant();
+  const Value* left_zero = node.input(positions.image_zero);
+  const Value* right_zero = node.input(positions.weights_zero);
+  return weights != nullptr && weights->rank() == 2 && weights->count() > 0 &&
+         (left_zero == nullptr || (left_zero->has_shape() && Product(left_zero->shape()) == 1)) &&
+         (right_zero == nullptr || (right_zero->constant() != nullptr && right_zero->constant()->count() > 0));
+}
+
+StatusOr<std::unique_ptr<Kernel>> CreateIntegerConv(const Node& node, WeightStore& store) {
+  const Positions positions(node);
+  const Tensor& weights = *node.input(positions.weights)->constant();
+  const Value* zero_points = node.input(positions.weights_zero);
+  const ByteFilters filters = {.levels = weights,
+                               .zero_points = zero_points != nullptr ? zero_points->constant() : nullptr,
+                               .matrices = MatricesOf(node, weights),
+                               .image_is_rectified = IsRectified(node.input(0), node.input(positions.image_zero))};
+  const LevelMatrices& matrices = filters.matrices;
+  const bool is_depthwise = matrices.count > 1 && matrices.channels == 1 && matrices.columns <= kMostDepthwiseFilters;
+  FRIT_ASSIGN(auto method, (is_depthwise ? PackForDepthwise : PackForPatchProduct)(filters, store));
+  return std::make_unique<IntegerConvKernel>(node, std::move(method));
+}
+
 void AddIntegerConv(KernelTable& table) {
   for (const char* op : {"ConvInteger", "QLinearConv", "frit.QuantizedConv", "last.ConvInteger", "last.QLinearConv",
                          "last.QuantizedConv"}) {
-    table.AddFactory(op, kInt8 | kUint8, IntegerConvKernel::Create).accepts = IntegerConvKernel::Accepts;
+    table.AddFactory(op, kInt8 | kUint8, CreateIntegerConv).accepts = IntegerConvKernel::Accepts;
+  }
+  for (const char* op :
+       {"last.fused.ConvInteger", "last.fused.QLinearConv", "last.fused.QuantizedConv", "fused.MatMulInteger"}) {
+    table.AddFactory(op, kInt8 | kUint8, CreateIntegerConv);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "providers/cpu/product/matrix_unit.h"
 #include "src/base/tensor.h"
+#include "src/provider/weight_store.h"
 
 // The right operand of an 8-bit product, in the order in which integer_tile.h reads it.
 namespace frit::cpu {
@@ -23,33 +24,47 @@ inline constexpr int64_t kIntegerPanelColumns = 32;
 inline constexpr int64_t kLongestRun = 4;
 inline constexpr uint8_t kLeftCap = 128;
 
+// A spill is a vector of levels, and then this: where its group lies in a row of the left operand.
+struct SpillPlace {
+  int32_t segment, byte;
+};
+
 // A panel is int8 [groups, kIntegerPanelColumns, group size], followed by this.
 struct alignas(kAlignment) PanelTail {
   std::array<int32_t, kIntegerPanelColumns> sums;  // Of each column, with its spills.
-  // Where the spills of each vector of columns begin and end, in bytes. A spill is a vector of levels, and then the
-  // number of its group as int32.
+  // What is left of LevelMatrices::zero_points. Nothing is, of a column whose centred levels fit int8.
+  std::array<int32_t, kIntegerPanelColumns> zero_points;
+  // Where the spills of each vector of columns begin and end, in bytes.
   std::array<int64_t, kAlignment / sizeof(int64_t)> spill_bounds;
 };
 
+// A row of the left operand is a few segments, such as the rows of a convolution's window. Each is padded to whole
+// steps of the tile with zeros in the panel, so that the tile may read on into whatever follows the segment.
 struct PanelFormat {
   int64_t group_size() const { return dot == Dot::kWords ? 2 : 4; }
-  int64_t groups() const {
-    const int64_t step = dot == Dot::kMatrixBytes ? kMatrixUnitStep : dot == Dot::kSmallBytes ? kLongestRun : 1;
-    return RoundUp(CeilDiv(depth, group_size()), step);
+  int64_t segment_groups() const {
+    const int64_t step = dot == Dot::kMatrixBytes ? kMatrixUnitStep : run;
+    return ((dot == Dot::kWords ? (depth + 1) / 2 : (depth + 3) / 4) + step - 1) & -step;
   }
+  int64_t segment_bytes() const { return 4 * segment_groups(); }  // In the left operand.
+  int64_t groups() const { return segments * segment_groups(); }
   int64_t level_bytes() const { return groups() * kIntegerPanelColumns * group_size(); }
   int64_t bytes() const { return level_bytes() + static_cast<int64_t>(sizeof(PanelTail)); }
+  // Whether the left operand must be a plain matrix, of one segment.
+  bool needs_dense_rows() const { return dot == Dot::kMatrixBytes || caps_left; }
 
   Dot dot;
-  int64_t depth;
+  int64_t depth;  // Of a segment.
   // For Dot::kSmallBytes: the groups that are added up in 16 bits. Longer runs are faster, but spill more.
   int64_t run = 1;
   // Whether the left operand goes through CapRows, which leaves the levels twice the room.
   bool caps_left = false;
+  int64_t segments = 1;
 };
 
 struct IntegerPanel {
   const PanelTail& tail() const { return *reinterpret_cast<const PanelTail*>(levels + format.level_bytes()); }
+  bool has_zero_points() const { return tail().zero_points != decltype(PanelTail::zero_points){}; }
 
   PanelFormat format;
   const int8_t* levels;
@@ -64,6 +79,10 @@ struct LevelMatrices {
   DataType dtype;
   int64_t count, taps, channels, columns;
   int64_t tap_stride, channel_stride, column_stride;
+  // The taps of a row of the left operand lie in this many places.
+  int64_t segments = 1;
+  // A SignedLevel for each column of all the matrices, to take from its levels. May be empty.
+  Span<const int32_t> zero_points;
 };
 
 // A left operand is made unsigned, and a right one signed, by moving its levels and its zero point by 128.
@@ -71,7 +90,7 @@ inline int UnsignedLevel(uint8_t byte, DataType dtype) { return dtype == kInt8 ?
 inline int SignedLevel(uint8_t byte, DataType dtype) { return UnsignedLevel(byte, dtype) - 128; }
 
 // The fastest format that takes any levels as they are.
-PanelFormat PlainFormat(int64_t depth);
+PanelFormat PlainFormat(int64_t depth, int64_t segments = 1);
 
 // Writes panels [first, last) of all the matrices, without spills.
 void PackPanels(const LevelMatrices& matrices, const PanelFormat& format, const uint8_t* source, int64_t first,
@@ -82,19 +101,33 @@ class PackedLevels {
  public:
   // `may_cap` says that the caller can use CapRows, and expects few left levels above kLeftCap.
   static StatusOr<PackedLevels> Of(const LevelMatrices& matrices, const uint8_t* source, bool may_cap);
+  // The same, from a store. `zero_points` is what the matrices' were read from, and may be null.
+  static StatusOr<PackedLevels> Of(WeightStore& store, const LevelMatrices& matrices, const Tensor& source,
+                                   const Tensor* zero_points, bool may_cap);
 
-  const PanelFormat& format() const { return format_; }
-  size_t bytes() const { return panels_.bytes() + (spills_.defined() ? spills_.bytes() : 0); }
+  const PanelFormat& format() const { return header().format; }
+  // Whether any panel's tail has one.
+  bool has_zero_points() const { return header().has_zero_points; }
+  size_t bytes() const { return packed_.bytes(); }
   IntegerPanel panel(int64_t index) const {
-    return {format_, panels_.data<int8_t>() + index * format_.bytes(), spills_.data<int8_t>()};
+    const int8_t* panels = packed_.data<int8_t>() + sizeof(Header);
+    return {format(), panels + index * format().bytes(), panels + header().panel_bytes};
   }
 
  private:
-  static StatusOr<PackedLevels> WithoutSpills(const LevelMatrices& matrices, const PanelFormat& format,
-                                              const uint8_t* source);
+  // The panels follow, and then the spills.
+  struct alignas(kAlignment) Header {
+    PanelFormat format;
+    int64_t panel_bytes;
+    bool has_zero_points;
+  };
 
-  PanelFormat format_{};
-  Tensor panels_, spills_;
+  explicit PackedLevels(Tensor packed) : packed_(std::move(packed)) {}
+
+  static StatusOr<Tensor> Pack(const LevelMatrices& matrices, const uint8_t* source, bool may_cap);
+  const Header& header() const { return *packed_.data<Header>(); }
+
+  Tensor packed_;
 };
 
 }  // namespace frit::cpu

@@ -1,9 +1,10 @@
-// MatMulInteger. The left operand is grouped in each run; a constant right one is packed once.
+// MatMulInteger in its full generality. The left operand is grouped in each run; a constant right one is packed once.
 
 #include <algorithm>
 #include <optional>
 
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/quantized/conv_method.h"
 #include "providers/cpu/quantized/integer_tile.h"
 #include "src/base/broadcast_offset.h"
 
@@ -114,15 +115,20 @@ class IntegerStep {
     }
     const Correction* corrections = run.scratch<Correction>(corrections_) + left_row;
     const bool corrects_rows = rows_differ_ || std::ranges::count(zero_points, 0) != kIntegerPanelColumns;
-    MultiplyIntegers({.rows = std::min(kTaskRows, rows_ - row),
+    const int64_t rows = std::min(kTaskRows, rows_ - row);
+    int32_t* result = run.output<int32_t>(0) + (index * rows_ + row) * right_.columns + column;
+    const bool is_whole = columns == kIntegerPanelColumns;
+    int32_t edge[kTaskRows][kIntegerPanelColumns];
+    MultiplyIntegers({.rows = rows,
                       .columns = columns,
                       .left = run.scratch<int32_t>(groups_) + left_row * format_.groups(),
                       .panel = PanelAt(run, matrix * right_.panels() + panel),
                       .zero_point = corrections->zero_point,
                       .corrections = corrects_rows ? corrections : nullptr,
                       .zero_points = zero_points.data(),
-                      .result = run.output<int32_t>(0) + (index * rows_ + row) * right_.columns + column,
-                      .result_stride = right_.columns});
+                      .result = is_whole ? result : edge[0],
+                      .result_stride = is_whole ? right_.columns : kIntegerPanelColumns});
+    for (int64_t r = 0; !is_whole && r < rows; ++r) std::copy_n(edge[r], columns, result + r * right_.columns);
   }
 
   LevelMatrices right_;
@@ -139,12 +145,13 @@ class IntegerStep {
 
 class IntegerKernel final : public Kernel {
  public:
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& store) {
+    if (MultipliesByFilters(node)) return CreateIntegerConv(node, store);
     auto kernel = std::make_unique<IntegerKernel>();
     const Tensor* weight = node.input(kRight)->constant();
     if (weight != nullptr && weight->rank() > 0 && weight->count() > 0) {
-      FRIT_ASSIGN(kernel->packed_, PackedLevels::Of(MatricesOf(weight->dtype(), weight->shape()),
-                                                    weight->data<uint8_t>(), /*may_cap=*/false));
+      FRIT_ASSIGN(kernel->packed_, PackedLevels::Of(store, MatricesOf(weight->dtype(), weight->shape()), *weight,
+                                                    nullptr, /*may_cap=*/false));
     }
     return kernel;
   }

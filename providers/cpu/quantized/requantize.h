@@ -1,40 +1,81 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
-#include "providers/cpu/product/part.h"
-#include "src/graph/attributes.h"
+#include "providers/cpu/quantized/integer_tile.h"
+#include "providers/cpu/quantized/levels.h"
 
-// From the sums of an integer convolution to its result.
+// The epilogue of an integer convolution or product: from its sums, while they are in the first-level cache, to its
+// result.
 namespace frit::cpu {
 
-// Arrays with an element for each filter have this many more, which whole vectors may read.
-inline constexpr int64_t kFilterSlack = 16;
-
-// How a real number, already divided by the result's scale, becomes an element of the result.
-struct Rounding {
-  // The attributes `min` and `max`, if there, bound the real number. A float32 result is only bounded.
-  static Rounding Of(DataType dtype, float scale, const uint8_t* zero_point, const Attributes& attributes);
-
-  float low, high;
-  int32_t zero_point;  // An UnsignedLevel.
-  uint8_t flip;        // Turns such a level into the result's.
+// One number for each filter, or one for all.
+template <class T>
+struct PerFilter {
+  const T* values;  // May be null.
+  bool is_single;
 };
 
-// result = Rounding(((sum + addends[f]) * scales[f] + shifts[f]) * reciprocal) for filter f, or just the sum in int32.
+// For filter f, an int32 result is the sum, and a float32 one is
+//
+//   (sum + addends[f]) * (factor * scales[f] / divisor) + shifts[f] / divisor
+//
+// within the bounds. A level is that, rounded, then looked up in the table, and then added to the residual.
 struct Requantization {
   DataType dtype;
-  const int32_t* addends;
-  const float* scales;
-  const float* shifts;
-  float reciprocal;
+  PerFilter<int32_t> addends;
+  PerFilter<float> scales, shifts;
+  float factor, divisor;
   Rounding rounding;
+  const LevelTable* table;  // May be null.
+  const uint8_t* residual;  // May be null. Laid out like the result, and the first operand of `addition`.
+  LevelArithmetic addition;
   void* result;  // [positions, filters]
   int64_t filters;
 };
 
-// `sums` has a row for each position, which whole vectors may read to its stride.
-void Requantize(const Requantization& to, const Part& positions, int64_t first_filter, int64_t filters,
-                const int32_t* sums, int64_t stride);
+// Which filters a block of sums belongs to. Each row may be read to a multiple of kIntegerPanelColumns, or to the end
+// of a vector of levels if that is nearer.
+struct FilterRange {
+  static constexpr int64_t kMost = 64;
+
+  int64_t first, count;
+  // The sums lack the image's zero point times the total of each filter's weights.
+  int32_t zero_point;
+  const int32_t* totals;
+};
+
+// The rows of `sums` count from `position`.
+void Requantize(const Requantization& to, int64_t position, const FilterRange& filters, const IntegerSums& sums);
+
+// Reads a node's Requantization in each run, as scales and biases need not be constant.
+class Requantizer {
+ public:
+  Requantizer(const PrepareContext& context, int64_t filters);
+
+  // Points into this object.
+  Requantization For(const RunContext& run, void* result) const;
+
+ private:
+  static constexpr size_t kAbsent = SIZE_MAX;
+  struct Input {
+    template <class T>
+    PerFilter<T> Read(const RunContext& run) const {
+      return {run.input<T>(index), is_single};
+    }
+
+    size_t index = kAbsent;
+    bool is_single = true;
+  };
+
+  DataType dtype_;
+  int64_t filters_;
+  Bounds bounds_;
+  Input addends_, scales_, shifts_;
+  size_t factor_ = kAbsent, result_scale_ = kAbsent;
+  std::optional<LevelTable> table_;
+  std::optional<LevelArithmetic::Plan> addition_;
+};
 
 }  // namespace frit::cpu

@@ -7,13 +7,14 @@
 #define FRIT_QUANTIZED_SMALL_BYTES_INL_H
 #endif
 
-#include "providers/cpu/simd/dot-inl.h"
+#include "providers/cpu/quantized/integer_panels.h"
+#include "providers/cpu/simd/vector-inl.h"
 
 namespace frit::cpu::HWY_NAMESPACE {
 
 // Elsewhere Highway emulates the instruction.
 inline constexpr bool kHasSmallByteDot = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
-inline constexpr int64_t kSpillBytes = (kLanes + 1) * sizeof(int32_t);
+inline constexpr int64_t kSpillBytes = kLanes * sizeof(int32_t) + sizeof(SpillPlace);
 
 }  // namespace frit::cpu::HWY_NAMESPACE
 

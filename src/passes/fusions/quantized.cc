@@ -5,45 +5,17 @@
 
 #include "src/graph/constants.h"
 #include "src/ops/vision/quantized_conv.h"
+#include "src/passes/fusions/conversions.h"
 #include "src/passes/rules.h"
 
 namespace frit::passes {
 namespace {
 
 namespace conv = ops::quantized_conv;
-
-enum ConversionInput : uint8_t { kLevels, kScale, kZeroPoint };
+using namespace conversion;
 
 // A longer sum could overflow int32.
 constexpr int64_t kMaxDepth = std::numeric_limits<int32_t>::max() / (255 * 255);
-
-const Node* DequantizedBytes(const Value* value) {
-  const Node* node = value->ProducedBy("DequantizeLinear");
-  if (node == nullptr || !(kInt8 | kUint8).contains(node->input(kLevels)->dtype())) return nullptr;
-  const Value* scale = node->input(kScale);
-  const bool is_plain = value->dtype() == kFloat32 && scale->dtype() == kFloat32 && scale->has_shape() &&
-                        scale->rank() <= 1 && node->attributes.GetInt("block_size") == 0;
-  return is_plain ? node : nullptr;
-}
-
-bool HasOneScale(const Node& dequantize) { return Product(dequantize.input(kScale)->shape()) == 1; }
-
-// Nothing is folded yet, and files from quantisation-aware training keep their weights as floats.
-bool IsWeight(const Value* levels) {
-  const Node* quantize = levels->ProducedBy("QuantizeLinear");
-  return (quantize != nullptr ? quantize->input(0) : levels)->constant() != nullptr && levels->has_shape();
-}
-
-// The scale of a conversion between float32 and bytes, if it is one constant that keeps the order of the levels.
-std::optional<double> PositiveScale(const Node& conversion) {
-  const std::optional<double> scale = ScalarOf(conversion.input(kScale));
-  // Neither a level times the scale nor its reciprocal leaves the normal range.
-  return scale && *scale >= 0x1p-100 && *scale <= 0x1p100 ? scale : std::nullopt;
-}
-
-std::optional<double> ZeroPointOf(const Node& conversion) {
-  return conversion.input(kZeroPoint) != nullptr ? ScalarOf(conversion.input(kZeroPoint)) : 0;
-}
 
 // The attributes `min` and `max` that do what a Relu or a Clip does.
 std::optional<Attributes> AsBounds(const Node& activation) {
@@ -56,18 +28,6 @@ std::optional<Attributes> AsBounds(const Node& activation) {
     bounds.Set(name, *bound);
   }
   return bounds;
-}
-
-// A maximum is one of the levels, so that quantising it as it was changes nothing.
-void PoolLevels(Rewrite& at, const Node& pool) {
-  const Node& quantize = at.node();
-  const Node* x = DequantizedBytes(pool.input(0));
-  if (x == nullptr) return;
-  if (x->input(kLevels)->dtype() != quantize.output()->dtype() || PositiveScale(*x) != PositiveScale(quantize) ||
-      !ZeroPointOf(*x) || ZeroPointOf(*x) != ZeroPointOf(quantize)) {
-    return at.Refuse(pool, "its operand and its result are quantised differently");
-  }
-  at.Replace(Rebuild(at.builder(), pool, {x->input(kLevels)})[0]);
 }
 
 Value* AddLevels(Builder& b, const Node& add, Value* scale, Value* zero_point, const Attributes& bounds) {
@@ -142,15 +102,9 @@ void FuseQuantizedConv(Rewrite& at) {
 
 void AbsorbQuantize(Rewrite& at) {
   const Node& node = at.node();
-  if (!node.is("QuantizeLinear") || !(kInt8 | kUint8).contains(node.output()->dtype())) return;
+  if (!QuantizesToBytes(node)) return;
   Value* scale = node.input(kScale);
   const Value* real = node.input(0);
-  if (real->dtype() != kFloat32 || scale->dtype() != kFloat32 || node.attributes.GetInt("precision") != 0 ||
-      !PositiveScale(node)) {
-    return;
-  }
-  if (const Node* pool = SoleProducer(real, "MaxPool")) return PoolLevels(at, *pool);
-
   const Node* activation = SoleProducer(real, real->ProducedBy("Relu") != nullptr ? "Relu" : "Clip");
   const std::optional<Attributes> bounds = activation != nullptr ? AsBounds(*activation) : Attributes();
   if (activation != nullptr) real = activation->input(0);

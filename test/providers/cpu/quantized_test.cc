@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "test/providers/cpu/instruction_sets.h"
 #include "test/support/float64_oracle.h"
 #include "test/support/simd.h"
 #include "test/support/tensors.h"
@@ -30,8 +31,10 @@ TEST_P(Quantized, MatMulIntegerIsExact) {
       Inputs all = fed;
       all.insert(weights.begin(), weights.end());
       const Tensor expected = Network(kInInt32, all, {}).Run();
-      EXPECT_EQ(Network(kNode, all, {}).Run(), expected);
-      EXPECT_EQ(Network(kNode, fed, weights).Run(), expected);
+      ForEachInstructionSet([&] {
+        EXPECT_EQ(Network(kNode, all, {}).Run(), expected);
+        EXPECT_EQ(Network(kNode, fed, weights).Run(), expected);
+      });
     }
   }
 }
@@ -40,9 +43,8 @@ TEST_P(Quantized, MatMulIntegerTakesAnyNumberOfRows) {
   const Inputs weight = {{"b", Bytes({131, 49}, kInt8, 2)}};
   for (const int64_t rows : {4, 5, 16, 17, 31, 32, 33, 65, 133}) {
     const Inputs fed = {{"a", Bytes({rows, 131}, kUint8, 1)}};
-    EXPECT_EQ(Network("y = MatMulInteger(a, b)", fed, weight).Run(),
-              Network("l = Cast<to = 6>(a) r = Cast<to = 6>(b) y = MatMul(l, r)", fed, weight).Run())
-        << rows;
+    const Tensor expected = Network("l = Cast<to = 6>(a) r = Cast<to = 6>(b) y = MatMul(l, r)", fed, weight).Run();
+    ForEachInstructionSet([&] { EXPECT_EQ(Network("y = MatMulInteger(a, b)", fed, weight).Run(), expected) << rows; });
   }
 }
 
@@ -70,8 +72,10 @@ TEST_P(Quantized, PackedWeightsOfAnySizeDoNotSaturate) {
       }
       const Tensor expected =
           Network("l = Cast<to = 6>(a) r = Cast<to = 6>(b) y = MatMul(l, r)", {{"a", a}, {"b", b}}, {}).Run();
-      EXPECT_EQ(Network("y = MatMulInteger(a, b)", {{"a", a}}, {{"b", b}}).Run(), expected)
-          << usual << ", " << outliers;
+      ForEachInstructionSet([&] {
+        EXPECT_EQ(Network("y = MatMulInteger(a, b)", {{"a", a}}, {{"b", b}}).Run(), expected)
+            << usual << ", " << outliers;
+      });
     }
   }
 }
@@ -149,7 +153,7 @@ TEST(DequantizedProduct, RunsOnIntegersUnlessAScaleVariesAlongTheDepth) {
     const std::string nodes =
         StrCat("a = DequantizeLinear(x, xs, xz) b = DequantizeLinear<axis = ", axis, ">(w, ws, wz) y = ", product);
     const Network network(nodes, fed, weights);
-    EXPECT_EQ(network.Nodes("MatMulInteger"), fusions) << nodes;
+    EXPECT_EQ(network.Nodes("fused.MatMulInteger"), fusions) << nodes;
     EXPECT_TRUE(Close(network.Run(), Network(nodes, fed, weights, Unfused()).Run(), 1e-5, 1e-3)) << nodes;
   }
 }

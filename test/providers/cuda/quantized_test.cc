@@ -137,6 +137,26 @@ TEST_P(Cuda, AQdqBlockStaysInBytesAndRoundsAsTheCpu) {
   }
 }
 
+TEST_P(Cuda, LevelsStayOnTheDeviceThroughAGateAndAsTheyMove) {
+  constexpr std::string_view kNodes = R"(
+    real = DequantizeLinear(x, xs, xz)   filters = DequantizeLinear<axis = 0>(w, ws, wz)
+    c = Conv<pads = [1, 1, 1, 1]>(real, filters)   q = QuantizeLinear(c, ys, yz)   d = DequantizeLinear(q, ys, yz)
+    g = Abs(d)   gq = QuantizeLinear(g, ss, yz)   gd = DequantizeLinear(gq, ss, yz)
+    m = Mul(d, gd)   mq = QuantizeLinear(m, ss, yz)   md = DequantizeLinear(mq, ss, yz)
+    l, r = Split<axis = 1, num_outputs = 2>(md)   lq = QuantizeLinear(l, ss, yz)   ld = DequantizeLinear(lq, ss, yz)
+    rq = QuantizeLinear(r, ys, yz)   rd = DequantizeLinear(rq, ys, yz)
+    j = Concat<axis = 1>(rd, ld)   jq = QuantizeLinear(j, ss, yz)   jd = DequantizeLinear(jq, ss, yz)
+    u = Resize(jd, , twice)   p = Pad(u, pads)   y = QuantizeLinear(p, ss, yz))";
+  for (const DataType dtype : {kUint8, kInt8}) {
+    Inputs weights = ConvWeights(dtype, 1);
+    weights.insert({{"xz", Level(dtype, 9)},
+                    {"ss", Floats({}, {64})},
+                    {"twice", Floats({4}, {1, 1, 2, 2})},
+                    {"pads", Ints({8}, {0, 0, 1, 2, 0, 0, 3, 0})}});
+    ExpectEqual(Options(), kNodes, {{"x", Bytes({1, 16, 5, 6}, dtype, 1)}}, weights, "Resize");
+  }
+}
+
 TEST_P(Cuda, QuantizedAddTakesAnyCountAndScale) {
   for (const auto& [first, second] : kTypePairs) {
     for (const auto& [count, scale] : {std::pair{1024, 0.5}, {37, -0.037}}) {
