@@ -3,6 +3,7 @@
 #include "providers/cpu/conv/kernel.h"
 #include "providers/cpu/conv_chain/fuse.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/quantized/run_on_levels.h"
 #include "providers/cpu/widen.h"
 #include "src/ops/op_def.h"
 #include "src/provider/channels_last.h"
@@ -13,8 +14,9 @@ namespace frit::cpu {
 namespace {
 
 bool HasChannelsLastForm(const Node& node) {
-  // Integer convolutions and MaxPool.
-  if ((kInt8 | kUint8).contains(node.input(0)->dtype())) return !node.is("Resize");
+  // Integer convolutions, MaxPool, and a Resize that only copies.
+  if ((kInt8 | kUint8).contains(node.input(0)->dtype()))
+    return !node.is("Resize") || node.attributes.GetString("mode") == "nearest";
   return node.is("Conv") || node.is("ConvTranspose") ? HasChannelsLastKernel(node) : node.output()->dtype() == kFloat32;
 }
 
@@ -41,6 +43,7 @@ class CpuProvider final : public Provider {
     FRIT_TRY(WidenHalfPrecision(graph, this, Kernels()));
     FRIT_TRY(SkipPadding(graph, this, options, log));
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
+    FRIT_TRY(RunOnLevels(graph, this, log));
     FRIT_TRY(CheckOverflow(graph, this, options, log));
     return FuseConvChains(graph, this, log);
   }

@@ -1,6 +1,7 @@
 #include "providers/cpu/kernels/families.h"
 
 #include "providers/cpu/conv_chain/kernel.h"
+#include "providers/cpu/quantized/level_ops.h"
 
 namespace frit::cpu {
 
@@ -16,7 +17,8 @@ const KernelTable& Kernels() {
     AddDynamicQuantize(table);
     AddIntegerProduct(table);
     AddIntegerConv(table);
-    AddQuantizedAdd(table);
+    AddLevelKernels(table);
+    AddQuantizedMean(table);
     AddPackedTokens(table);
     AddBlockQuantizedProduct(table);
     AddGather(table);

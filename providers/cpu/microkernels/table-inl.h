@@ -17,6 +17,8 @@ void AddPortableFloats(Microkernels& table);
 // Adds a table for each extension of this target that the processor has.
 void AddX86Extensions(std::vector<Microkernels>& tables);
 
+const IntegerMicrokernels* PortableIntegers();
+
 }  // namespace frit::cpu::HWY_NAMESPACE
 
 #endif

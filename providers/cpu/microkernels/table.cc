@@ -14,6 +14,7 @@ std::vector<Microkernels> MakeTables() {
   Microkernels portable = {.name = hwy::TargetName(HWY_TARGET), .int4 = &int4::kMicrokernels<int4::PortableDot>};
   AddPortableFloats(portable);
 
+  portable.integers = PortableIntegers();
   std::vector<Microkernels> tables = {portable};
   AddX86Extensions(tables);
   return tables;

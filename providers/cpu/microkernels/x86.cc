@@ -9,6 +9,7 @@
 // After foreach_target.h:
 #include "providers/cpu/microkernels/float_tile-inl.h"
 #include "providers/cpu/microkernels/int4_tile-inl.h"
+#include "providers/cpu/microkernels/integer_tile-inl.h"
 #include "providers/cpu/microkernels/table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,6 +35,7 @@ struct Vnni {
 void AddVnni(std::vector<Microkernels>& tables, std::string_view name) {
   Microkernels& table = Extend(tables, name);
   table.int4 = &int4::kMicrokernels<int4::WordDot<Vnni>>;
+  table.integers = &integer_tile::kByteMicrokernels<Vnni>;
 }
 
 }  // namespace
@@ -103,6 +105,9 @@ void AddMatrixUnit(std::vector<Microkernels>& tables) {
   static const FloatMicrokernels kPairs = MatrixUnitPairMicrokernels();
   Microkernels& table = Extend(tables, "AMX");
   table.bfloat16_pairs = &kPairs;
+  static constexpr IntegerMicrokernels kIntegers = {Dot::kMatrixBytes, integer_tile::kByteMicrokernels<Vnni>.multiply,
+                                                    StreamMatrixBytes};
+  table.integers = &kIntegers;
 }
 
 }  // namespace
