@@ -17,20 +17,53 @@ int64_t PackedSize(const FilterView& view) {
                  kAlignment / sizeof(float));
 }
 
+// The filters of a Conv are each [channel, tap], so a panel is their transposition with the rows in another order.
+void PackWholeFilters(const FilterView& view, int64_t group, int64_t first, float* panel) {
+  constexpr int64_t kRows = 64;
+  const int64_t taps = std::ssize(view.taps);
+  const int64_t width = PanelWidth(view.filters - first);
+  const MatrixView filters = {
+      .data = static_cast<const std::byte*>(view.data) + group * view.group_stride * sizeof(float),
+      .depth = view.filter_stride,
+      .columns = view.filters,
+      .stride = view.filter_stride,
+      .transposed = true};
+  if (taps == 1) return PackPanel(filters, 0, filters.depth, first, panel);
+  alignas(kAlignment) float rows[kRows * kTileColumns];
+  for (int64_t k = 0, channel = 0, tap = 0; k < filters.depth; ++k) {
+    if (k % kRows == 0) PackPanel(filters, k, std::min(kRows, filters.depth - k), first, rows);
+    float* target = panel + (tap * view.channels + channel) * width;
+    for (int64_t c = 0; c < width; c += kLanes)
+      hn::StoreU(hn::Load(kFloats, rows + k % kRows * width + c), kFloats, target + c);
+    if (++tap == taps) tap = 0, ++channel;
+  }
+}
+
+void PackSomeTaps(const FilterView& view, int64_t group, int64_t first, float* panel) {
+  const int64_t width = PanelWidth(view.filters - first);
+  const int64_t columns = std::min(width, view.filters - first);
+  int64_t offsets[kTileColumns];
+  for (int64_t c = 0; c < columns; ++c) offsets[c] = group * view.group_stride + view.FilterOffset(first + c);
+  for (int64_t channel = 0; channel < view.channels; ++channel) {
+    for (int64_t tap = 0; tap < std::ssize(view.taps); ++tap) {
+      const auto* source =
+          static_cast<const std::byte*>(view.data) + (channel * view.channel_stride + view.taps[tap]) * sizeof(float);
+      float* row = panel + (tap * view.channels + channel) * width;
+      hn::StoreU(Splat(0), kFloats, row + width - kLanes);
+      for (int64_t c = 0; c < columns; ++c) std::memcpy(row + c, source + offsets[c] * sizeof(float), sizeof(float));
+    }
+  }
+}
+
 // Each group is a matrix of [tap, channel] by filter, in panels.
 void Pack(const FilterView& view, float* packed) {
   const int64_t taps = std::ssize(view.taps);
+  const bool is_whole = view.run == 1 && view.channel_stride == taps && view.filter_stride == view.channels * taps &&
+                        std::ranges::is_sorted(view.taps);
   for (int64_t group = 0; group < view.groups; ++group) {
     for (int64_t first = 0; first < view.filters; first += kTileColumns) {
-      const int64_t width = PanelWidth(view.filters - first);
-      const int64_t columns = std::min(width, view.filters - first);
-      for (int64_t channel = 0; channel < view.channels; ++channel) {
-        for (int64_t tap = 0; tap < taps; ++tap) {
-          float* row = packed + (tap * view.channels + channel) * width;
-          for (int64_t c = 0; c < width; ++c) row[c] = c < columns ? view.At(group, first + c, channel, tap) : 0;
-        }
-      }
-      packed += taps * view.channels * width;
+      (is_whole ? PackWholeFilters : PackSomeTaps)(view, group, first, packed);
+      packed += taps * view.channels * PanelWidth(view.filters - first);
     }
   }
 }
@@ -53,6 +86,7 @@ class ImplicitProduct {
   ImplicitProduct(const ConvProblem& problem, PrepareContext& context)
       : problem_(problem),
         pointwise_(IsPointwise(problem.window)),
+        skips_padding_(ShareOfTapsToMultiply(problem) < 1),
         patches_(problem.window, problem.batch, problem.groups * problem.channels,
                  problem.groups == 1 && problem.channels < 32 && problem.window[2].dilation == 1 &&
                      problem.window[2].kernel > 0),
@@ -62,7 +96,7 @@ class ImplicitProduct {
                   problem.groups * RoundUp(problem.filters, kLanes) * depth_),
         tables_(context, kBlockRows * patches_.segments()),
         borders_(context, kBlockRows * patches_.border_size()),
-        staged_(context, FillsResult(problem) && problem.filters % kLanes == 0 ? 0 : kBlockRows * kTileColumns) {}
+        staged_(context, FillsResult(problem) && problem.filters % kLanes == 0 && !skips_padding_ ? 0 : kBlockRows * kTileColumns) {}
 
   void operator()(const ConvOperands& operands, const RunContext& run) const {
     schedule_.Run(
@@ -71,15 +105,20 @@ class ImplicitProduct {
           Locate(operands.image, block, tables_.Get(run, worker), borders_.Get(run, worker));
         },
         [&](const Part& block, int64_t panel, int worker) {
-          MultiplyPanel(operands, block, panel, tables_.Get(run, worker), staged_.Get(run, worker));
+          if (skips_padding_) {
+            MultiplyTapByTap(operands, block, panel, tables_.Get(run, worker), staged_.Get(run, worker));
+          } else {
+            MultiplyPanel(operands, block, panel, tables_.Get(run, worker), staged_.Get(run, worker));
+          }
         });
   }
 
  private:
   void Locate(const float* image, const Part& block, const float** table, float* border) const {
+    Patches::Cursor cursor = patches_.Seek(block.first);
+    if (skips_padding_) return patches_.Locate(image, cursor, block.size, table, kBlockRows, border);
     // A pointwise convolution steps on from its first tile.
     const int64_t tiles = CeilDiv(block.size, kTileRows);
-    Patches::Cursor cursor = patches_.Seek(block.first);
     for (int64_t t = 0; t < (pointwise_ ? 1 : tiles); ++t, table += patches_.segments() * kTileRows) {
       patches_.Locate(image, cursor, Part(block.size, tiles, t).size, table, kTileRows, border);
     }
@@ -138,6 +177,45 @@ class ImplicitProduct {
     if (!in_place) Scatter(operands, block, staged, column, columns, !tiles_finish);
   }
 
+  // Where many taps lie in the padding, as under a large dilation, each tap is added to the runs of positions at which it
+  // does not. The table is [tap, position].
+  void MultiplyTapByTap(const ConvOperands& operands, const Part& block, int64_t panel, const float* const* table,
+                        float* staged) const {
+    const int64_t panels = CeilDiv(problem_.filters, kTileColumns);
+    const int64_t group = panel / panels;
+    const int64_t first_filter = panel % panels * kTileColumns;
+    const int64_t column = group * problem_.filters + first_filter;
+    const int64_t columns = std::min(kTileColumns, problem_.filters - first_filter);
+    std::fill_n(staged, block.size * kTileColumns, 0.0F);
+    for (int64_t row = 0; row < block.size && operands.epilogue.bias != nullptr; ++row)
+      std::copy_n(operands.epilogue.bias + column, columns, staged + row * kTileColumns);
+
+    Tile tile{.columns = PanelWidth(columns),
+              .panel = operands.packed + (group * RoundUp(problem_.filters, kLanes) + first_filter) * depth_,
+              .panel_stride = PanelWidth(columns),
+              .addend_stride = kTileColumns,
+              .result_stride = kTileColumns};
+    tile.depth = segment_depth_;
+    const auto is_padding = [&](const float* pixel) { return pixel == patches_.padding(); };
+    for (int64_t tap = 0; tap < patches_.segments(); ++tap, table += kBlockRows) {
+      const float* const* end = table + block.size;
+      for (const float* const* run = table; (run = std::find_if_not(run, end, is_padding)) != end;) {
+        const int64_t rows = std::find_if(run, end, is_padding) - run;
+        const int64_t tiles = CeilDiv(rows, kTileRows);
+        tile.addend = tile.result = staged + (run - table) * kTileColumns;
+        const float* by_tile[kBlockRows];
+        for (int64_t t = 0; t < tiles; ++t) {
+          const Part part(rows, tiles, t);
+          std::copy_n(run + part.first, part.size, by_tile + t * kTileRows);
+        }
+        MultiplyRows(rows, {.table = by_tile, .table_stride = kTileRows, .offset = group * problem_.channels}, tile);
+        run += rows;
+      }
+      tile.panel += tile.depth * tile.panel_stride;
+    }
+    Scatter(operands, block, staged, column, columns, true);
+  }
+
   // One of `shares` parts of the pixels that are new to the next block. Its first panel would otherwise wait for memory
   // while the later ones leave that idle. Windows move through the image at an even pace, their last row in front.
   Span<const float> PixelsAhead(const float* image, const Part& block, int64_t share, int64_t shares) const {
@@ -171,7 +249,7 @@ class ImplicitProduct {
   }
 
   ConvProblem problem_;
-  bool pointwise_;
+  bool pointwise_, skips_padding_;
   Patches patches_;
   int64_t segment_depth_, depth_;
   BlockSchedule schedule_;

@@ -1,12 +1,13 @@
 #include "providers/cpu/conv/kernel.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "providers/cpu/conv/method.h"
 #include "providers/cpu/kernels/families.h"
+#include "src/ops/vision/conv.h"
 #include "src/provider/channels_last.h"
+#include "src/provider/weight_store.h"
 
 namespace frit::cpu {
 namespace {
@@ -30,26 +31,11 @@ Shape WithLeadingOnes(Span<const int64_t> values) {
   return padded;
 }
 
-// Where the windows of a transposed convolution lie side by side along a row, each pixel alone makes its own run of
-// result pixels. A run is dense in memory, so it can count as one pixel with that many times the filters, which fills
-// the vectors better and reads the image once. Returns the pixels in a run, or 1 for any other convolution.
-int64_t RunOfPixels(const Node& node, const Shape& weights) {
-  const Attributes& attributes = node.attributes;
-  if (!node.is("last.ConvTranspose") || attributes.GetInt("group") != 1) return 1;
-  const size_t rank = weights.size() - 2;
-  const WindowAxis width = ReadWindow(attributes, rank).back();
-  const bool abuts = width.stride == weights.back() && width.dilation == 1;
-  const bool is_uncropped = width.pad_begin == 0 && width.pad_end == 0 &&
-                            IntsOr(attributes, "output_padding", rank, 0).back() == 0 &&
-                            IntsOr(attributes, "output_shape", 0, 0).empty();
-  return abuts && is_uncropped ? width.stride : 1;
-}
-
 // All that follows from the weights' shape and the attributes, whatever the image.
 class Filters {
  public:
-  Filters(const Node& node, const Shape& shape, const Tensor* constant)
-      : transposed_(node.is("last.ConvTranspose")), run_(RunOfPixels(node, shape)) {
+  Filters(const Node& node, const Shape& shape, bool is_constant)
+      : transposed_(node.is("last.ConvTranspose")), run_(transposed_ ? RunOfPixels(node.attributes, shape) : 1) {
     const size_t rank = shape.size() - 2;
     Shape kernel = WithLeadingOnes(Spatial(shape));
     Shape strides = WithLeadingOnes(IntsOr(node.attributes, "strides", rank, 1));
@@ -61,19 +47,31 @@ class Filters {
     view_.filters = transposed_ ? run_ * shape[1] : shape[0] / view_.groups;
     view_.channels = transposed_ ? shape[0] / view_.groups : shape[1];
     view_.group_stride = view_.filters * view_.channels * taps;
-    view_.filter_stride = transposed_ ? taps : view_.channels * taps;
+    view_.run = run_;
+    view_.filter_stride = transposed_ ? run_ * taps : view_.channels * taps;
     view_.channel_stride = transposed_ ? view_.filters * taps : taps;
     phases_.push_back({.taps = {0}});
     for (size_t axis = 0; axis < kConvAxes; ++axis) SplitPhases(axis, kernel[axis], strides[axis], dilations[axis]);
+    for (Phase& phase : phases_) {
+      for (int64_t& tap : phase.taps) tap *= run_;
+    }
 
     const bool dense_3x3 = !transposed_ && rank == 2 && kernel == Shape{1, 3, 3} && view_.groups == 1 &&
                            ElementCount(strides) == 1 && ElementCount(dilations) == 1;
+    const char* order = "panels";
     if (view_.groups > 1 && view_.filters == 1 && view_.channels == 1) {
       method_ = DepthwiseMethod();
+      order = "depthwise";
+    } else if (node.attributes.Has(kExactSums)) {
+      method_ = ImplicitProductMethod();
+    } else if (dense_3x3 && is_constant && SuitWinograd()) {
+      method_ = WinogradMethod();
+      order = "points";
     } else {
-      method_ =
-          dense_3x3 && constant != nullptr && SuitWinograd(*constant) ? WinogradMethod() : ImplicitProductMethod();
+      method_ = CheapestMethod();
     }
+    format_ = StrCat(node.op(), " ", order, " ", ToString(shape), " ", view_.groups, " ", run_, " ", ToString(strides),
+                     " ", ToString(dilations));
     for (Phase& phase : phases_) {
       phase.packed_offset = packed_size_;
       packed_size_ += method_.packed_size(View(nullptr, phase));
@@ -84,10 +82,34 @@ class Filters {
 
   int64_t run() const { return run_; }
 
-  void Pack(const void* weights, float* packed) const {
-    const std::vector<float> regrouped = run_ > 1 ? RunsAsFilters(weights) : std::vector<float>();
-    if (run_ > 1) weights = regrouped.data();
-    for (const Phase& phase : phases_) method_.pack(View(weights, phase), packed + phase.packed_offset);
+  StatusOr<Tensor> Pack(const Tensor& weights, WeightStore& store) const {
+    return store.Pack({&weights}, format_, [&]() -> StatusOr<Tensor> {
+      FRIT_ASSIGN(Tensor packed, Tensor::Allocate(kFloat32, {packed_size_}));
+      auto* floats = packed.mutable_data<float>();
+      for (const Phase& phase : phases_) {
+        // A method may leave a gap at its end, and equal weights must give equal bytes.
+        const int64_t end = phase.packed_offset + method_.packed_size(View(nullptr, phase));
+        std::fill(floats + std::max(end - int64_t{kAlignment / sizeof(float)}, phase.packed_offset), floats + end, 0.0F);
+        method_.pack(View(weights.data(), phase), floats + phase.packed_offset);
+      }
+      return packed;
+    });
+  }
+
+  // For weights that are computed.
+  void Pack(const void* weights, float* packed, ThreadPool& pool) const {
+    constexpr int64_t kFilters = 64;  // Whole panels, on any processor.
+    const int64_t parts = view_.groups == 1 && run_ == 1 ? CeilDiv(view_.filters, kFilters) : 1;
+    const int64_t tasks = std::ssize(phases_) * parts;
+    pool.ForRanges(tasks, 4 * packed_bytes() / tasks, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t task = begin; task < end; ++task) {
+        const Phase& phase = phases_[task / parts];
+        const FilterView view = View(weights, phase);
+        const int64_t first = task % parts * kFilters;
+        method_.pack(parts == 1 ? view : view.Part(first, std::min(kFilters, view.filters - first)),
+                     packed + phase.packed_offset + (first == 0 ? 0 : method_.packed_size(view.Part(0, first))));
+      }
+    });
   }
 
   // A step for each phase that has results, with the offset of its weights.
@@ -97,8 +119,10 @@ class Filters {
     Window window = (transposed_ ? ResolveTransposedWindow : ResolveWindow)(context.attributes(), x.extents,
                                                                             Spatial(shape), y.extents);
     window.insert(window.begin(), kConvAxes - window.size(), WindowAxis());
-    if (run_ > 1) window.back() = {.input = window.back().input, .output = window.back().input};
+    WindowAxis& width = window.back();
+    for (int64_t* pixels : {&width.output, &width.kernel, &width.stride, &width.pad_begin}) *pixels /= run_;
     std::vector<std::pair<ConvStep, int64_t>> steps;
+    size_t scratch_end = context.scratch_bytes();
     for (const Phase& phase : phases_) {
       ConvProblem problem = {x.batch, view_.groups, view_.filters, view_.channels};
       for (size_t axis = 0; axis < kConvAxes; ++axis) {
@@ -107,8 +131,12 @@ class Filters {
         if (transposed_) Untranspose(phase.axes[axis], problem.window[axis], problem.placement[axis]);
       }
       if (std::ranges::count(problem.window, 0, &WindowAxis::output) > 0) continue;
-      steps.emplace_back(method_.prepare(problem, context), phase.packed_offset);
+      // Phases run in turn, so they share their scratch memory.
+      PrepareContext own = context;
+      steps.emplace_back(method_.prepare(problem, own), phase.packed_offset);
+      scratch_end = std::max(scratch_end, own.scratch_bytes());
     }
+    context.ReserveScratch(scratch_end - context.scratch_bytes());
     return steps;
   }
 
@@ -118,18 +146,6 @@ class Filters {
     view.data = weights;
     view.taps = phase.taps;
     return view;
-  }
-
-  // From [channel, filter, row of taps, pixel of the run] to [channel, pixel of the run, filter, row of taps].
-  std::vector<float> RunsAsFilters(const void* weights) const {
-    std::vector<float> regrouped(view_.group_stride);
-    const int64_t per_pixel = view_.channel_stride / run_;
-    for (int64_t i = 0; i < view_.group_stride; ++i) {
-      const int64_t within = i % view_.channel_stride;
-      std::memcpy(&regrouped[i - within + within % run_ * per_pixel + within / run_],
-                  static_cast<const std::byte*>(weights) + i * sizeof(float), sizeof(float));
-    }
-    return regrouped;
   }
 
   void SplitPhases(size_t axis, int64_t kernel, int64_t stride, int64_t dilation) {
@@ -164,16 +180,10 @@ class Filters {
   }
 
   // The transforms cost in proportion to channels plus filters, and save in proportion to their product. They make the
-  // weights 16/9 as large. Whole weights are left to the direct sum, which is exact on whole inputs.
-  bool SuitWinograd(const Tensor& weights) const {
+  // weights 16/9 as large. There are more channels than a vector has lanes.
+  bool SuitWinograd() const {
     const int64_t product = view_.channels * view_.filters;
-    if (product < 16 * (view_.channels + view_.filters) || product > 640 * 640) return false;
-    const FilterView view = View(weights.data(), phases_[0]);
-    for (int64_t i = 0; i < weights.count(); ++i) {
-      const float weight = view.At(0, 0, i / 9, i % 9);
-      if (weight != std::trunc(weight)) return true;
-    }
-    return false;
+    return product >= 16 * (view_.channels + view_.filters) && product <= 640 * 640;
   }
 
   bool transposed_;
@@ -181,6 +191,7 @@ class Filters {
   FilterView view_{};
   std::vector<Phase> phases_;
   ConvMethod method_{};
+  std::string format_;
   int64_t packed_size_ = 0;
 };
 
@@ -209,12 +220,11 @@ Step EmptySumsStep(PrepareContext& context) {
 
 class ConvKernel final : public Kernel {
  public:
-  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node) {
+  static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& store) {
     auto kernel = std::make_unique<ConvKernel>();
     if (const Tensor* weights = node.input(1)->constant(); weights != nullptr && weights->count() > 0) {
-      kernel->filters_ = std::make_shared<Filters>(node, weights->shape(), weights);
-      FRIT_ASSIGN(kernel->packed_, AllocateHost(kernel->filters_->packed_bytes()));
-      kernel->filters_->Pack(weights->data(), static_cast<float*>(kernel->packed_.get()));
+      kernel->filters_ = std::make_shared<Filters>(node, weights->shape(), true);
+      FRIT_ASSIGN(kernel->packed_, kernel->filters_->Pack(*weights, store));
     }
     return kernel;
   }
@@ -222,14 +232,14 @@ class ConvKernel final : public Kernel {
   StatusOr<Step> Prepare(PrepareContext& context) const override {
     if (context.input(0).count() == 0) return EmptySumsStep(context);
     const Shape& shape = context.input(1).shape;
-    const auto filters = filters_ ? filters_ : std::make_shared<Filters>(context.node(), shape, nullptr);
+    const auto filters = filters_ ? filters_ : std::make_shared<Filters>(context.node(), shape, false);
     const size_t scratch = filters_ ? 0 : context.ReserveScratch(filters->packed_bytes());
     const Epilogue epilogue = EpilogueOf(context.attributes());
     const int64_t pixel = context.output(0).shape.back();
     const size_t run_bias = filters->run() > 1 ? context.ReserveScratch(filters->run() * pixel * sizeof(float)) : 0;
     return [=, this, steps = filters->Prepare(context, shape)](const RunContext& run) {
-      auto* packed = filters_ ? static_cast<float*>(packed_.get()) : run.scratch<float>(scratch);
-      if (!filters_) filters->Pack(run.input(1), packed);
+      if (!filters_) filters->Pack(run.input(1), run.scratch<float>(scratch), run.pool());
+      const float* packed = filters_ ? packed_.data<float>() : run.scratch<float>(scratch);
       ConvOperands operands = OperandsOf(run, epilogue);
       if (const float* bias = operands.epilogue.bias; bias != nullptr && filters->run() > 1) {
         for (int64_t i = 0; i < filters->run(); ++i) std::copy_n(bias, pixel, run.scratch<float>(run_bias) + i * pixel);
@@ -248,18 +258,21 @@ class ConvKernel final : public Kernel {
 
  private:
   std::shared_ptr<const Filters> filters_;  // Null if the weights are fed, or empty.
-  Buffer packed_;
+  Tensor packed_;
 };
 
 }  // namespace
 
-bool HasChannelsLastKernel(const Node& convolution) {
-  constexpr double kMostPhases = 4096;
-  const Value* weights = convolution.input(1);
-  if (weights->dtype() != kFloat32 || !weights->has_shape() || weights->rank() > kConvAxes + 2) return false;
-  const Shape strides = IntsOr(convolution.attributes, "strides", 0, 1);
-  return convolution.is("Conv") ||
-         std::accumulate(strides.begin(), strides.end(), 1.0, std::multiplies()) <= kMostPhases;
+int64_t RunOfPixels(const Attributes& attributes, const Shape& weights) {
+  const size_t rank = weights.size() - 2;
+  const WindowAxis width = ReadWindow(attributes, rank).back();
+  // Padding that is implied depends on the image.
+  const bool is_implied = !IntsOr(attributes, "output_shape", 0, 0).empty() ||
+                          (PadsToSame(attributes) && width.stride != weights.back());
+  const int64_t extra = IntsOr(attributes, "output_padding", rank, 0).back();
+  if (attributes.GetInt("group") != 1 || width.dilation != 1 || is_implied || (PadsToSame(attributes) && extra != 0))
+    return 1;
+  return std::gcd(std::gcd(std::gcd(width.stride, weights.back()), extra), std::gcd(width.pad_begin, width.pad_end));
 }
 
 void AddConv(KernelTable& table) {

@@ -14,16 +14,28 @@ namespace frit::cpu {
 // Some taps of a weight tensor, where it lies. It may be unaligned, as weights in a model file are.
 struct FilterView {
   float At(int64_t group, int64_t filter, int64_t channel, int64_t tap) const {
-    const int64_t index = group * group_stride + filter * filter_stride + channel * channel_stride + taps[tap];
+    const int64_t index = group * group_stride + FilterOffset(filter) + channel * channel_stride + taps[tap];
     float weight = 0;
     std::memcpy(&weight, static_cast<const std::byte*>(data) + index * sizeof(float), sizeof(float));
     return weight;
+  }
+  int64_t FilterOffset(int64_t filter) const {
+    return run == 1 ? filter * filter_stride : filter % (filters / run) * filter_stride + filter / (filters / run);
+  }
+  // Some of the filters, if there is one group and no run.
+  FilterView Part(int64_t first, int64_t count) const {
+    FilterView part = *this;
+    part.data = static_cast<const std::byte*>(data) + first * filter_stride * sizeof(float);
+    part.filters = count;
+    return part;
   }
 
   const void* data;
   Span<const int64_t> taps;
   int64_t groups, filters, channels;  // The last two are per group.
   int64_t group_stride, filter_stride, channel_stride;
+  // So many neighbouring taps count as one, and each has a share of the filters. See RunOfPixels.
+  int64_t run = 1;
 };
 
 // An ordinary convolution. A transposed one is several of them, whose positions interleave in the result.
@@ -58,8 +70,11 @@ struct ConvMethod {
 ConvMethod ImplicitProductMethod();
 // One channel and one filter in each group.
 ConvMethod DepthwiseMethod();
-// One group of dense 3x3 filters at stride one, by Winograd's F(2x2, 3x3): 16 multiplications in place of 36.
-// Its constants are 1 and 1/2, so it rounds no worse than the direct sum; larger tiles do.
+// Any convolution, packed for the implicit product. It runs as that or by Winograd's method, whichever costs less for
+// the image.
+ConvMethod CheapestMethod();
+// One group of dense 3x3 filters at stride one, packed as the points of Winograd's F(2x2, 3x3), which serve even the
+// smallest image. A large image gets F(4x4, 3x3).
 ConvMethod WinogradMethod();
 
 }  // namespace frit::cpu

@@ -29,6 +29,8 @@ class Patches {
   int64_t taps_per_segment() const { return joined_; }
   // The floats that Locate may use up for one patch.
   int64_t border_size() const { return joined_ > 1 ? segments() * joined_ * channels_ : 0; }
+  // What Locate gives for a segment that is all padding.
+  const float* padding() const { return zeros_.data(); }
 
   Cursor Seek(int64_t position) const;
   void Advance(Cursor& cursor) const {

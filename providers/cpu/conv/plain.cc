@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "providers/cpu/conv/planar.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/vision/tap_rows.h"
 
-// Channels-first convolution, straight from its definition. The provider's rewrite moves float32 onto the channels-last
-// kernels, so this serves float64, constant folding, and inputs of unknown rank.
+// Channels-first convolution, straight from its definition. It serves float64, and what the planar kernel leaves.
 namespace frit::cpu {
 namespace {
 
@@ -55,6 +55,7 @@ Step ConvolutionStep(PrepareContext& context) {
 template <bool kTransposed>
 StatusOr<Step> PrepareConvolution(PrepareContext& context) {
   if (context.input(0).dtype == kFloat64) return ConvolutionStep<double, kTransposed>(context);
+  if (HasPlanarKernel(context)) return PlanarStep(context);
   return ConvolutionStep<float, kTransposed>(context);
 }
 

@@ -1,7 +1,10 @@
 #include <algorithm>
-#include <array>
+#include <limits>
+#include <vector>
 
 #include "providers/cpu/conv/blocks.h"
+#include "providers/cpu/conv/interval.h"
+#include "providers/cpu/conv/winograd_filters.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/conv/winograd.cc"
@@ -10,192 +13,406 @@
 #include "providers/cpu/product/tile-inl.h"
 #include "providers/cpu/simd/math-inl.h"
 
+// A worker takes a block of tiles through three stages, while it stays in cache:
+//
+//   pixels -> [point, tile, chunk and channel] -> a matrix product for each point -> [point, tile, filter] -> results
+//
+// Both transforms go down the columns first and then along the rows, for a strip of neighbouring tiles at a time. So
+// the columns that tiles share are transformed once, and what lies between the two passes fits the first-level cache.
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
-// A 4x4 patch and a 3x3 filter each become 16 numbers, whose products, summed over the channels, give 2x2 results.
-constexpr int64_t kPoints = 16;
+constexpr int64_t kLineFloats = kAlignment / sizeof(float);
+// The most filters that go through the last two stages together.
+constexpr int64_t kBundleColumns = std::max<int64_t>(64, kTileColumns);
 
-int64_t PackedSize(const FilterView& view) { return kPoints * view.channels * RoundUp(view.filters, kLanes); }
+// An odd number of cache lines, which keeps arrays that lie so far apart out of each other's sets.
+int64_t Staggered(int64_t floats) { return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats; }
 
-HWY_INLINE void TransformFilter(Floats a, Floats b, Floats c, Floats* out, int64_t stride) {
-  out[0] = a;
-  out[stride] = hn::Mul(hn::Add(hn::Add(a, c), b), Splat(0.5F));
-  out[2 * stride] = hn::Mul(hn::Sub(hn::Add(a, c), b), Splat(0.5F));
-  out[3 * stride] = c;
-}
+// Neighbouring tiles of one class.
+struct Strip {
+  int64_t item, z, row_class, row, column_class, column, tiles;
+};
 
-HWY_INLINE void TransformPatch(Floats a, Floats b, Floats c, Floats d, Floats* out, int64_t stride) {
-  out[0] = hn::Sub(a, c);
-  out[stride] = hn::Add(b, c);
-  out[2 * stride] = hn::Sub(c, b);
-  out[3 * stride] = hn::Sub(b, d);
-}
+// Results of one row, from `offset` on and `step` apart.
+struct ResultRun {
+  int64_t offset, step, pixels, columns;
+};
 
-HWY_INLINE void TransformSums(Floats a, Floats b, Floats c, Floats d, Floats* out, int64_t stride) {
-  out[0] = hn::Add(a, hn::Add(b, c));
-  out[stride] = hn::Sub(hn::Sub(b, c), d);
-}
-
-// Each panel of filters is [point, channel, filter].
-void Pack(const FilterView& view, float* packed) {
-  for (int64_t first = 0; first < view.filters; first += kLanes) {
-    const int64_t panel = first / kTileColumns * kTileColumns;
-    const int64_t width = PanelWidth(view.filters - panel);
-    for (int64_t channel = 0; channel < view.channels; ++channel) {
-      alignas(kAlignment) float taps[9][kLanes] = {};
-      for (int64_t lane = 0; lane < std::min(kLanes, view.filters - first); ++lane) {
-        for (int64_t tap = 0; tap < 9; ++tap) taps[tap][lane] = view.At(0, first + lane, channel, tap);
-      }
-      const auto tap = [&](int index) HWY_ATTR { return hn::Load(kFloats, taps[index]); };
-      Floats half[12];
-      Floats points[kPoints];
-      for (int x = 0; x < 3; ++x) TransformFilter(tap(x), tap(3 + x), tap(6 + x), half + x, 3);
-      for (int y = 0; y < 4; ++y) TransformFilter(half[3 * y], half[3 * y + 1], half[3 * y + 2], points + 4 * y, 1);
-      float* target = packed + panel * kPoints * view.channels + channel * width + first - panel;
-      for (int64_t point = 0; point < kPoints; ++point)
-        hn::StoreU(points[point], kFloats, target + point * view.channels * width);
-    }
+// Adds the bias to dense sums and stores them, with the epilogue. Returns whether they were all finite.
+bool Deliver(const float* sums, const float* bias, const ResultRun& run, const ConvOperands& operands) {
+  const Epilogue& epilogue = operands.epilogue;
+  // The commonest epilogues cost less than another pass would.
+  const bool rectifies = epilogue.activation.kind == Activation::Kind::kRelu;
+  const bool finishes = epilogue.activation.kind == Activation::Kind::kNone ||
+                        (rectifies && (epilogue.residual == nullptr || epilogue.residual_first));
+  const float lowest = finishes && rectifies ? 0 : -std::numeric_limits<float>::infinity();
+  const auto [offset, step, pixels, columns] = run;
+  const float* residual = finishes && epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
+  float* result = operands.result + offset;
+  const int64_t width = RoundUp(columns, kLanes);
+  Floats poison = Splat(0);
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, sums += width) {
+    ForEachVector(columns, [&](auto at) HWY_ATTR {
+      const Floats sum = hn::Load(kFloats, sums + at.index);
+      poison = hn::Or(poison, hn::Sub(sum, sum));
+      Floats value = hn::Add(sum, hn::Load(kFloats, bias + at.index));
+      if (residual != nullptr) value = hn::Add(value, at.Load(residual + pixel * step));
+      at.Store(AtLeast(value, lowest), result + pixel * step);
+    });
   }
-}
-
-ConvWindow PatchWindow(ConvWindow window) {
-  for (const size_t axis : {1, 2}) {
-    window[axis].output = CeilDiv(window[axis].output, 2);
-    window[axis].kernel = 4;
-    window[axis].stride = 2;
+  const int64_t together = step == columns ? pixels : 1;
+  for (int64_t pixel = 0; pixel < pixels && !finishes; pixel += together) {
+    FinishRow(epilogue, offset + pixel * step, result + pixel * step, together * columns);
   }
-  return window;
+  return hn::AllFalse(kFloats, hn::IsNaN(poison));
 }
 
 class Winograd {
  public:
-  Winograd(const ConvProblem& problem, PrepareContext& context)
+  Winograd(const ConvProblem& problem, const Tiling& tiling, PrepareContext& context)
       : problem_(problem),
-        patches_(PatchWindow(problem.window), problem.batch, problem.channels, false),
-        // Small weights stay in cache between blocks; large ones must serve more patches on each pass.
-        block_rows_((problem.channels * problem.filters <= 96 * 96 ? 4 : 10) * kTileRows),
-        row_stride_(RoundUp(problem.channels, kLanes) + kLanes),
-        patch_stride_(block_rows_ * row_stride_ + kLanes),
-        sum_stride_(block_rows_ * kTileColumns + kLanes),
-        schedule_(context, patches_.count(), block_rows_, CeilDiv(problem.filters, kTileColumns),
-                  kPoints * problem.channels * problem.filters),
-        transformed_(context, kPoints * patch_stride_),
-        sums_(context, kPoints * sum_stride_) {}
+        tiling_(tiling),
+        image_pixel_(problem.groups * problem.channels),
+        result_pixel_(problem.groups * problem.filters),
+        depth_(tiling.chunks() * problem.channels),
+        panels_(problem.groups * CeilDiv(problem.filters, kTileColumns)),
+        strip_tiles_(StripTiles()),
+        bundles_(Bundles(context.threads())),
+        schedule_(context, Work(bundles_), tiling.points() * depth_ * result_pixel_),
+        row_stride_(Staggered(problem.groups * depth_)),
+        point_stride_(Staggered(schedule_.largest_block() * row_stride_)),
+        product_stride_(Staggered(schedule_.largest_block() * kBundleColumns)),
+        points_(context, tiling.points() * point_stride_),
+        products_(context, tiling.points() * product_stride_),
+        halfway_(context, std::max(tiling.height.scheme->points * StripStride(),
+                                   tiling.height.scheme->results * tiling.width.scheme->points * LineStride())),
+        sums_(context, tiling.width.scheme->results * LineStride()),
+        finite_(context, 1) {
+    const WindowAxis& width = tiling.width.window;
+    if (!tiling.height.scheme->is_direct())
+      zeros_.resize(std::min(tiling.width.Span(strip_tiles_) * width.dilation, width.input) * image_pixel_);
+  }
 
-  void operator()(const ConvOperands& operands, const RunContext& run) const {
+  // The packed weights are the filters' points. Returns whether all sums were finite.
+  bool operator()(const ConvOperands& operands, const RunContext& run) const {
+    for (int worker = 0; worker < run.pool().threads(); ++worker) *finite_.Get(run, worker) = true;
     schedule_.Run(
         run,
-        [&](const Part& block, int worker) { TransformBlock(operands.image, block, transformed_.Get(run, worker)); },
-        [&](const Part& block, int64_t panel, int worker) {
-          const int64_t column = panel * kTileColumns;
-          MultiplyPanel(operands.packed, block.size, column, transformed_.Get(run, worker), sums_.Get(run, worker));
-          FinishPanel(operands, block, column, sums_.Get(run, worker));
-        });
+        [&](const Part& block, int worker) {
+          ForEachStrip(block, [&](const Strip& strip, int64_t row) {
+            TransformStrip(operands.image, strip, halfway_.Get(run, worker),
+                           points_.Get(run, worker) + row * row_stride_);
+          });
+        },
+        [&](const Part& block, int64_t bundle, int worker) { ComputeBundle(operands, run, block, bundle, worker); });
+    bool finite = true;
+    for (int worker = 0; worker < run.pool().threads(); ++worker) finite &= *finite_.Get(run, worker);
+    return finite;
   }
 
  private:
-  void TransformBlock(const float* image, const Part& block, float* transformed) const {
-    Patches::Cursor cursor = patches_.Seek(block.first);
-    const int64_t stride = patch_stride_;
-    for (int64_t row = 0; row < block.size; ++row, transformed += row_stride_) {
-      const float* pixels[kPoints];
-      patches_.LocateOne(image, cursor, pixels);
-      ForEachVector(problem_.channels, [&](auto at) HWY_ATTR {
-        Floats half[kPoints];
-#pragma GCC unroll 4
-        for (int x = 0; x < 4; ++x) {
-          TransformPatch(at.Load(pixels[x]), at.Load(pixels[4 + x]), at.Load(pixels[8 + x]), at.Load(pixels[12 + x]),
-                         half + x, 4);
-        }
-#pragma GCC unroll 4
-        for (int y = 0; y < 4; ++y) {
-          Floats points[4];
-          TransformPatch(half[4 * y], half[4 * y + 1], half[4 * y + 2], half[4 * y + 3], points, 1);
-#pragma GCC unroll 4
-          for (int x = 0; x < 4; ++x) hn::Store(points[x], kFloats, transformed + (4 * y + x) * stride + at.index);
-        }
-      });
+  int64_t StripTiles() const {
+    constexpr int64_t kStripFloats = 5 << 10;
+    const int64_t tile = tiling_.height.scheme->points * tiling_.width.hop() *
+                         std::max(image_pixel_, std::min(result_pixel_, kBundleColumns));
+    return std::min(std::clamp<int64_t>(kStripFloats / tile, 4, 32), tiling_.width.tiles);
+  }
+  int64_t StripStride() const { return Staggered(tiling_.width.Span(strip_tiles_) * image_pixel_); }
+  int64_t LineStride() const {
+    return Staggered(strip_tiles_ * std::min(RoundUp(result_pixel_, kLanes), kBundleColumns));
+  }
+
+  // A block fits the second-level cache, unless the filters are so large that they must serve more tiles on each pass.
+  BlockWork Work(int64_t bundles) const {
+    static const int64_t kBlockFloats = getenv("K_BLOCK") ? atoi(getenv("K_BLOCK")) << 10 : 56 << 10;  // TUNE
+    static const int64_t kA = getenv("K_A") ? atoi(getenv("K_A")) : 4, kB = getenv("K_B") ? atoi(getenv("K_B")) : 10;  // TUNE
+    const int64_t filters = tiling_.filter_points() * depth_ * result_pixel_;
+    const int64_t least = filters <= 32 << 10 ? 2 : filters <= 384 << 10 ? kA : kB;
+    const int64_t tile = tiling_.points() * (problem_.groups * depth_ + std::min(result_pixel_, kBundleColumns));
+    // Transforming a tile's pixels takes about as long as multiplying them by this many filters.
+    constexpr double kTransformColumns = 6;
+    return {.positions = problem_.batch * tiling_.count(),
+            .largest_block = std::clamp<int64_t>(kBlockFloats / (tile * kTileRows), least, 16) * kTileRows,
+            .panels = bundles,
+            .ready_cost = kTransformColumns * problem_.groups / (CeilDiv(panels_, bundles) * kTileColumns)};
+  }
+
+  // Bundles get narrower where the threads would otherwise have to share out too few tiles.
+  int64_t Bundles(int threads) const {
+    const auto time = [&](int64_t bundles) { return CutBlocks(Work(bundles), threads).time * CeilDiv(panels_, bundles); };
+    int64_t best = CeilDiv(panels_, kBundleColumns / kTileColumns);
+    for (int64_t panels = kBundleColumns / kTileColumns - 1; panels > 0; --panels) {
+      if (time(CeilDiv(panels_, panels)) < 0.93 * time(best)) best = CeilDiv(panels_, panels);
+    }
+    return best;
+  }
+
+  // Calls visit(strip, the block's tiles before it). Along a row the classes take turns, as they share cache lines.
+  void ForEachStrip(const Part& block, absl::FunctionRef<void(const Strip&, int64_t)> visit) const {
+    const auto& [depth, height, width] = tiling_;
+    for (int64_t done = 0; done < block.size;) {
+      const int64_t line = (block.first + done) / width.count();
+      const int64_t along = (block.first + done) % width.count();
+      const int64_t first = along / (strip_tiles_ * width.classes) * strip_tiles_;
+      const int64_t tiles = std::min(strip_tiles_, width.tiles - first);
+      const int64_t within = along - first * width.classes;
+      const int64_t plane = line / height.count();
+      const int64_t down = line % height.count();
+      const Strip strip = {.item = plane / depth.output,
+                           .z = plane % depth.output,
+                           .row_class = down / height.tiles,
+                           .row = down % height.tiles,
+                           .column_class = within / tiles,
+                           .column = first + within % tiles,
+                           .tiles = std::min(tiles - within % tiles, block.size - done)};
+      visit(strip, done);
+      done += strip.tiles;
     }
   }
 
-  void MultiplyPanel(const float* packed, int64_t rows, int64_t column, const float* transformed, float* sums) const {
-    const int64_t width = PanelWidth(problem_.filters - column);
-    const int64_t size = problem_.channels * width;
-    for (int64_t point = 0; point < kPoints; ++point) {
-      const float* panel = packed + column * kPoints * problem_.channels + point * size;
-      MultiplyRows(rows, transformed + point * patch_stride_, row_stride_,
-                   {.columns = width,
-                    .depth = problem_.channels,
-                    .panel = panel,
-                    .panel_stride = width,
-                    .result = sums + point * sum_stride_,
-                    .result_stride = kTileColumns,
-                    .prefetch = panel + size,
-                    .prefetch_bytes = size * static_cast<int64_t>(sizeof(float))});
+  void TransformStrip(const float* image, const Strip& strip, float* halfway, float* points) const {
+    const auto& [depth, height, width] = tiling_;
+    const int64_t channels = image_pixel_;
+    const int64_t span = width.Span(strip.tiles);
+    const int64_t x = width.FirstPixel(strip.column_class, strip.column);
+    const Interval columns = Inside(x, width.window.dilation, span, width.window.input);
+    const int64_t image_step = width.window.dilation * image_pixel_;
+    const int64_t stride = StripStride();
+    for (int64_t tap = 0; tap < depth.kernel; ++tap) {
+      const int64_t z = depth.start(strip.z) + tap * depth.dilation;
+      for (const int64_t chunk : height.chunks) {
+        Sweep down;
+        bool any = false;
+        for (int64_t i = 0; i < height.scheme->pixels(); ++i) {
+          const int64_t y =
+              height.FirstPixel(strip.row_class, strip.row) + (chunk + i * height.tap_step) * height.window.dilation;
+          const bool inside = z >= 0 && z < depth.input && y >= 0 && y < height.window.input && columns.size() > 0;
+          const int64_t row = (strip.item * depth.input + z) * height.window.input + y;
+          down.sources[i] =
+              inside ? image + ((row * width.window.input + x) * image_pixel_ + columns.first * image_step) : zeros_.data();
+          any |= inside;
+        }
+        if (height.scheme->is_direct() && any && columns.size() == span) {
+          TransformRow(down.sources[0], image_step, strip.tiles, points);
+        } else {
+          TransformColumns(down, any ? columns : Interval{0, 0}, span, halfway);
+          for (int64_t i = 0; i < height.scheme->points; ++i)
+            TransformRow(halfway + i * stride, channels, strip.tiles, points + i * width.scheme->points * point_stride_);
+        }
+        points += std::ssize(width.chunks) * channels;
+      }
     }
   }
 
-  void FinishPanel(const ConvOperands& operands, const Part& block, int64_t column, const float* sums) const {
-    const int64_t pixel = problem_.filters;
-    const int64_t columns = std::min(kTileColumns, pixel - column);
-    const int64_t height = problem_.window[1].output;
-    const int64_t width = problem_.window[2].output;
-    const int64_t stride = sum_stride_;
-    const float* bias = operands.epilogue.bias;
-    // The commonest epilogues cost less than a call for each pixel would.
-    const bool rectifies = operands.epilogue.activation.kind == Activation::Kind::kRelu;
-    const float* residual = operands.epilogue.residual;
-    const bool finishes = operands.epilogue.activation.kind == Activation::Kind::kNone ||
-                          (rectifies && (residual == nullptr || operands.epilogue.residual_first));
-    Patches::Cursor cursor = patches_.Seek(block.first);
-    for (int64_t row = 0; row < block.size; ++row, sums += kTileColumns, patches_.Advance(cursor)) {
-      const int64_t down = std::min<int64_t>(2, height - 2 * cursor.index[1]);
-      const int64_t across = std::min<int64_t>(2, width - 2 * cursor.index[2]);
-      const int64_t corner =
-          ((cursor.item * height + 2 * cursor.index[1]) * width + 2 * cursor.index[2]) * pixel + column;
-      ForEachVector(columns, [&](auto at) HWY_ATTR {
-        const auto sum = [&](int point) HWY_ATTR { return hn::Load(kFloats, sums + point * stride + at.index); };
-        const Floats offset = bias != nullptr ? at.Load(bias + column) : Splat(0);
-        const auto store = [&](Floats value, int64_t place) HWY_ATTR {
-          value = hn::Add(value, offset);
-          if (finishes && residual != nullptr) value = hn::Add(value, at.Load(residual + place));
-          at.Store(finishes && rectifies ? AtLeast(value, 0) : value, operands.result + place);
-        };
-        Floats half[8];
-#pragma GCC unroll 4
-        for (int x = 0; x < 4; ++x) TransformSums(sum(x), sum(4 + x), sum(8 + x), sum(12 + x), half + x, 4);
-#pragma GCC unroll 2
-        for (int y = 0; y < 2; ++y) {
-          Floats results[2];
-          TransformSums(half[4 * y], half[4 * y + 1], half[4 * y + 2], half[4 * y + 3], results, 1);
-          if (y < down) store(results[0], corner + y * width * pixel);
-          if (y < down && across == 2) store(results[1], corner + (y * width + 1) * pixel);
-        }
-      });
-      for (int64_t y = 0; y < down && !finishes; ++y) {
-        for (int64_t x = 0; x < across; ++x) {
-          const int64_t offset = corner + (y * width + x) * pixel;
-          FinishRow(operands.epilogue, offset, operands.result + offset, columns);
+  // Of `span` columns, those outside `columns` are padding.
+  void TransformColumns(Sweep& down, const Interval& columns, int64_t span, float* halfway) const {
+    const int64_t channels = image_pixel_;
+    down.target = halfway + columns.first * channels;
+    down.target_stride = StripStride();
+    down.source_step = tiling_.width.window.dilation * image_pixel_;
+    down.target_step = channels;
+    down.repeats = down.source_step == channels ? 1 : columns.size();
+    down.count = down.source_step == channels ? columns.size() * channels : channels;
+    if (columns.size() > 0) tiling_.height.scheme->transform_pixels(down);
+    for (int64_t i = 0; i < tiling_.height.scheme->points && columns.size() < span; ++i) {
+      float* row = halfway + i * down.target_stride;
+      std::fill(row, row + columns.first * channels, 0.0F);
+      std::fill(row + columns.end * channels, row + span * channels, 0.0F);
+    }
+  }
+
+  void TransformRow(const float* pixels, int64_t pixel_step, int64_t tiles, float* points) const {
+    const TileAxis& width = tiling_.width;
+    Sweep across;
+    across.target = points;
+    across.target_stride = point_stride_;
+    across.count = image_pixel_;
+    across.repeats = tiles;
+    across.source_step = width.hop() * pixel_step;
+    across.target_step = row_stride_;
+    for (const int64_t chunk : width.chunks) {
+      for (int64_t i = 0; i < width.scheme->pixels(); ++i)
+        across.sources[i] = pixels + (chunk + i * width.tap_step) * pixel_step;
+      width.scheme->transform_pixels(across);
+      across.target += across.count;
+    }
+  }
+
+  void ComputeBundle(const ConvOperands& operands, const RunContext& run, const Part& block, int64_t bundle,
+                     int worker) const {
+    const Part panels(panels_, bundles_, bundle);
+    const int64_t first = PanelColumn(panels.first);
+    const int64_t columns = PanelColumn(panels.first + panels.size) - first;
+    const int64_t width = RoundUp(columns, kLanes);
+    float* products = products_.Get(run, worker);
+    Multiply(operands.packed, block.size, panels, width, points_.Get(run, worker), products);
+    alignas(kAlignment) float bias[kBundleColumns] = {};
+    if (operands.epilogue.bias != nullptr) std::copy_n(operands.epilogue.bias + first, columns, bias);
+    ForEachStrip(block, [&](const Strip& strip, int64_t row) {
+      *finite_.Get(run, worker) &= FinishStrip(operands, strip, {first, first + columns}, bias, products + row * width,
+                                               halfway_.Get(run, worker), sums_.Get(run, worker));
+    });
+  }
+
+  int64_t PanelColumn(int64_t panel) const {
+    const int64_t per_group = CeilDiv(problem_.filters, kTileColumns);
+    return panel / per_group * problem_.filters + panel % per_group * kTileColumns;
+  }
+
+  // The panels take turns at each point, whose pixels so stay in the nearest cache.
+  void Multiply(const float* filters, int64_t rows, const Part& panels, int64_t width, const float* points,
+                float* products) const {
+    struct Panel {
+      const float* weights;
+      int64_t width, channel, column;
+    } bundle[kBundleColumns / kTileColumns];
+    for (int64_t p = 0; p < panels.size; ++p) {
+      const int64_t column = PanelColumn(panels.first + p);
+      bundle[p] = {filters + column * tiling_.filter_points() * depth_,
+                   PanelWidth(problem_.filters - column % problem_.filters), column / problem_.filters * depth_,
+                   column - PanelColumn(panels.first)};
+    }
+    const WinogradScheme& down = *tiling_.height.scheme;
+    const WinogradScheme& across = *tiling_.width.scheme;
+    const auto weights = [&](const Panel& panel, int64_t y, int64_t x) {
+      const int64_t point =
+          std::min(y, down.filter_points - 1) * across.filter_points + std::min(x, across.filter_points - 1);
+      return panel.weights + point * depth_ * panel.width;
+    };
+    Tile tile{.depth = depth_, .result_stride = width};
+    for (int64_t y = 0; y < down.points; ++y) {
+      for (int64_t x = 0; x < across.points; ++x, points += point_stride_, products += product_stride_) {
+        for (int64_t p = 0; p < panels.size; ++p) {
+          tile.columns = tile.panel_stride = bundle[p].width;
+          tile.panel = weights(bundle[p], y, x);
+          tile.result = products + bundle[p].column;
+          tile.prefetch = p + 1 < panels.size      ? weights(bundle[p + 1], y, x)
+                          : x + 1 < across.points ? weights(bundle[0], y, x + 1)
+                                                  : weights(bundle[0], y + 1, 0);
+          tile.prefetch_bytes = depth_ * tile.columns * static_cast<int64_t>(sizeof(float));
+          MultiplyRows(rows, points + bundle[p].channel, row_stride_, tile);
         }
       }
     }
   }
 
+  bool FinishStrip(const ConvOperands& operands, const Strip& strip, const Interval& filters, const float* bias,
+                   const float* products, float* halfway, float* sums) const {
+    const auto& [depth, height, width] = tiling_;
+    const int64_t columns = RoundUp(filters.size(), kLanes);
+    int64_t stride = product_stride_;
+    if (!height.scheme->is_direct()) {
+      Sweep down;
+      for (int64_t i = 0; i < height.scheme->points; ++i)
+        down.sources[i] = products + i * width.scheme->points * product_stride_;
+      products = down.target = halfway;
+      stride = down.target_step = LineStride();
+      down.target_stride = width.scheme->points * stride;
+      down.count = strip.tiles * columns;
+      down.repeats = width.scheme->points;
+      down.source_step = product_stride_;
+      height.scheme->transform_products(down);
+    }
+    Sweep across;
+    across.target = sums;
+    across.target_stride = across.count = across.source_step = columns;
+    across.repeats = strip.tiles;
+    across.target_step = width.scheme->results * columns;
+
+    const int64_t x = width.FirstResult(strip.column_class, strip.column);
+    int64_t y = height.FirstResult(strip.row_class, strip.row);
+    ResultRun run = {
+        .step = width.window.dilation * problem_.placement[2].step * result_pixel_,
+        .pixels = Inside(x, width.window.dilation, strip.tiles * width.scheme->results, width.window.output).end,
+        .columns = filters.size()};
+    bool finite = true;
+    for (int64_t i = 0; i < height.scheme->results && y < height.window.output && run.pixels > 0;
+         ++i, y += height.window.dilation) {
+      for (int64_t j = 0; j < width.scheme->points; ++j, products += stride) across.sources[j] = products;
+      if (!width.scheme->is_direct()) width.scheme->transform_products(across);
+      run.offset = PixelAt(problem_, {strip.item, {strip.z, y, x}}) * result_pixel_ + filters.first;
+      finite &= Deliver(width.scheme->is_direct() ? across.sources[0] : sums, bias, run, operands);
+    }
+    return finite;
+  }
+
   ConvProblem problem_;
-  Patches patches_;
-  int64_t block_rows_;
-  // Each has a spare vector, which keeps rows and points out of each other's cache sets.
-  int64_t row_stride_, patch_stride_, sum_stride_;
+  Tiling tiling_;
+  int64_t image_pixel_, result_pixel_;
+  int64_t depth_, panels_;  // Of the product at one point.
+  int64_t strip_tiles_, bundles_;
   BlockSchedule schedule_;
-  WorkerScratch<float> transformed_, sums_;
+  int64_t row_stride_, point_stride_, product_stride_;
+  WorkerScratch<float> points_, products_, halfway_, sums_;
+  WorkerScratch<bool> finite_;
+  std::vector<float> zeros_;  // A row of padding.
 };
 
-ConvMethod DescribeWinograd() {
-  return {PackedSize, Pack,
-          [](const ConvProblem& problem, PrepareContext& context) -> ConvStep { return Winograd(problem, context); }};
+// Transforms the packed filters in each run. That costs as much as a dozen tiles do, and in return the weights take no
+// more memory, and the tiles can suit the image.
+//
+// A large tile carries a NaN or an infinity to results whose windows do not hold it, so `fallback` then starts afresh.
+ConvStep TransformingStep(const ConvProblem& problem, const Tiling& tiling, const FilterPoints& filters,
+                          ConvStep fallback, PrepareContext& context) {
+  return [filters, fallback = std::move(fallback), winograd = Winograd(problem, tiling, context),
+          scratch = context.ReserveScratch(filters.size() * sizeof(float))](const ConvOperands& operands,
+                                                                            const RunContext& run) {
+    auto* points = run.scratch<float>(scratch);
+    run.pool().ForRanges(filters.parts(), filters.part_cost(), [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t part = begin; part < end; ++part) filters.Transform(operands.packed, part, points);
+    });
+    ConvOperands transformed = operands;
+    transformed.packed = points;
+    if (!winograd(transformed, run)) fallback(operands, run);
+  };
 }
+
+FilterPoints PointsOf(const ConvProblem& problem, const Tiling& tiling) {
+  return {tiling, problem.groups, problem.filters, problem.channels, kLanes, kTileColumns};
+}
+
+ConvStep PrepareCheapest(const ConvProblem& problem, PrepareContext& context) {
+  ConvStep direct = ImplicitProductMethod().prepare(problem, context);
+  const std::optional<Tiling> tiling = CheapestTiling(problem, kLanes);
+  return tiling ? TransformingStep(problem, *tiling, PointsOf(problem, *tiling), std::move(direct), context) : direct;
+}
+
+constexpr int64_t kSmallPoints = 16;
+
+int64_t SmallPointsSize(const FilterView& view) { return kSmallPoints * view.channels * RoundUp(view.filters, kLanes); }
+
+void PackSmallPoints(const FilterView& view, float* packed) {
+  const Tiling tiling = TileWith(Schemes().small, Schemes().small, {{{}, {.kernel = 3}, {.kernel = 3}}});
+  std::vector<float> taps(9 * view.channels * kTileColumns);
+  for (int64_t first = 0; first < view.filters; first += kTileColumns) {
+    const FilterView panel = view.Part(first, std::min(kTileColumns, view.filters - first));
+    ImplicitProductMethod().pack(panel, taps.data());
+    const FilterPoints points(tiling, 1, panel.filters, view.channels, kLanes, kTileColumns);
+    for (int64_t part = 0; part < points.parts(); ++part) points.Transform(taps.data(), part, packed);
+    packed += points.size();
+  }
+}
+
+ConvStep PrepareFromSmallPoints(const ConvProblem& problem, PrepareContext& context) {
+  const Tiling small = TileWith(Schemes().small, Schemes().small, problem.window);
+  const Tiling large = TileWith(Schemes().enlarged, Schemes().enlarged, problem.window);
+  ConvStep step = Winograd(problem, small, context);
+  if (getenv("K_SHOW")) fprintf(stderr, "[small %.0f large %.0f] ", TilingCost(problem, small, kLanes, false) / 1000, TilingCost(problem, large, kLanes, true) / 1000);  // TUNE
+  if (TilingCost(problem, small, kLanes, false) * (getenv("K_GAIN") ? atof(getenv("K_GAIN")) / 0.92 : 1) <= TilingCost(problem, large, kLanes, true)) return step;
+  FilterPoints filters = PointsOf(problem, large);
+  filters.StartFrom(Schemes().small);
+  return TransformingStep(problem, large, filters, std::move(step), context);
+}
+
+ConvMethod DescribeCheapest() {
+  ConvMethod method = ImplicitProductMethod();
+  method.prepare = PrepareCheapest;
+  return method;
+}
+
+ConvMethod DescribeWinograd() { return {SmallPointsSize, PackSmallPoints, PrepareFromSmallPoints}; }
 
 }  // namespace
 }  // namespace frit::cpu::HWY_NAMESPACE
@@ -204,8 +421,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace frit::cpu {
 
+HWY_EXPORT(DescribeCheapest);
 HWY_EXPORT(DescribeWinograd);
 
+ConvMethod CheapestMethod() { return HWY_DYNAMIC_DISPATCH(DescribeCheapest)(); }
 ConvMethod WinogradMethod() { return HWY_DYNAMIC_DISPATCH(DescribeWinograd)(); }
 
 }  // namespace frit::cpu

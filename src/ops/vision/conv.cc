@@ -1,3 +1,5 @@
+#include "src/ops/vision/conv.h"
+
 #include <algorithm>
 
 #include "src/ops/families.h"
@@ -94,7 +96,7 @@ StatusOr<Dims> ConvolvedShape(const ShapeContext& context, size_t image, size_t 
 }
 
 void ops::DefineConv(OpRegistry& ops) {
-  DefineFloatConvolution(ops, "Conv").Shapes(ConvShapes);
+  DefineFloatConvolution(ops, "Conv").OptionalAttr(kExactSums, AttributeType::kInt).Shapes(ConvShapes);
   DefineFloatConvolution(ops, "ConvTranspose")
       .OptionalAttr("output_padding", AttributeType::kInts)
       .OptionalAttr("output_shape", AttributeType::kInts)

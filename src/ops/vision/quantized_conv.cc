@@ -3,6 +3,7 @@
 #include "src/ops/families.h"
 #include "src/ops/math/quantize.h"
 #include "src/ops/shape_context.h"
+#include "src/ops/vision/conv.h"
 #include "src/ops/window.h"
 
 namespace frit::ops {
@@ -60,8 +61,10 @@ StatusOr<Values> DecomposeConvInteger(Builder& b, const Node& node) {
   Value* w = b.Cast(weights, type);
   if (node.input(2) != nullptr) x = b.Op("Sub", {x, b.Cast(b.Reshape(node.input(2), {1}), type)});
   if (node.input(3) != nullptr) w = b.Op("Sub", {w, Column(b, b.Cast(node.input(3), type), weights->rank() - 1)});
-  // Rounding undoes the error of a kernel that reorders its arithmetic.
-  return Values{b.Cast(b.Op("Round", {b.Op("Conv", {x, w}, node.attributes)}), kInt32)};
+  Attributes attributes = node.attributes;
+  attributes.Set(kExactSums, 1);
+  // Rounding undoes the error of a library that reorders its arithmetic all the same.
+  return Values{b.Cast(b.Op("Round", {b.Op("Conv", {x, w}, attributes)}), kInt32)};
 }
 
 StatusOr<Values> DecomposeQLinearConv(Builder& b, const Node& node) {

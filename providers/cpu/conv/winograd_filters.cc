@@ -1,0 +1,70 @@
+#include "providers/cpu/conv/winograd_filters.h"
+
+#include <algorithm>
+
+namespace frit::cpu {
+namespace {
+
+// Whole vectors, and few enough that what lies between the two passes stays in the first-level cache.
+constexpr int64_t kStretch = 256;
+constexpr int64_t kMostFilterPoints = 8;
+
+}  // namespace
+
+FilterPoints::FilterPoints(const Tiling& tiling, int64_t groups, int64_t filters, int64_t channels, int64_t lanes,
+                           int64_t panel_width)
+    : tiling_(tiling),
+      groups_(groups),
+      channels_(channels),
+      width_(RoundUp(filters, lanes)),
+      panel_width_(std::min(panel_width, width_)),
+      panels_(CeilDiv(width_, panel_width_)),
+      stretches_(CeilDiv(channels * panel_width_, kStretch)),
+      rows_{tiling.height.window.kernel, tiling.height.scheme->taps},
+      columns_{tiling.width.window.kernel, tiling.width.scheme->taps} {}
+
+int64_t FilterPoints::part_cost() const { return 2 * sizeof(float) * kStretch * tiling_.filter_points(); }
+
+void FilterPoints::Transform(const float* taps, int64_t part, float* points) const {
+  // A short last chunk is filled up with zeros.
+  static constexpr float kZeros[kStretch] = {};
+  const auto& [depth, height, width] = tiling_;
+  const int64_t chunks = tiling_.chunks();
+  const int64_t chunk = part / stretches_ % chunks;
+  const int64_t panel = part / stretches_ / chunks;
+  const int64_t column = panel % panels_ * panel_width_;
+  const int64_t tap_size = channels_ * std::min(panel_width_, width_ - column);
+  const int64_t start = part % stretches_ * kStretch;
+  if (start >= tap_size) return;
+
+  const int64_t before = (panel / panels_ * width_ + column) * channels_;
+  const int64_t z = chunk / std::ssize(width.chunks) / std::ssize(height.chunks);
+  const int64_t top = height.chunks[chunk / std::ssize(width.chunks) % std::ssize(height.chunks)];
+  const int64_t left = width.chunks[chunk % std::ssize(width.chunks)];
+  taps += (before * depth.kernel + z * tap_size) * rows_.in_filter * columns_.in_filter + start;
+  points += before * chunks * tiling_.filter_points() + chunk * tap_size + start;
+
+  alignas(kAlignment) float halfway[kMostFilterPoints * kMostSchemeTaps * kStretch];
+  Sweep sweep;
+  sweep.count = std::min(kStretch, tap_size - start);
+  sweep.target_stride = columns_.in_chunk * kStretch;
+  for (int64_t j = 0; j < columns_.in_chunk; ++j) {
+    for (int64_t i = 0; i < rows_.in_chunk; ++i) {
+      const int64_t y = top + i * height.tap_step;
+      const int64_t x = left + j * width.tap_step;
+      sweep.sources[i] =
+          y < rows_.in_filter && x < columns_.in_filter ? taps + (y * columns_.in_filter + x) * tap_size : kZeros;
+    }
+    sweep.target = halfway + j * kStretch;
+    height.scheme->transform_filter(sweep);
+  }
+  for (int64_t j = 0; j < columns_.in_chunk; ++j) sweep.sources[j] = halfway + j * kStretch;
+  sweep.repeats = height.scheme->filter_points;
+  sweep.source_step = columns_.in_chunk * kStretch;
+  sweep.target = points;
+  sweep.target_stride = chunks * tap_size;
+  sweep.target_step = width.scheme->filter_points * sweep.target_stride;
+  width.scheme->transform_filter(sweep);
+}
+
+}  // namespace frit::cpu
