@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "providers/cpu/conv/blocks.h"
+#include "providers/cpu/conv/lookahead.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/conv/implicit_product.cc"
@@ -78,6 +79,8 @@ bool IsPointwise(const ConvWindow& window) {
 // This many weights stay in the second-level cache from one block to the next, so that pixels are fetched ahead
 // instead.
 constexpr int64_t kResidentWeights = 32 << 10;
+// Larger results are unlikely to lie in any cache.
+constexpr int64_t kNearResults = 128 << 10;
 
 // A block's sums go straight into the result if they are whole vectors of consecutive pixels. Others are staged in the
 // worker's scratch memory, as whole vectors all the same, and copied from there.
@@ -119,9 +122,42 @@ class ImplicitProduct {
     if (skips_padding_) return patches_.Locate(image, cursor, block.size, table, kBlockRows, border);
     // A pointwise convolution steps on from its first tile.
     const int64_t tiles = CeilDiv(block.size, kTileRows);
-    for (int64_t t = 0; t < (pointwise_ ? 1 : tiles); ++t, table += patches_.segments() * kTileRows) {
-      patches_.Locate(image, cursor, Part(block.size, tiles, t).size, table, kTileRows, border);
+    const int64_t entries = patches_.segments() * kTileRows;
+    const int64_t step = problem_.window[2].stride * problem_.groups * problem_.channels;
+    for (int64_t t = 0; t < (pointwise_ ? 1 : tiles);) {
+      const int64_t rows = Part(block.size, tiles, t).size;
+      const int64_t as_high = (t < block.size % tiles ? block.size % tiles : tiles) - t;
+      const int64_t alike = pointwise_ ? 1 : std::clamp<int64_t>(InsideRun(cursor) / rows, 1, as_high);
+      patches_.Locate(image, cursor, rows, table, kTileRows, border);
+      t += alike;
+      if (alike == 1) {
+        table += entries;
+        continue;
+      }
+      // Away from the borders, a tile's pixels are a fixed way from those of the tile before.
+      for (int64_t i = 0; i < entries && rows < kTileRows; i += kTileRows)
+        std::fill(table + i + rows, table + i + kTileRows, table[i]);
+      for (int64_t tile = 1; tile < alike; ++tile, table += entries) {
+        for (int64_t i = 0; i < entries; i += kTileRows) {
+#pragma GCC unroll 8
+          for (int64_t r = 0; r < kTileRows; ++r) table[entries + i + r] = table[i + r] + rows * step;
+        }
+      }
+      table += entries;
+      cursor.index[2] += (alike - 1) * rows - 1;
+      patches_.Advance(cursor);
     }
+  }
+
+  // The positions of a row, from the cursor on, whose windows hold no padding.
+  int64_t InsideRun(const Patches::Cursor& cursor) const {
+    for (size_t i = 0; i < kConvAxes; ++i) {
+      const WindowAxis& axis = problem_.window[i];
+      if (const int64_t start = axis.start(cursor.index[i]); start < 0 || start + axis.reach() > axis.input) return 0;
+    }
+    const WindowAxis& width = problem_.window[2];
+    return std::min(width.output - cursor.index[2],
+                    (width.input - width.reach() - width.start(cursor.index[2])) / width.stride + 1);
   }
 
   void MultiplyPanel(const ConvOperands& operands, const Part& block, int64_t panel, const float* const* table,
@@ -159,7 +195,7 @@ class ImplicitProduct {
       tile.depth = slice.size;
       const float* next = tile.panel + segments.size * slice.size * tile.panel_stride;
       const Span<const float> ahead =
-          weights_stay ? PixelsAhead(operands.image, block, panel * passes + pass, problem_.groups * panels * passes)
+          weights_stay ? Ahead(operands, block, panel * passes + pass, problem_.groups * panels * passes)
                        : Span<const float>(next, next - tile.panel);
       tile.prefetch = ahead.data();
       tile.prefetch_bytes = ahead.size() * sizeof(float);
@@ -199,6 +235,8 @@ class ImplicitProduct {
     const auto is_padding = [&](const float* pixel) { return pixel == patches_.padding(); };
     for (int64_t tap = 0; tap < patches_.segments(); ++tap, table += kBlockRows) {
       const float* const* end = table + block.size;
+      tile.prefetch = tile.panel + tile.depth * tile.panel_stride;
+      tile.prefetch_bytes = tile.depth * tile.panel_stride * static_cast<int64_t>(sizeof(float));
       for (const float* const* run = table; (run = std::find_if_not(run, end, is_padding)) != end;) {
         const int64_t rows = std::find_if(run, end, is_padding) - run;
         const int64_t tiles = CeilDiv(rows, kTileRows);
@@ -210,25 +248,27 @@ class ImplicitProduct {
         }
         MultiplyRows(rows, {.table = by_tile, .table_stride = kTileRows, .offset = group * problem_.channels}, tile);
         run += rows;
+        tile.prefetch_bytes = 0;
       }
       tile.panel += tile.depth * tile.panel_stride;
     }
     Scatter(operands, block, staged, column, columns, true);
   }
 
-  // One of `shares` parts of the pixels that are new to the next block. Its first panel would otherwise wait for memory
-  // while the later ones leave that idle. Windows move through the image at an even pace, their last row in front.
-  Span<const float> PixelsAhead(const float* image, const Part& block, int64_t share, int64_t shares) const {
+  // What one of a block's `shares` products fetches for the next block. They take turns at the pixels and the results.
+  Span<const float> Ahead(const ConvOperands& operands, const Part& block, int64_t share, int64_t shares) const {
     const auto& [depth, height, width] = problem_.window;
     const int64_t row = width.input * problem_.groups * problem_.channels;
-    const int64_t size = problem_.batch * depth.input * height.input * row;
-    const double pace = static_cast<double>(size) / static_cast<double>(patches_.count());
-    const double lead = height.kernel > 1 ? static_cast<double>(height.reach() - height.pad_begin) * row : 0;
-    const auto front = [&](int64_t part) {
-      const double position = block.first + block.size * (1 + static_cast<double>(part) / shares);
-      return static_cast<int64_t>(std::clamp<double>(lead + pace * position, 0, size));
-    };
-    return {image + front(share), static_cast<size_t>(front(share + 1) - front(share))};
+    const int64_t results = patches_.count() * problem_.groups * problem_.filters;
+    const Lookahead arrays[] = {
+        {operands.image, problem_.batch * depth.input * height.input * row,
+         height.kernel > 1 ? static_cast<double>(height.reach() - height.pad_begin) * row : 0},
+        {operands.result, results, 0},
+        {operands.epilogue.residual, results, 0}};
+    static const bool kOn = !getenv("K_OFF");  // TUNE
+    const bool are_far = kOn && FillsResult(problem_) && results > kNearResults;
+    const int64_t count = std::min<int64_t>(!are_far ? 1 : operands.epilogue.residual == nullptr ? 2 : 3, shares);
+    return arrays[share % count].After(block, patches_.count(), share / count, CeilDiv(shares - share % count, count));
   }
 
   void Scatter(const ConvOperands& operands, const Part& block, const float* staged, int64_t column, int64_t columns,

@@ -56,16 +56,18 @@ void Accumulate(const Accumulation& job) {
     for (const PlanarTerm& term : job.terms) {
       // The shorter side of the tile is held in registers, and the longer one passes through the one that is left.
       constexpr bool kHoldsWeights = Filters <= kVectors;
+      constexpr int kHeld = kHoldsWeights ? Filters : kVectors;
+      constexpr int kPassing = kHoldsWeights ? kVectors : Filters;
       const auto weight = [&](int f) HWY_ATTR { return Splat(weights[f][term.weight]); };
       const auto pixel = [&](int v) HWY_ATTR { return hn::LoadU(kFloats, pixels + term.pixel + v * kLanes); };
-      Floats held[std::min(Filters, kVectors)];
+      Floats held[kHeld];
 #pragma GCC unroll 4
-      for (int i = 0; i < std::min(Filters, kVectors); ++i) held[i] = kHoldsWeights ? weight(i) : pixel(i);
+      for (int i = 0; i < kHeld; ++i) held[i] = kHoldsWeights ? weight(i) : pixel(i);
 #pragma GCC unroll 8
-      for (int j = 0; j < std::max(Filters, kVectors); ++j) {
+      for (int j = 0; j < kPassing; ++j) {
         const Floats passing = kHoldsWeights ? pixel(j) : weight(j);
 #pragma GCC unroll 4
-        for (int i = 0; i < std::min(Filters, kVectors); ++i) {
+        for (int i = 0; i < kHeld; ++i) {
           Floats& sum = sums[kHoldsWeights ? i * kVectors + j : j * kVectors + i];
           sum = hn::MulAdd(held[i], passing, sum);
         }

@@ -4,6 +4,7 @@
 
 #include "providers/cpu/conv/blocks.h"
 #include "providers/cpu/conv/interval.h"
+#include "providers/cpu/conv/lookahead.h"
 #include "providers/cpu/conv/winograd_filters.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -113,11 +114,14 @@ class Winograd {
   }
 
  private:
+  using Arrays = absl::InlinedVector<Span<const float>, 3>;
+
   int64_t StripTiles() const {
     constexpr int64_t kStripFloats = 5 << 10;
     const int64_t tile = tiling_.height.scheme->points * tiling_.width.hop() *
                          std::max(image_pixel_, std::min(result_pixel_, kBundleColumns));
-    return std::min(std::clamp<int64_t>(kStripFloats / tile, 4, 32), tiling_.width.tiles);
+    const int64_t tiles = std::min(kStripFloats / tile, 32 / tiling_.width.classes);
+    return std::min(std::max<int64_t>(tiles, 4), tiling_.width.tiles);
   }
   int64_t StripStride() const { return Staggered(tiling_.width.Span(strip_tiles_) * image_pixel_); }
   int64_t LineStride() const {
@@ -149,7 +153,7 @@ class Winograd {
     return best;
   }
 
-  // Calls visit(strip, the block's tiles before it). Along a row the classes take turns, as they share cache lines.
+  // Calls visit(strip, the block's tiles before it). The classes take turns, as they lie among each other.
   void ForEachStrip(const Part& block, absl::FunctionRef<void(const Strip&, int64_t)> visit) const {
     const auto& [depth, height, width] = tiling_;
     for (int64_t done = 0; done < block.size;) {
@@ -162,8 +166,8 @@ class Winograd {
       const int64_t down = line % height.count();
       const Strip strip = {.item = plane / depth.output,
                            .z = plane % depth.output,
-                           .row_class = down / height.tiles,
-                           .row = down % height.tiles,
+                           .row_class = down % height.classes,
+                           .row = down / height.classes,
                            .column_class = within / tiles,
                            .column = first + within % tiles,
                            .tiles = std::min(tiles - within % tiles, block.size - done)};
@@ -247,13 +251,37 @@ class Winograd {
     const int64_t columns = PanelColumn(panels.first + panels.size) - first;
     const int64_t width = RoundUp(columns, kLanes);
     float* products = products_.Get(run, worker);
-    Multiply(operands.packed, block.size, panels, width, points_.Get(run, worker), products);
+    Multiply(operands.packed, block.size, panels, width, points_.Get(run, worker), products,
+             Ahead(operands, block, bundle));
     alignas(kAlignment) float bias[kBundleColumns] = {};
     if (operands.epilogue.bias != nullptr) std::copy_n(operands.epilogue.bias + first, columns, bias);
     ForEachStrip(block, [&](const Strip& strip, int64_t row) {
       *finite_.Get(run, worker) &= FinishStrip(operands, strip, {first, first + columns}, bias, products + row * width,
                                                halfway_.Get(run, worker), sums_.Get(run, worker));
     });
+  }
+
+  // What a bundle's products fetch for the next block; nothing if they had better fetch their own weights.
+  Arrays Ahead(const ConvOperands& operands, const Part& block, int64_t bundle) const {
+    const auto& [depth, height, width] = tiling_;
+    const int64_t pixels = problem_.batch * depth.input * height.window.input * width.window.input * image_pixel_;
+    const int64_t results = problem_.batch * depth.output * height.window.output * width.window.output * result_pixel_;
+    static const double kRatio = getenv("K_RATIO") ? atof(getenv("K_RATIO")) : 1;  // TUNE
+    if (pixels + results < kRatio * std::max<int64_t>(tiling_.filter_points() * depth_ * result_pixel_, 128 << 10)) return {};
+    // In pixels: a row of tiles, or a strip of each class.
+    const bool has_rows = height.window.input > 1;
+    const double reads = has_rows ? static_cast<double>(height.Span(1)) * height.window.dilation * width.window.input
+                                  : static_cast<double>(width.Span(strip_tiles_)) * width.window.dilation;
+    const double writes = has_rows ? height.scheme->results * height.classes * width.window.output
+                                   : width.scheme->results * width.classes * strip_tiles_;
+    Arrays ahead;
+    for (const Lookahead& array : {Lookahead{operands.image, pixels, reads * image_pixel_},
+                                   {operands.result, results, writes * result_pixel_},
+                                   {operands.epilogue.residual, results, writes * result_pixel_}}) {
+      if (array.data != nullptr && (ahead.empty() || FillsResult(problem_)))
+        ahead.push_back(array.After(block, problem_.batch * tiling_.count(), bundle, bundles_));
+    }
+    return ahead;
   }
 
   int64_t PanelColumn(int64_t panel) const {
@@ -263,7 +291,7 @@ class Winograd {
 
   // The panels take turns at each point, whose pixels so stay in the nearest cache.
   void Multiply(const float* filters, int64_t rows, const Part& panels, int64_t width, const float* points,
-                float* products) const {
+                float* products, Arrays ahead) const {
     struct Panel {
       const float* weights;
       int64_t width, channel, column;
@@ -281,6 +309,9 @@ class Winograd {
           std::min(y, down.filter_points - 1) * across.filter_points + std::min(x, across.filter_points - 1);
       return panel.weights + point * depth_ * panel.width;
     };
+    int64_t share = 0;
+    for (const Span<const float>& array : ahead) share += std::ssize(array);
+    share = CeilDiv(share, std::max<int64_t>(tiling_.points() * panels.size - std::ssize(ahead) + 1, 1));
     Tile tile{.depth = depth_, .result_stride = width};
     for (int64_t y = 0; y < down.points; ++y) {
       for (int64_t x = 0; x < across.points; ++x, points += point_stride_, products += product_stride_) {
@@ -288,10 +319,17 @@ class Winograd {
           tile.columns = tile.panel_stride = bundle[p].width;
           tile.panel = weights(bundle[p], y, x);
           tile.result = products + bundle[p].column;
-          tile.prefetch = p + 1 < panels.size      ? weights(bundle[p + 1], y, x)
-                          : x + 1 < across.points ? weights(bundle[0], y, x + 1)
-                                                  : weights(bundle[0], y + 1, 0);
-          tile.prefetch_bytes = depth_ * tile.columns * static_cast<int64_t>(sizeof(float));
+          Span<const float> next = {p + 1 < panels.size     ? weights(bundle[p + 1], y, x)
+                                    : x + 1 < across.points ? weights(bundle[0], y, x + 1)
+                                                            : weights(bundle[0], y + 1, 0),
+                                    static_cast<size_t>(depth_ * tile.columns)};
+          if (!ahead.empty()) {
+            next = ahead.back().subspan(0, share);
+            ahead.back().remove_prefix(next.size());
+            if (ahead.back().empty()) ahead.pop_back();
+          }
+          tile.prefetch = next.data();
+          tile.prefetch_bytes = static_cast<int64_t>(next.size() * sizeof(float));
           MultiplyRows(rows, points + bundle[p].channel, row_stride_, tile);
         }
       }
