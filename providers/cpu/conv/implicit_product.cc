@@ -265,8 +265,7 @@ class ImplicitProduct {
          height.kernel > 1 ? static_cast<double>(height.reach() - height.pad_begin) * row : 0},
         {operands.result, results, 0},
         {operands.epilogue.residual, results, 0}};
-    static const bool kOn = !getenv("K_OFF");  // TUNE
-    const bool are_far = kOn && FillsResult(problem_) && results > kNearResults;
+    const bool are_far = FillsResult(problem_) && results > kNearResults;
     const int64_t count = std::min<int64_t>(!are_far ? 1 : operands.epilogue.residual == nullptr ? 2 : 3, shares);
     return arrays[share % count].After(block, patches_.count(), share / count, CeilDiv(shares - share % count, count));
   }
@@ -280,7 +279,12 @@ class ImplicitProduct {
       const int64_t count = std::min(left, problem_.window[2].output - cursor.index[2]);
       int64_t offset = PixelAt(problem_, cursor) * pixel + column;
       for (int64_t i = 0; i < count; ++i, staged += kTileColumns, offset += problem_.placement[2].step * pixel) {
-        std::copy_n(staged, columns, operands.result + offset);
+        int64_t c = 0;
+        for (; c + kLanes <= columns; c += kLanes)
+          hn::StoreU(hn::Load(kFloats, staged + c), kFloats, operands.result + offset + c);
+        if (c < columns) std::copy(staged + c, staged + columns, operands.result + offset + c);
+        // The next panel's part of the pixel.
+        if (column + columns < pixel) __builtin_prefetch(operands.result + offset + columns);
         if (finishes) FinishRow(operands.epilogue, offset, operands.result + offset, columns);
       }
       left -= count;

@@ -15,7 +15,7 @@ namespace {
 // Extents that a run binds are taken to be large, but for the batch.
 double Pixels(const Value* image) {
   double pixels = 1;
-  for (const Dim& extent : Spatial(image->shape())) pixels *= extent.is_constant() ? extent.value() : 1024;
+  for (const Dim& extent : Spatial(image->shape())) pixels *= extent.is_constant() ? extent.value() : 1 << 16;
   return pixels;
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 namespace frit::cpu {
 

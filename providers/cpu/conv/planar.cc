@@ -5,7 +5,7 @@
 #include "providers/cpu/conv/interval.h"
 #include "providers/cpu/conv/planar_plan.h"
 #include "providers/cpu/kernels/worker_scratch.h"
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/conv/planar.cc"
@@ -33,6 +33,7 @@ struct Accumulation {
   float* sums;
   int64_t sums_stride, positions;
   bool ends_exactly;  // The last tile overlaps its neighbour, rather than passing the end.
+  bool fetches_ahead;
 };
 
 template <int Filters>
@@ -52,6 +53,13 @@ void Accumulate(const Accumulation& job) {
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v)
         sums[f * kVectors + v] = job.bias != nullptr ? Splat(job.bias[f]) : hn::LoadU(kFloats, row + v * kLanes);
+    }
+    // The results of the next filters, which would otherwise keep these sums waiting for memory.
+    for (int f = Filters; f < 2 * Filters && job.fetches_ahead; ++f) {
+      const uintptr_t row = reinterpret_cast<uintptr_t>(job.sums) + (f * job.sums_stride + first) * sizeof(float);
+#pragma GCC unroll 8
+      for (size_t byte = 0; byte < kWidth * sizeof(float); byte += kAlignment)
+        __builtin_prefetch(reinterpret_cast<const void*>(row + byte));  // NOLINT(performance-no-int-to-ptr)
     }
     for (const PlanarTerm& term : job.terms) {
       // The shorter side of the tile is held in registers, and the longer one passes through the one that is left.
@@ -211,6 +219,7 @@ class Planar {
                         (z * height.output + top + rows.first * down) * width.output;
         const float* bias = run.input(2) != nullptr ? run.input<float>(2) + group * plan_.filters + filter : kNoBias;
         job.bias = channels.first == 0 ? bias : nullptr;
+        job.fetches_ahead = job.ends_exactly && done + filters < task.filters.size;
         job.weights = weights + filter * plan_.filter_stride;
         for (int64_t x = 0; x < across; ++x) {
           const std::vector<PlanarTerm>& terms = plan_.terms[phase * across + x];

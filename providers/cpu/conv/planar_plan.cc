@@ -114,10 +114,11 @@ PlanarPlan::PlanarPlan(const PrepareContext& context, int64_t tile) {
   // Pieces shrink until a few channels fit the cache, and the threads have several each. No sum depends on that.
   filter_shares = 1;
   const int64_t plenty = context.threads() > 1 ? 4 * context.threads() : 1;
+  const int64_t least_chunk = std::min<int64_t>(channels, filters >= 16 ? CeilDiv(48 * phases, taps) : 6);
   for (int64_t positions = 4096;; positions /= 2) {
     CutPieces(axes, positions);
     const int64_t piece = height.piece() * width.piece();
-    const bool fits = piece * sheets() * std::min<int64_t>(channels, 6) <= kChunkFloats && piece * phases <= kSumFloats / 4;
+    const bool fits = piece * sheets() * least_chunk <= kChunkFloats && piece * phases <= kSumFloats / 4;
     if (positions <= 2 * tile || (fits && (tasks() >= plenty || positions <= 8 * tile))) break;
   }
   // Whole vectors are read and written past the end of each.

@@ -130,10 +130,9 @@ class Winograd {
 
   // A block fits the second-level cache, unless the filters are so large that they must serve more tiles on each pass.
   BlockWork Work(int64_t bundles) const {
-    static const int64_t kBlockFloats = getenv("K_BLOCK") ? atoi(getenv("K_BLOCK")) << 10 : 56 << 10;  // TUNE
-    static const int64_t kA = getenv("K_A") ? atoi(getenv("K_A")) : 4, kB = getenv("K_B") ? atoi(getenv("K_B")) : 10;  // TUNE
+    constexpr int64_t kBlockFloats = 56 << 10;
     const int64_t filters = tiling_.filter_points() * depth_ * result_pixel_;
-    const int64_t least = filters <= 32 << 10 ? 2 : filters <= 384 << 10 ? kA : kB;
+    const int64_t least = filters <= 32 << 10 ? 2 : filters <= 384 << 10 ? 4 : 10;
     const int64_t tile = tiling_.points() * (problem_.groups * depth_ + std::min(result_pixel_, kBundleColumns));
     // Transforming a tile's pixels takes about as long as multiplying them by this many filters.
     constexpr double kTransformColumns = 6;
@@ -266,8 +265,7 @@ class Winograd {
     const auto& [depth, height, width] = tiling_;
     const int64_t pixels = problem_.batch * depth.input * height.window.input * width.window.input * image_pixel_;
     const int64_t results = problem_.batch * depth.output * height.window.output * width.window.output * result_pixel_;
-    static const double kRatio = getenv("K_RATIO") ? atof(getenv("K_RATIO")) : 1;  // TUNE
-    if (pixels + results < kRatio * std::max<int64_t>(tiling_.filter_points() * depth_ * result_pixel_, 128 << 10)) return {};
+    if (pixels + results < std::max<int64_t>(tiling_.filter_points() * depth_ * result_pixel_, 128 << 10)) return {};
     // In pixels: a row of tiles, or a strip of each class.
     const bool has_rows = height.window.input > 1;
     const double reads = has_rows ? static_cast<double>(height.Span(1)) * height.window.dilation * width.window.input
@@ -437,8 +435,7 @@ ConvStep PrepareFromSmallPoints(const ConvProblem& problem, PrepareContext& cont
   const Tiling small = TileWith(Schemes().small, Schemes().small, problem.window);
   const Tiling large = TileWith(Schemes().enlarged, Schemes().enlarged, problem.window);
   ConvStep step = Winograd(problem, small, context);
-  if (getenv("K_SHOW")) fprintf(stderr, "[small %.0f large %.0f] ", TilingCost(problem, small, kLanes, false) / 1000, TilingCost(problem, large, kLanes, true) / 1000);  // TUNE
-  if (TilingCost(problem, small, kLanes, false) * (getenv("K_GAIN") ? atof(getenv("K_GAIN")) / 0.92 : 1) <= TilingCost(problem, large, kLanes, true)) return step;
+  if (kWorthwhile * TilingCost(problem, small, kLanes, false) <= TilingCost(problem, large, kLanes, true)) return step;
   FilterPoints filters = PointsOf(problem, large);
   filters.StartFrom(Schemes().small);
   return TransformingStep(problem, large, filters, std::move(step), context);

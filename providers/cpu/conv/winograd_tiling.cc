@@ -1,21 +1,18 @@
 #include "providers/cpu/conv/winograd_tiling.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 
 #include "providers/cpu/conv/blocks.h"
 
 namespace frit::cpu {
 namespace {
 
-double Knob(const char* name, double value) { return getenv(name) ? atof(getenv(name)) : value; }  // TUNE
-// Fitted on a Zen 3. Each is for one vector.
-const double kSumCycles = Knob("K_SUM", 3);                  // To start and store a sum.
-const double kPointCycles = Knob("K_POINT", 3);              // To transform a point of pixels or of products.
-const double kFilterPointCycles = Knob("K_FILTER", 6);       // To transform one of filters, and hand it to the other cores.
-const double kFetchCycles = Knob("K_FETCH", 1);              // To read a weight for the first time.
-constexpr double kLoopCycles = 6000;                         // A parallel loop.
+// In cycles, as fitted on a Zen 3. All but the last are for one vector.
+constexpr double kSumCycles = 3;           // To start and store a sum.
+constexpr double kPointCycles = 4;         // To transform a point of pixels or of products.
+constexpr double kFilterPointCycles = 10;  // To transform one of filters, and hand it to the other cores.
+constexpr double kFetchCycles = 1;         // To read a weight for the first time.
+constexpr double kLoopCycles = 6000;       // A parallel loop.
 // The transformed filters are part of the arena.
 constexpr double kMostFilterPoints = 8 << 20;
 
@@ -77,7 +74,7 @@ std::optional<Tiling> CheapestTiling(const ConvProblem& problem, int64_t lanes) 
   if (problem.groups > 1 && problem.filters % lanes != 0) return std::nullopt;
 
   std::optional<Tiling> best;
-  double least = Knob("K_GAIN", 0.92) * DirectCost(problem, lanes);
+  double least = kWorthwhile * DirectCost(problem, lanes);
   const auto consider = [&](const WinogradScheme& down, const WinogradScheme& across) {
     if (!Fits(down, height) || !Fits(across, width) || (down.is_direct() && across.is_direct())) return;
     Tiling tiling = TileWith(down, across, problem.window);
@@ -97,7 +94,6 @@ std::optional<Tiling> CheapestTiling(const ConvProblem& problem, int64_t lanes) 
     consider(schemes.nesting[0], scheme);
     consider(scheme, schemes.nesting[0]);
   }
-  if (getenv("K_SHOW") && best) fprintf(stderr, "[F%ld,%ld x F%ld,%ld %.0f/%.0f] ", best->height.scheme->results, best->height.scheme->taps, best->width.scheme->results, best->width.scheme->taps, least / 1000, DirectCost(problem, lanes) / 1000);  // TUNE
   return best;
 }
 

@@ -55,6 +55,9 @@ Tiling TileWith(const WinogradScheme& height, const WinogradScheme& width, const
 double DirectCost(const ConvProblem& problem, int64_t lanes);
 double TilingCost(const ConvProblem& problem, const Tiling& tiling, int64_t lanes, bool transforms_filters);
 
+// Larger tiles round more, so they must bring the cost down to this share.
+inline constexpr double kWorthwhile = 0.92;
+
 // The cheapest way, for filters that are transformed in each run. None if that is the direct sum.
 std::optional<Tiling> CheapestTiling(const ConvProblem& problem, int64_t lanes);
 
