@@ -99,7 +99,9 @@ class ImplicitProduct {
                   problem.groups * RoundUp(problem.filters, kLanes) * depth_),
         tables_(context, kBlockRows * patches_.segments()),
         borders_(context, kBlockRows * patches_.border_size()),
-        staged_(context, FillsResult(problem) && problem.filters % kLanes == 0 && !skips_padding_ ? 0 : kBlockRows * kTileColumns) {}
+        staged_(context, FillsResult(problem) && problem.filters % kLanes == 0 && !skips_padding_
+                             ? 0
+                             : kBlockRows * kTileColumns) {}
 
   void operator()(const ConvOperands& operands, const RunContext& run) const {
     schedule_.Run(
@@ -213,8 +215,8 @@ class ImplicitProduct {
     if (!in_place) Scatter(operands, block, staged, column, columns, !tiles_finish);
   }
 
-  // Where many taps lie in the padding, as under a large dilation, each tap is added to the runs of positions at which it
-  // does not. The table is [tap, position].
+  // Where many taps lie in the padding, as under a large dilation, each tap is added to the runs of positions at which
+  // it does not. The table is [tap, position].
   void MultiplyTapByTap(const ConvOperands& operands, const Part& block, int64_t panel, const float* const* table,
                         float* staged) const {
     const int64_t panels = CeilDiv(problem_.filters, kTileColumns);
@@ -260,11 +262,10 @@ class ImplicitProduct {
     const auto& [depth, height, width] = problem_.window;
     const int64_t row = width.input * problem_.groups * problem_.channels;
     const int64_t results = patches_.count() * problem_.groups * problem_.filters;
-    const Lookahead arrays[] = {
-        {operands.image, problem_.batch * depth.input * height.input * row,
-         height.kernel > 1 ? static_cast<double>(height.reach() - height.pad_begin) * row : 0},
-        {operands.result, results, 0},
-        {operands.epilogue.residual, results, 0}};
+    const Lookahead arrays[] = {{operands.image, problem_.batch * depth.input * height.input * row,
+                                 height.kernel > 1 ? static_cast<double>(height.reach() - height.pad_begin) * row : 0},
+                                {operands.result, results, 0},
+                                {operands.epilogue.residual, results, 0}};
     const bool are_far = FillsResult(problem_) && results > kNearResults;
     const int64_t count = std::min<int64_t>(!are_far ? 1 : operands.epilogue.residual == nullptr ? 2 : 3, shares);
     return arrays[share % count].After(block, patches_.count(), share / count, CeilDiv(shares - share % count, count));

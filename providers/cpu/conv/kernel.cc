@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "providers/cpu/conv/method.h"
+#include "providers/cpu/conv/overlap_add.h"
 #include "providers/cpu/kernels/families.h"
 #include "src/ops/vision/conv.h"
 #include "src/provider/channels_last.h"
@@ -35,12 +36,20 @@ Shape WithLeadingOnes(Span<const int64_t> values) {
 class Filters {
  public:
   Filters(const Node& node, const Shape& shape, bool is_constant)
-      : transposed_(node.is("last.ConvTranspose")), run_(transposed_ ? RunOfPixels(node.attributes, shape) : 1) {
+      : transposed_(node.is("last.ConvTranspose")),
+        adds_frames_(transposed_ && SuitsOverlapAdd(node.attributes, shape)),
+        run_(adds_frames_  ? ElementCount(Spatial(shape))
+             : transposed_ ? RunOfPixels(node.attributes, shape)
+                           : 1) {
     const size_t rank = shape.size() - 2;
     Shape kernel = WithLeadingOnes(Spatial(shape));
     Shape strides = WithLeadingOnes(IntsOr(node.attributes, "strides", rank, 1));
-    kernel.back() /= run_;
-    strides.back() /= run_;
+    if (adds_frames_) {
+      kernel = strides = Shape(kConvAxes, 1);
+    } else {
+      kernel.back() /= run_;
+      strides.back() /= run_;
+    }
     const Shape dilations = WithLeadingOnes(IntsOr(node.attributes, "dilations", rank, 1));
     const int64_t taps = ElementCount(kernel);
     view_.groups = node.attributes.GetInt("group");
@@ -80,7 +89,8 @@ class Filters {
 
   size_t packed_bytes() const { return packed_size_ * sizeof(float); }
 
-  int64_t run() const { return run_; }
+  // How often the bias repeats among the filters.
+  int64_t bias_copies() const { return adds_frames_ ? 1 : run_; }
 
   StatusOr<Tensor> Pack(const Tensor& weights, WeightStore& store) const {
     return store.Pack({&weights}, format_, [&]() -> StatusOr<Tensor> {
@@ -89,7 +99,8 @@ class Filters {
       for (const Phase& phase : phases_) {
         // A method may leave a gap at its end, and equal weights must give equal bytes.
         const int64_t end = phase.packed_offset + method_.packed_size(View(nullptr, phase));
-        std::fill(floats + std::max(end - int64_t{kAlignment / sizeof(float)}, phase.packed_offset), floats + end, 0.0F);
+        std::fill(floats + std::max(end - int64_t{kAlignment / sizeof(float)}, phase.packed_offset), floats + end,
+                  0.0F);
         method_.pack(View(weights.data(), phase), floats + phase.packed_offset);
       }
       return packed;
@@ -119,6 +130,10 @@ class Filters {
     Window window = (transposed_ ? ResolveTransposedWindow : ResolveWindow)(context.attributes(), x.extents,
                                                                             Spatial(shape), y.extents);
     window.insert(window.begin(), kConvAxes - window.size(), WindowAxis());
+    if (adds_frames_) {
+      const ConvProblem problem = {x.batch, 1, y.channels, x.channels, {window[0], window[1], window[2]}};
+      return {{OverlapAddStep(problem, context), 0}};
+    }
     WindowAxis& width = window.back();
     for (int64_t* pixels : {&width.output, &width.kernel, &width.stride, &width.pad_begin}) *pixels /= run_;
     std::vector<std::pair<ConvStep, int64_t>> steps;
@@ -186,8 +201,8 @@ class Filters {
     return product >= 16 * (view_.channels + view_.filters) && product <= 640 * 640;
   }
 
-  bool transposed_;
-  int64_t run_;  // See RunOfPixels.
+  bool transposed_, adds_frames_;
+  int64_t run_;  // See FilterView::run.
   FilterView view_{};
   std::vector<Phase> phases_;
   ConvMethod method_{};
@@ -236,13 +251,15 @@ class ConvKernel final : public Kernel {
     const size_t scratch = filters_ ? 0 : context.ReserveScratch(filters->packed_bytes());
     const Epilogue epilogue = EpilogueOf(context.attributes());
     const int64_t pixel = context.output(0).shape.back();
-    const size_t run_bias = filters->run() > 1 ? context.ReserveScratch(filters->run() * pixel * sizeof(float)) : 0;
+    const size_t run_bias =
+        filters->bias_copies() > 1 ? context.ReserveScratch(filters->bias_copies() * pixel * sizeof(float)) : 0;
     return [=, this, steps = filters->Prepare(context, shape)](const RunContext& run) {
       if (!filters_) filters->Pack(run.input(1), run.scratch<float>(scratch), run.pool());
       const float* packed = filters_ ? packed_.data<float>() : run.scratch<float>(scratch);
       ConvOperands operands = OperandsOf(run, epilogue);
-      if (const float* bias = operands.epilogue.bias; bias != nullptr && filters->run() > 1) {
-        for (int64_t i = 0; i < filters->run(); ++i) std::copy_n(bias, pixel, run.scratch<float>(run_bias) + i * pixel);
+      if (const float* bias = operands.epilogue.bias; bias != nullptr && filters->bias_copies() > 1) {
+        for (int64_t i = 0; i < filters->bias_copies(); ++i)
+          std::copy_n(bias, pixel, run.scratch<float>(run_bias) + i * pixel);
         operands.epilogue.bias = run.scratch<float>(run_bias);
       }
       for (const auto& [step, offset] : steps) {
@@ -267,8 +284,8 @@ int64_t RunOfPixels(const Attributes& attributes, const Shape& weights) {
   const size_t rank = weights.size() - 2;
   const WindowAxis width = ReadWindow(attributes, rank).back();
   // Padding that is implied depends on the image.
-  const bool is_implied = !IntsOr(attributes, "output_shape", 0, 0).empty() ||
-                          (PadsToSame(attributes) && width.stride != weights.back());
+  const bool is_implied =
+      !IntsOr(attributes, "output_shape", 0, 0).empty() || (PadsToSame(attributes) && width.stride != weights.back());
   const int64_t extra = IntsOr(attributes, "output_padding", rank, 0).back();
   if (attributes.GetInt("group") != 1 || width.dilation != 1 || is_implied || (PadsToSame(attributes) && extra != 0))
     return 1;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "providers/cpu/conv/kernel.h"
+#include "providers/cpu/conv/overlap_add.h"
 #include "providers/cpu/conv/patches.h"
 #include "providers/cpu/conv/planar.h"
 
@@ -12,7 +13,7 @@
 namespace frit::cpu {
 namespace {
 
-// Extents that a run binds are taken to be large, but for the batch.
+// Extents that a run binds are taken to be large.
 double Pixels(const Value* image) {
   double pixels = 1;
   for (const Dim& extent : Spatial(image->shape())) pixels *= extent.is_constant() ? extent.value() : 1 << 16;
@@ -55,16 +56,23 @@ bool PrefersPlanes(const Node& node) {
   const int64_t filters = transposed ? weights[1] * RunOfPixels(node.attributes, weights) : weights[0] / groups;
   const double taps = std::accumulate(weights.begin() + 2, weights.end(), 1.0, std::multiplies());
   const double positions = Pixels(transposed ? x : y);
-  const double products = positions * taps * weights[0] * weights[1];
+  const double products =
+      (x->shape()[0].is_constant() ? x->shape()[0].value() : 1) * positions * taps * weights[0] * weights[1];
   if (positions < 32 || products < 1 << 16) return false;
 
+  const bool follows = ComesFromChannelsLast(x);
+  if (transposed && SuitsOverlapAdd(node.attributes, weights))
+    return !follows && IntsOr(node.attributes, "strides", 1, 1).back() <= 8;
   const bool is_depthwise = groups > 1 && channels == 1 && filters == 1;
-  const bool is_narrow = is_depthwise ? groups < 8 : filters < 8 || (groups > 1 && filters < 16 && filters != 8);
+  if (is_depthwise ? groups < 8 : groups > 1 && (channels < 4 || (filters < 16 && filters != 8))) return true;
   // To transpose many channels costs about as much as to multiply them by one vector of filters.
-  if (is_narrow) return groups > 1 || channels < 16 || !ComesFromChannelsLast(x) || (filters <= 2 && taps >= 3);
-  // With sums this short, the Transposes would take a large part of the time.
-  const bool is_light = is_depthwise || channels * taps <= 64 || (channels <= 8 && channels * taps <= 160);
-  return is_light && positions >= 256 && products >= 1 << 21 && !ComesFromChannelsLast(x) && !GoesToChannelsLast(y);
+  if (groups == 1 && filters < 8) return channels < 16 || !follows || (filters <= 2 && taps >= 3);
+
+  // With so little to compute, the Transposes would take a large part of the time. But the planar kernel also computes
+  // the padding between rows.
+  const bool is_light = is_depthwise || channels * taps <= (groups > 1 ? 160 : 64) || (taps == 1 && filters <= 32);
+  const bool has_long_rows = !x->shape().back().is_constant() || x->shape().back().value() >= 4 * (weights.back() - 1);
+  return is_light && has_long_rows && positions >= 256 && products >= 1 << 21 && !follows && !GoesToChannelsLast(y);
 }
 
 }  // namespace

@@ -97,11 +97,16 @@ HWY_INLINE void CopyRow(const float* source, int64_t stride, int64_t count, floa
     for (; done + kLanes < count; done += kLanes) hn::StoreU(hn::LoadU(kFloats, source + done), kFloats, target + done);
     return hn::StoreU(hn::LoadU(kFloats, source + count - kLanes), kFloats, target + count - kLanes);
   }
-  // The float after the last one may not exist.
-  for (; stride == 2 && done + kLanes < count; done += kLanes) {
-    const float* pairs = source + 2 * done;
-    hn::StoreU(hn::ConcatEven(kFloats, hn::LoadU(kFloats, pairs + kLanes), hn::LoadU(kFloats, pairs)), kFloats,
-               target + done);
+  if (stride == 2 && count > kLanes) {
+    for (; done + kLanes < count; done += kLanes) {
+      const float* pairs = source + 2 * done;
+      hn::StoreU(hn::ConcatEven(kFloats, hn::LoadU(kFloats, pairs + kLanes), hn::LoadU(kFloats, pairs)), kFloats,
+                 target + done);
+    }
+    // The float after the last one may not exist.
+    const float* pairs = source + 2 * (count - kLanes) - 1;
+    return hn::StoreU(hn::ConcatOdd(kFloats, hn::LoadU(kFloats, pairs + kLanes), hn::LoadU(kFloats, pairs)), kFloats,
+                      target + count - kLanes);
   }
 #pragma GCC unroll 4
   for (; done < count; ++done) target[done] = source[done * stride];
@@ -109,7 +114,6 @@ HWY_INLINE void CopyRow(const float* source, int64_t stride, int64_t count, floa
 
 // May write up to a vector more.
 HWY_INLINE void FillZeros(float* target, int64_t count) {
-
   for (int64_t i = 0; i < count; i += kLanes) {
     hn::StoreU(Splat(0), kFloats, target + i);
     hwy::PreventElision(i);  // Keeps it from becoming a call of memset.
@@ -121,8 +125,9 @@ class Planar {
   explicit Planar(PrepareContext& context)
       : plan_(context, kWidestTile),
         sheets_(context, plan_.chunk * plan_.channel_size + kWidestTile),
-        sums_(context, plan_.sums_size * (Waits() ? std::ssize(plan_.terms) * CeilDiv(plan_.filters, plan_.filter_shares)
-                                                  : std::ssize(plan_.axes[2].phases) * kTileFilters)) {}
+        sums_(context,
+              plan_.sums_size * (Waits() ? std::ssize(plan_.terms) * CeilDiv(plan_.filters, plan_.filter_shares)
+                                         : std::ssize(plan_.axes[2].phases) * kTileFilters)) {}
 
   void Run(const RunContext& run) const {
     run.pool().ForRanges(plan_.tasks(), plan_.task_cost, [&](int64_t begin, int64_t end, int worker) {
@@ -244,7 +249,8 @@ class Planar {
     const int64_t row_step = std::ssize(plan_.axes[1].phases) * width.output;
     const int64_t left = width.origin + columns.first * phases;
     if (phases == 1) {
-      for (int64_t row = 0; row < rows; ++row) CopyRow(sums + row * pitch, 1, columns.size, result + row * row_step + left);
+      for (int64_t row = 0; row < rows; ++row)
+        CopyRow(sums + row * pitch, 1, columns.size, result + row * row_step + left);
       return;
     }
     // The positions at which vectors can take both of two phases.
@@ -261,7 +267,8 @@ class Planar {
     }
     for (int64_t phase = 0; phase < phases; ++phase, sums += plan_.sums_size) {
       const Interval inside = Inside(left + phase, phases, columns.size, width.output);
-      for (const Interval& rest : {Interval{inside.first, std::min(inside.end, paired.first)}, {paired.end, inside.end}}) {
+      for (const Interval& rest :
+           {Interval{inside.first, std::min(inside.end, paired.first)}, {paired.end, inside.end}}) {
         for (int64_t row = 0; row < rows && rest.size() > 0; ++row) {
           for (int64_t at = rest.first; at < rest.end; ++at)
             result[row * row_step + left + phase + at * phases] = sums[row * pitch + at];

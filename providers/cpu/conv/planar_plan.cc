@@ -23,8 +23,8 @@ void CutPieces(std::array<PlanarAxis, kConvAxes>& axes, int64_t positions) {
   depth.GroupTaps(0);
   height.GroupTaps(height.piece());
   width.GroupTaps(width.piece());
-  // The halo between two rows is computed in vain.
-  if (height.piece() > 1 && 2 * width.halo > width.piece()) width.GroupTaps(0);
+  // The halo between two rows is computed in vain. A sheet for each tap has none.
+  if (height.piece() > 1 && width.kernel <= 7 && 2 * width.halo > width.piece()) width.GroupTaps(0);
 }
 
 std::vector<PlanarTerm> TermsOf(const PlanarPlan& plan, int64_t phase) {
@@ -36,8 +36,9 @@ std::vector<PlanarTerm> TermsOf(const PlanarPlan& plan, int64_t phase) {
       for (const PlanarAxis::Tap& y : height.phases[row_phase % std::ssize(height.phases)]) {
         for (const PlanarAxis::Tap& x : width.phases[phase % std::ssize(width.phases)]) {
           const int64_t sheet = (z.sheet * std::ssize(height.sheets) + y.sheet) * std::ssize(width.sheets) + x.sheet;
-          terms.push_back({channel * plan.channel_size + sheet * plan.sheet_size + y.shift * width.extent() + x.shift,
-                           channel * plan.channel_stride + (z.index * height.kernel + y.index) * width.kernel + x.index});
+          terms.push_back(
+              {channel * plan.channel_size + sheet * plan.sheet_size + y.shift * width.extent() + x.shift,
+               channel * plan.channel_stride + (z.index * height.kernel + y.index) * width.kernel + x.index});
         }
       }
     }
@@ -109,7 +110,9 @@ PlanarPlan::PlanarPlan(const PrepareContext& context, int64_t tile) {
     phases *= std::ssize(axes[axis].phases);
   }
   const auto& [depth, height, width] = axes;
-  const auto sheets = [&] { return std::ssize(axes[0].sheets) * std::ssize(axes[1].sheets) * std::ssize(axes[2].sheets); };
+  const auto sheets = [&] {
+    return std::ssize(axes[0].sheets) * std::ssize(axes[1].sheets) * std::ssize(axes[2].sheets);
+  };
 
   // Pieces shrink until a few channels fit the cache, and the threads have several each. No sum depends on that.
   filter_shares = 1;

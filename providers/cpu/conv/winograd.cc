@@ -1,3 +1,5 @@
+#include "providers/cpu/conv/winograd.h"
+
 #include <algorithm>
 #include <limits>
 #include <vector>
@@ -5,7 +7,6 @@
 #include "providers/cpu/conv/blocks.h"
 #include "providers/cpu/conv/interval.h"
 #include "providers/cpu/conv/lookahead.h"
-#include "providers/cpu/conv/winograd_filters.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/conv/winograd.cc"
@@ -96,7 +97,6 @@ class Winograd {
       zeros_.resize(std::min(tiling.width.Span(strip_tiles_) * width.dilation, width.input) * image_pixel_);
   }
 
-  // The packed weights are the filters' points. Returns whether all sums were finite.
   bool operator()(const ConvOperands& operands, const RunContext& run) const {
     for (int worker = 0; worker < run.pool().threads(); ++worker) *finite_.Get(run, worker) = true;
     schedule_.Run(
@@ -144,7 +144,9 @@ class Winograd {
 
   // Bundles get narrower where the threads would otherwise have to share out too few tiles.
   int64_t Bundles(int threads) const {
-    const auto time = [&](int64_t bundles) { return CutBlocks(Work(bundles), threads).time * CeilDiv(panels_, bundles); };
+    const auto time = [&](int64_t bundles) {
+      return CutBlocks(Work(bundles), threads).time * CeilDiv(panels_, bundles);
+    };
     int64_t best = CeilDiv(panels_, kBundleColumns / kTileColumns);
     for (int64_t panels = kBundleColumns / kTileColumns - 1; panels > 0; --panels) {
       if (time(CeilDiv(panels_, panels)) < 0.93 * time(best)) best = CeilDiv(panels_, panels);
@@ -193,8 +195,9 @@ class Winograd {
               height.FirstPixel(strip.row_class, strip.row) + (chunk + i * height.tap_step) * height.window.dilation;
           const bool inside = z >= 0 && z < depth.input && y >= 0 && y < height.window.input && columns.size() > 0;
           const int64_t row = (strip.item * depth.input + z) * height.window.input + y;
-          down.sources[i] =
-              inside ? image + ((row * width.window.input + x) * image_pixel_ + columns.first * image_step) : zeros_.data();
+          down.sources[i] = inside
+                                ? image + ((row * width.window.input + x) * image_pixel_ + columns.first * image_step)
+                                : zeros_.data();
           any |= inside;
         }
         if (height.scheme->is_direct() && any && columns.size() == span) {
@@ -202,7 +205,8 @@ class Winograd {
         } else {
           TransformColumns(down, any ? columns : Interval{0, 0}, span, halfway);
           for (int64_t i = 0; i < height.scheme->points; ++i)
-            TransformRow(halfway + i * stride, channels, strip.tiles, points + i * width.scheme->points * point_stride_);
+            TransformRow(halfway + i * stride, channels, strip.tiles,
+                         points + i * width.scheme->points * point_stride_);
         }
         points += std::ssize(width.chunks) * channels;
       }
@@ -386,68 +390,11 @@ class Winograd {
   std::vector<float> zeros_;  // A row of padding.
 };
 
-// Transforms the packed filters in each run. That costs as much as a dozen tiles do, and in return the weights take no
-// more memory, and the tiles can suit the image.
-//
-// A large tile carries a NaN or an infinity to results whose windows do not hold it, so `fallback` then starts afresh.
-ConvStep TransformingStep(const ConvProblem& problem, const Tiling& tiling, const FilterPoints& filters,
-                          ConvStep fallback, PrepareContext& context) {
-  return [filters, fallback = std::move(fallback), winograd = Winograd(problem, tiling, context),
-          scratch = context.ReserveScratch(filters.size() * sizeof(float))](const ConvOperands& operands,
-                                                                            const RunContext& run) {
-    auto* points = run.scratch<float>(scratch);
-    run.pool().ForRanges(filters.parts(), filters.part_cost(), [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t part = begin; part < end; ++part) filters.Transform(operands.packed, part, points);
-    });
-    ConvOperands transformed = operands;
-    transformed.packed = points;
-    if (!winograd(transformed, run)) fallback(operands, run);
-  };
+WinogradStep PrepareWinograd(const ConvProblem& problem, const Tiling& tiling, PrepareContext& context) {
+  return Winograd(problem, tiling, context);
 }
 
-FilterPoints PointsOf(const ConvProblem& problem, const Tiling& tiling) {
-  return {tiling, problem.groups, problem.filters, problem.channels, kLanes, kTileColumns};
-}
-
-ConvStep PrepareCheapest(const ConvProblem& problem, PrepareContext& context) {
-  ConvStep direct = ImplicitProductMethod().prepare(problem, context);
-  const std::optional<Tiling> tiling = CheapestTiling(problem, kLanes);
-  return tiling ? TransformingStep(problem, *tiling, PointsOf(problem, *tiling), std::move(direct), context) : direct;
-}
-
-constexpr int64_t kSmallPoints = 16;
-
-int64_t SmallPointsSize(const FilterView& view) { return kSmallPoints * view.channels * RoundUp(view.filters, kLanes); }
-
-void PackSmallPoints(const FilterView& view, float* packed) {
-  const Tiling tiling = TileWith(Schemes().small, Schemes().small, {{{}, {.kernel = 3}, {.kernel = 3}}});
-  std::vector<float> taps(9 * view.channels * kTileColumns);
-  for (int64_t first = 0; first < view.filters; first += kTileColumns) {
-    const FilterView panel = view.Part(first, std::min(kTileColumns, view.filters - first));
-    ImplicitProductMethod().pack(panel, taps.data());
-    const FilterPoints points(tiling, 1, panel.filters, view.channels, kLanes, kTileColumns);
-    for (int64_t part = 0; part < points.parts(); ++part) points.Transform(taps.data(), part, packed);
-    packed += points.size();
-  }
-}
-
-ConvStep PrepareFromSmallPoints(const ConvProblem& problem, PrepareContext& context) {
-  const Tiling small = TileWith(Schemes().small, Schemes().small, problem.window);
-  const Tiling large = TileWith(Schemes().enlarged, Schemes().enlarged, problem.window);
-  ConvStep step = Winograd(problem, small, context);
-  if (kWorthwhile * TilingCost(problem, small, kLanes, false) <= TilingCost(problem, large, kLanes, true)) return step;
-  FilterPoints filters = PointsOf(problem, large);
-  filters.StartFrom(Schemes().small);
-  return TransformingStep(problem, large, filters, std::move(step), context);
-}
-
-ConvMethod DescribeCheapest() {
-  ConvMethod method = ImplicitProductMethod();
-  method.prepare = PrepareCheapest;
-  return method;
-}
-
-ConvMethod DescribeWinograd() { return {SmallPointsSize, PackSmallPoints, PrepareFromSmallPoints}; }
+PanelShape DescribePanels() { return {kLanes, kTileColumns}; }
 
 }  // namespace
 }  // namespace frit::cpu::HWY_NAMESPACE
@@ -456,11 +403,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace frit::cpu {
 
-HWY_EXPORT(DescribeCheapest);
-HWY_EXPORT(DescribeWinograd);
+HWY_EXPORT(PrepareWinograd);
+HWY_EXPORT(DescribePanels);
 
-ConvMethod CheapestMethod() { return HWY_DYNAMIC_DISPATCH(DescribeCheapest)(); }
-ConvMethod WinogradMethod() { return HWY_DYNAMIC_DISPATCH(DescribeWinograd)(); }
+WinogradStep TiledStep(const ConvProblem& problem, const Tiling& tiling, PrepareContext& context) {
+  return HWY_DYNAMIC_DISPATCH(PrepareWinograd)(problem, tiling, context);
+}
+
+PanelShape Panels() { return HWY_DYNAMIC_DISPATCH(DescribePanels)(); }
 
 }  // namespace frit::cpu
 #endif

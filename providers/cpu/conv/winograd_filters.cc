@@ -11,13 +11,12 @@ constexpr int64_t kMostFilterPoints = 8;
 
 }  // namespace
 
-FilterPoints::FilterPoints(const Tiling& tiling, int64_t groups, int64_t filters, int64_t channels, int64_t lanes,
-                           int64_t panel_width)
+FilterPoints::FilterPoints(const Tiling& tiling, int64_t groups, int64_t filters, int64_t channels, PanelShape panels)
     : tiling_(tiling),
       groups_(groups),
       channels_(channels),
-      width_(RoundUp(filters, lanes)),
-      panel_width_(std::min(panel_width, width_)),
+      width_(RoundUp(filters, panels.lanes)),
+      panel_width_(std::min(panels.columns, width_)),
       panels_(CeilDiv(width_, panel_width_)),
       stretches_(CeilDiv(channels * panel_width_, kStretch)),
       rows_{tiling.height.window.kernel, tiling.height.scheme->taps},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "providers/cpu/conv/winograd_tiling.h"
+#include "providers/cpu/conv/winograd.h"
 
 namespace frit::cpu {
 
@@ -9,8 +9,7 @@ namespace frit::cpu {
 class FilterPoints {
  public:
   // `filters` and `channels` are per group.
-  FilterPoints(const Tiling& tiling, int64_t groups, int64_t filters, int64_t channels, int64_t lanes,
-               int64_t panel_width);
+  FilterPoints(const Tiling& tiling, int64_t groups, int64_t filters, int64_t channels, PanelShape panels);
 
   // The panels hold the points of this scheme along both axes, in place of taps.
   void StartFrom(const WinogradScheme& scheme) { rows_ = columns_ = {scheme.points, scheme.points}; }

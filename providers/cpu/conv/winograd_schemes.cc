@@ -18,13 +18,15 @@ template <int Points>
 struct Roots {
   static constexpr int kPairs = Points / 2 - 1;
   // Roots that lie evenly round 1 round least. These have short products, so the pixels' constants are exact.
-  static constexpr std::array<double, 3> kValues = Points == 6 ? std::array{0.625, 1.5, 0.0} : std::array{1.0, 2.0, 0.5};
+  static constexpr std::array<double, 3> kValues =
+      Points == 6 ? std::array{0.625, 1.5, 0.0} : std::array{1.0, 2.0, 0.5};
 
   // The product of (z - a^2) over the pairs other than `left_out`, from the constant term up.
   static constexpr std::array<double, 4> Product(int left_out) {
     std::array<double, 4> terms = {1};
     for (int pair = 0; pair < kPairs; ++pair) {
-      for (int k = 3; k >= 0 && pair != left_out; --k) terms[k] = (k > 0 ? terms[k - 1] : 0) - Power(pair, 2) * terms[k];
+      for (int k = 3; k >= 0 && pair != left_out; --k)
+        terms[k] = (k > 0 ? terms[k - 1] : 0) - Power(pair, 2) * terms[k];
     }
     return terms;
   }
@@ -174,24 +176,26 @@ void RunSweep(const Sweep& sweep) {
 }
 
 template <int Results, int Taps, int Points = Results + Taps - 1>
-constexpr WinogradScheme kScheme = {.results = Results,
-                                    .taps = Taps,
-                                    .stride = 1,
-                                    .points = Points,
-                                    .filter_points = Points,
-                                    .transform_pixels = RunSweep<Points, Points, TransformPixels<Points>>,
-                                    .transform_filter = RunSweep<Taps, Points, TransformFilter<Points, Taps>>,
-                                    .transform_products = RunSweep<Points, Results, TransformProducts<Points, Results>>};
+constexpr WinogradScheme kScheme = {
+    .results = Results,
+    .taps = Taps,
+    .stride = 1,
+    .points = Points,
+    .filter_points = Points,
+    .transform_pixels = RunSweep<Points, Points, TransformPixels<Points>>,
+    .transform_filter = RunSweep<Taps, Points, TransformFilter<Points, Taps>>,
+    .transform_products = RunSweep<Points, Results, TransformProducts<Points, Results>>};
 
 template <int Results, int Points = 2 * Results + 1>
-constexpr WinogradScheme kStrided = {.results = Results,
-                                     .taps = 3,
-                                     .stride = 2,
-                                     .points = Points,
-                                     .filter_points = Results + 2,
-                                     .transform_pixels = RunSweep<Points, Points, TransformStridedPixels<Results>>,
-                                     .transform_filter = RunSweep<3, Results + 2, TransformStridedFilter<Results>>,
-                                     .transform_products = RunSweep<Points, Results, TransformStridedProducts<Results>>};
+constexpr WinogradScheme kStrided = {
+    .results = Results,
+    .taps = 3,
+    .stride = 2,
+    .points = Points,
+    .filter_points = Results + 2,
+    .transform_pixels = RunSweep<Points, Points, TransformStridedPixels<Results>>,
+    .transform_filter = RunSweep<3, Results + 2, TransformStridedFilter<Results>>,
+    .transform_products = RunSweep<Points, Results, TransformStridedProducts<Results>>};
 
 const WinogradSchemes& DescribeSchemes() {
   static constexpr WinogradScheme::Transform kCopy = RunSweep<1, 1, Keep>;

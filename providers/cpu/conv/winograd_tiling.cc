@@ -67,7 +67,9 @@ double TilingCost(const ConvProblem& problem, const Tiling& tiling, int64_t lane
 
 std::optional<Tiling> CheapestTiling(const ConvProblem& problem, int64_t lanes) {
   const auto& [depth, height, width] = problem.window;
-  const auto is_tiled = [](const WindowAxis& axis) { return axis.kernel > 0 && (axis.stride == 1 || axis.dilation == 1); };
+  const auto is_tiled = [](const WindowAxis& axis) {
+    return axis.kernel > 0 && (axis.stride == 1 || axis.dilation == 1);
+  };
   if (!is_tiled(height) || !is_tiled(width) || depth.kernel == 0 || problem.channels < lanes) return std::nullopt;
   // Pixels between the windows would be transformed in vain.
   if (width.stride > width.kernel) return std::nullopt;

@@ -7,7 +7,7 @@
 #include "test/support/simd.h"
 #include "test/support/tensors.h"
 
-// The methods that only some shapes get: Winograd's, skipping the padding, and the planar kernel.
+// The methods that only some shapes get: Winograd's, skipping the padding, overlap-add, and the planar kernel.
 namespace frit::test {
 namespace {
 
@@ -79,6 +79,20 @@ TEST_P(CpuWinograd, TilesSequences) {
   ExpectConvolves("ConvTranspose<pads = [4, 4], strides = [8]>", {1, 48, 200}, {48, 12, 16}, 12, false);
 }
 
+TEST_P(CpuWinograd, PairsTheFramesOfASignal) {
+  ExpectConvolves("Conv<pads = [100, 90], strides = [65]>", {1, 1, 4200}, {66, 1, 150}, 66, false, "y = Tanh(c)");
+  ExpectConvolves("Conv<strides = [32]>", {2, 2, 1190}, {64, 2, 160}, 64, false);
+}
+
+TEST_P(CpuWinograd, KeepsSilenceBesideALoudFrame) {
+  Tensor signal = Random({1, 1, 4500}, 1);
+  std::fill_n(signal.mutable_data<float>(), 10 * 64 + 210, 0.0F);
+  const Tensor frames = Network("t = Conv<strides = [64]>(x, w) y = Transpose<perm = [0, 2, 1]>(t)", {{"x", signal}},
+                                {{"w", Random({64, 1, 210}, 2)}})
+                            .Run();
+  EXPECT_EQ(std::count(frames.data<float>(), frames.data<float>() + frames.count(), 0.0F), 11 * 64);
+}
+
 TEST_P(CpuWinograd, KeepsANanInItsWindows) {
   for (const auto& [x, w] : {std::pair<Shape, Shape>{{1, 32, 26, 26}, {32, 32, 3, 3}}, {{1, 32, 500}, {32, 32, 7}}}) {
     Tensor image = Random(x, 1);
@@ -107,6 +121,16 @@ TEST_P(CpuPaddedConv, SkipsTapsInThePadding) {
   ExpectConvolves("Conv<pads = [1, 1]>", {15, 64, 1}, {21, 64, 3}, 21, false);
 }
 
+FRIT_SIMD_SUITE(CpuOverlapAdd);
+
+TEST_P(CpuOverlapAdd, TransposesToFewFilters) {
+  ExpectConvolves("ConvTranspose<strides = [23], pads = [30, 7]>", {2, 18, 100}, {18, 1, 61}, 1, false, "y = Tanh(c)");
+  ExpectConvolves("ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1], dilations = [2, 1]>", {2, 16, 5, 6},
+                  {16, 3, 4, 4}, 3, false);
+  ExpectConvolves("ConvTranspose<strides = [2, 1, 5], output_padding = [1, 0, 2]>", {1, 17, 2, 3, 4}, {17, 3, 3, 2, 3},
+                  3, false);
+}
+
 FRIT_SIMD_SUITE(CpuPlanarConv);
 
 TEST_P(CpuPlanarConv, TakesAnyWindow) {
@@ -118,13 +142,14 @@ TEST_P(CpuPlanarConv, TakesAnyWindow) {
   ExpectConvolves("Conv<group = 3>", {2, 6, 17, 13}, {15, 2, 1, 1}, 15, true);
   ExpectConvolves("Conv<group = 5, pads = [9, 14, 30, 7], dilations = [9, 7], strides = [2, 3]>", {2, 5, 12, 20},
                   {10, 1, 3, 4}, 10, true);
-  ExpectConvolves("Conv<group = 2, pads = [1, 0, 1, 1, 2, 0], strides = [2, 1, 1]>", {1, 4, 5, 4, 5}, {2, 2, 2, 3, 2}, 2,
-                  true);
+  ExpectConvolves("Conv<group = 2, pads = [1, 0, 1, 1, 2, 0], strides = [2, 1, 1]>", {1, 4, 5, 4, 5}, {2, 2, 2, 3, 2},
+                  2, true);
   ExpectConvolves("Conv<dilations = [1000000], pads = [1000000, 1000000]>", {1, 2, 9}, {3, 2, 3}, 3, true);
 }
 
 TEST_P(CpuPlanarConv, TransposesInPhases) {
-  ExpectConvolves("ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1], group = 3>", {2, 3, 7, 37}, {3, 1, 4, 4}, 3, true);
+  ExpectConvolves("ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1], group = 3>", {2, 3, 7, 37}, {3, 1, 4, 4}, 3,
+                  true);
   ExpectConvolves("ConvTranspose<strides = [5]>", {1, 22, 1100}, {22, 1, 20}, 1, true);
   ExpectConvolves("ConvTranspose<strides = [2, 3], pads = [1, 0, 0, 2], output_padding = [1, 2]>", {1, 50, 14, 26},
                   {50, 6, 3, 2}, 6, true);
@@ -136,7 +161,8 @@ TEST_P(CpuPlanarConv, TransposesInPhases) {
 
 TEST(CpuConvLayout, PlanesServeFewFiltersAndLoneLightConvolutions) {
   const auto planar = [](std::string_view nodes, const Shape& x, const Shape& w) {
-    return Network(nodes, {{"x", Random(x, 1)}}, {{"w", Random(w, 2)}, {"v", Random({16, w[0], 1, 1}, 3)}}).Nodes("Conv");
+    return Network(nodes, {{"x", Random(x, 1)}}, {{"w", Random(w, 2)}, {"v", Random({16, w[0], 1, 1}, 3)}})
+        .Nodes("Conv");
   };
   EXPECT_EQ(planar("y = Conv(x, w)", {1, 1, 99, 99}, {1, 1, 5, 5}), 1);
   EXPECT_EQ(planar("c = Conv<group = 8>(x, w) y = Conv(c, v)", {1, 32, 20, 20}, {32, 4, 3, 3}), 1);
