@@ -61,10 +61,14 @@ struct Terms {
 // Writes whole vectors.
 void Mix(const Blend& blend, const float* hops, int64_t hop, int64_t count, float* target) {
   const float* source = hops + blend.first * hop;
-  const Span<const float> factors = blend.factors;
+  const size_t hops_mixed = blend.factors.size();
+  const Floats first = Splat(blend.factors[0]);
+  const Floats middle = Splat(blend.factors[hops_mixed / 2]);
+  const Floats last = Splat(blend.factors.back());
   ForEachVector(count, [&](auto at) HWY_ATTR {
-    Floats sum = hn::Mul(at.Load(source), Splat(factors[0]));
-    for (size_t i = 1; i < factors.size(); ++i) sum = hn::MulAdd(at.Load(source + i * hop), Splat(factors[i]), sum);
+    Floats sum = hn::Mul(at.Load(source), first);
+    if (hops_mixed > 1) sum = hn::MulAdd(at.Load(source + hop), middle, sum);
+    if (hops_mixed > 2) sum = hn::MulAdd(at.Load(source + 2 * hop), last, sum);
     hn::StoreU(sum, kFloats, target + at.index);
   });
 }
@@ -173,14 +177,19 @@ class PairedFrames {
     const int64_t columns = std::min(kTileColumns, problem_.filters - column);
     const bool finishes =
         operands.epilogue.activation.kind != Activation::Kind::kNone || operands.epilogue.residual != nullptr;
-    for (int64_t pair = block.first; pair < block.first + block.size; ++pair, sums += kPairSize) {
-      const int64_t first = pair % per_row * 2;
-      for (int64_t i = 0; i < std::min<int64_t>(2, frames - first); ++i) {
-        const int64_t offset = (pair / per_row * frames + first + i) * problem_.filters + column;
+    int64_t frame = block.first % per_row * 2;
+    int64_t offset = (block.first / per_row * frames + frame) * problem_.filters + column;
+    for (int64_t i = 0; i < 2 * block.size; ++i, sums += kTileColumns) {
+      // The last pair of a row may have one frame.
+      if (frame < frames) {
         float* result = operands.result + offset;
-        ForEachVector(columns, [&](auto at) HWY_ATTR { at.Store(at.Load(sums + i * kTileColumns), result); });
+        ForEachVector(columns, [&](auto at) HWY_ATTR { at.Store(at.Load(sums), result); });
         if (finishes) FinishRow(operands.epilogue, offset, result, columns);
+        // A later panel's part of the frame.
+        if (column + 2 * kTileColumns < problem_.filters) __builtin_prefetch(result + 2 * kTileColumns);
+        offset += problem_.filters;
       }
+      if (++frame == 2 * per_row) frame = 0;
     }
   }
 

@@ -33,7 +33,9 @@ struct Accumulation {
   float* sums;
   int64_t sums_stride, positions;
   bool ends_exactly;  // The last tile overlaps its neighbour, rather than passing the end.
-  bool fetches_ahead;
+  // If set, results to fetch meanwhile, as many as there are sums.
+  const float* ahead;
+  int64_t ahead_stride;
 };
 
 template <int Filters>
@@ -54,9 +56,9 @@ void Accumulate(const Accumulation& job) {
       for (int v = 0; v < kVectors; ++v)
         sums[f * kVectors + v] = job.bias != nullptr ? Splat(job.bias[f]) : hn::LoadU(kFloats, row + v * kLanes);
     }
-    // The results of the next filters, which would otherwise keep these sums waiting for memory.
-    for (int f = Filters; f < 2 * Filters && job.fetches_ahead; ++f) {
-      const uintptr_t row = reinterpret_cast<uintptr_t>(job.sums) + (f * job.sums_stride + first) * sizeof(float);
+    for (int f = 0; f < Filters && job.ahead != nullptr; ++f) {
+      // An integer, because it may run past the end of the result.
+      const uintptr_t row = reinterpret_cast<uintptr_t>(job.ahead) + (f * job.ahead_stride + first) * sizeof(float);
 #pragma GCC unroll 8
       for (size_t byte = 0; byte < kWidth * sizeof(float); byte += kAlignment)
         __builtin_prefetch(reinterpret_cast<const void*>(row + byte));  // NOLINT(performance-no-int-to-ptr)
@@ -205,12 +207,14 @@ class Planar {
     const int64_t group = task.image % plan_.groups;
     const float* weights = run.input<float>(1) + channels.first * plan_.channel_stride +
                            group * plan_.filters * plan_.channels * depth.kernel * height.kernel * width.kernel;
+    const float* end = run.output<float>(0) + plan_.batch * plan_.groups * plan_.filters * plane;
     Accumulation job = {.pixels = sheets,
                         .filter_stride = plan_.filter_stride,
                         .positions = (task.rows.size - 1) * width.extent() + task.columns.size};
     // Sums that are laid out like the result go straight there.
     const bool is_dense = plan_.terms.size() == 1 && (task.rows.size == 1 || (width.pieces == 1 && width.halo == 0));
     job.ends_exactly = is_dense && !Waits() && job.positions >= kWidestTile;
+    job.ahead_stride = plane;
     job.sums_stride = job.ends_exactly ? plane : across * plan_.sums_size;
 
     for (int64_t phase = 0; phase < std::ssize(plan_.terms) / across; ++phase) {
@@ -224,12 +228,17 @@ class Planar {
                         (z * height.output + top + rows.first * down) * width.output;
         const float* bias = run.input(2) != nullptr ? run.input<float>(2) + group * plan_.filters + filter : kNoBias;
         job.bias = channels.first == 0 ? bias : nullptr;
-        job.fetches_ahead = job.ends_exactly && done + filters < task.filters.size;
         job.weights = weights + filter * plan_.filter_stride;
         for (int64_t x = 0; x < across; ++x) {
           const std::vector<PlanarTerm>& terms = plan_.terms[phase * across + x];
           job.terms = {terms.data(), terms.size() / plan_.chunk * channels.size()};
           job.sums = job.ends_exactly ? result + task.columns.first : sums + x * plan_.sums_size;
+          // The results that come next, if they lie together: those of the next filters, or of these.
+          const int64_t part = (phase % down * across + x) * job.positions - phase % down * width.output;
+          const bool are_together = width.pieces == 1 && channels.first == 0 && part >= 0 && part < end - result;
+          job.ahead = job.ends_exactly ? (done + filters < task.filters.size ? job.sums + filters * plane : nullptr)
+                      : are_together   ? result + part
+                                       : nullptr;
           kAccumulators[filters - 1](job);
         }
         for (int64_t f = 0; f < filters && channels.end == plan_.channels && !job.ends_exactly; ++f) {

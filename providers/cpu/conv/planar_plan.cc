@@ -9,7 +9,9 @@ namespace frit::cpu {
 namespace {
 
 // The copies of a chunk, which each filter reads again. Most of the first-level cache.
-constexpr int64_t kChunkFloats = 6 << 10;
+constexpr int64_t kChunkFloats = 7 << 10;
+// With fewer, the copies are read so seldom that they may be twice as large, and the sums short.
+constexpr int64_t kManyFilters = 16;
 // The sums that wait for the next chunk. Half of the second-level cache.
 constexpr int64_t kSumFloats = 64 << 10;
 // Rows this long are a stream to the processor, and leave room for a few of them.
@@ -117,18 +119,21 @@ PlanarPlan::PlanarPlan(const PrepareContext& context, int64_t tile) {
   // Pieces shrink until a few channels fit the cache, and the threads have several each. No sum depends on that.
   filter_shares = 1;
   const int64_t plenty = context.threads() > 1 ? 4 * context.threads() : 1;
-  const int64_t least_chunk = std::min<int64_t>(channels, filters >= 16 ? CeilDiv(48 * phases, taps) : 6);
-  for (int64_t positions = 4096;; positions /= 2) {
+  const int64_t least_chunk = std::min<int64_t>(channels, filters >= kManyFilters ? CeilDiv(32 * phases, taps) : 6);
+  // Three times a power of two is whole tiles of every height.
+  for (int64_t positions = 3 << 10;; positions /= 2) {
     CutPieces(axes, positions);
     const int64_t piece = height.piece() * width.piece();
     const bool fits = piece * sheets() * least_chunk <= kChunkFloats && piece * phases <= kSumFloats / 4;
-    if (positions <= 2 * tile || (fits && (tasks() >= plenty || positions <= 8 * tile))) break;
+    if (positions <= 3 * tile || (fits && (tasks() >= plenty || positions <= 8 * tile))) break;
   }
   // Whole vectors are read and written past the end of each.
   sheet_size = RoundUp(height.extent() * width.extent() + tile / 8, kAlignment / sizeof(float));
   channel_size = sheets() * sheet_size;
   sums_size = RoundUp(height.piece() * width.extent() + tile, kAlignment / sizeof(float));
-  chunk = CeilDiv(channels, CeilDiv(channels, std::max<int64_t>(2 * kChunkFloats / channel_size, 1)));
+  chunk =
+      CeilDiv(channels,
+              CeilDiv(channels, std::max<int64_t>((filters >= kManyFilters ? 1 : 2) * kChunkFloats / channel_size, 1)));
 
   const int64_t most_filters = chunk < channels ? std::max<int64_t>(kSumFloats / (phases * sums_size), 4) : filters;
   filter_shares = std::max(CeilDiv(filters, most_filters), std::min(CeilDiv(plenty, tasks()), CeilDiv(filters, 16)));
