@@ -121,7 +121,7 @@ PlanarPlan::PlanarPlan(const PrepareContext& context, int64_t tile) {
   const int64_t plenty = context.threads() > 1 ? 4 * context.threads() : 1;
   const int64_t least_chunk = std::min<int64_t>(channels, filters >= kManyFilters ? CeilDiv(32 * phases, taps) : 6);
   // Three times a power of two is whole tiles of every height.
-  for (int64_t positions = 3 << 10;; positions /= 2) {
+  for (int64_t positions = 6 << 10;; positions /= 2) {
     CutPieces(axes, positions);
     const int64_t piece = height.piece() * width.piece();
     const bool fits = piece * sheets() * least_chunk <= kChunkFloats && piece * phases <= kSumFloats / 4;
@@ -136,8 +136,11 @@ PlanarPlan::PlanarPlan(const PrepareContext& context, int64_t tile) {
               CeilDiv(channels, std::max<int64_t>((filters >= kManyFilters ? 1 : 2) * kChunkFloats / channel_size, 1)));
 
   const int64_t most_filters = chunk < channels ? std::max<int64_t>(kSumFloats / (phases * sums_size), 4) : filters;
-  filter_shares = std::max(CeilDiv(filters, most_filters), std::min(CeilDiv(plenty, tasks()), CeilDiv(filters, 16)));
-  for (int64_t phase = 0; phase < phases; ++phase) terms.push_back(TermsOf(*this, phase));
+  // Each share copies the pixels again, which many filters hardly notice.
+  filter_shares = std::max({CeilDiv(filters, most_filters), std::min(CeilDiv(plenty, tasks()), CeilDiv(filters, 16)),
+                            std::min(plenty, filters / 128)});
+  for (int64_t phase = 0; phase < phases; ++phase)
+    most_terms = std::max(most_terms, std::ssize(terms.emplace_back(TermsOf(*this, phase))));
   task_cost = CeilDiv(filters, filter_shares) * sums_size * (channels * taps + 8 * phases);
 }
 

@@ -73,7 +73,7 @@ bool Deliver(const float* sums, const float* bias, const ResultRun& run, const C
 
 class Winograd {
  public:
-  Winograd(const ConvProblem& problem, const Tiling& tiling, PrepareContext& context)
+  Winograd(const ConvProblem& problem, const WinogradTiling& tiling, PrepareContext& context)
       : problem_(problem),
         tiling_(tiling),
         image_pixel_(problem.groups * problem.channels),
@@ -379,7 +379,7 @@ class Winograd {
   }
 
   ConvProblem problem_;
-  Tiling tiling_;
+  WinogradTiling tiling_;
   int64_t image_pixel_, result_pixel_;
   int64_t depth_, panels_;  // Of the product at one point.
   int64_t strip_tiles_, bundles_;
@@ -390,7 +390,7 @@ class Winograd {
   std::vector<float> zeros_;  // A row of padding.
 };
 
-WinogradStep PrepareWinograd(const ConvProblem& problem, const Tiling& tiling, PrepareContext& context) {
+WinogradStep PrepareWinograd(const ConvProblem& problem, const WinogradTiling& tiling, PrepareContext& context) {
   return Winograd(problem, tiling, context);
 }
 
@@ -406,11 +406,11 @@ namespace frit::cpu {
 HWY_EXPORT(PrepareWinograd);
 HWY_EXPORT(DescribePanels);
 
-WinogradStep TiledStep(const ConvProblem& problem, const Tiling& tiling, PrepareContext& context) {
+WinogradStep TiledStep(const ConvProblem& problem, const WinogradTiling& tiling, PrepareContext& context) {
   return HWY_DYNAMIC_DISPATCH(PrepareWinograd)(problem, tiling, context);
 }
 
-PanelShape Panels() { return HWY_DYNAMIC_DISPATCH(DescribePanels)(); }
+PanelShape PackedPanels() { return HWY_DYNAMIC_DISPATCH(DescribePanels)(); }
 
 }  // namespace frit::cpu
 #endif

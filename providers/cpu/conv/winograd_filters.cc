@@ -11,7 +11,8 @@ constexpr int64_t kMostFilterPoints = 8;
 
 }  // namespace
 
-FilterPoints::FilterPoints(const Tiling& tiling, int64_t groups, int64_t filters, int64_t channels, PanelShape panels)
+FilterPoints::FilterPoints(const WinogradTiling& tiling, int64_t groups, int64_t filters, int64_t channels,
+                           PanelShape panels)
     : tiling_(tiling),
       groups_(groups),
       channels_(channels),

@@ -9,7 +9,7 @@ namespace frit::cpu {
 class FilterPoints {
  public:
   // `filters` and `channels` are per group.
-  FilterPoints(const Tiling& tiling, int64_t groups, int64_t filters, int64_t channels, PanelShape panels);
+  FilterPoints(const WinogradTiling& tiling, int64_t groups, int64_t filters, int64_t channels, PanelShape panels);
 
   // The panels hold the points of this scheme along both axes, in place of taps.
   void StartFrom(const WinogradScheme& scheme) { rows_ = columns_ = {scheme.points, scheme.points}; }
@@ -24,7 +24,7 @@ class FilterPoints {
     int64_t in_filter, in_chunk;
   };
 
-  Tiling tiling_;
+  WinogradTiling tiling_;
   int64_t groups_, channels_;
   int64_t width_, panel_width_, panels_;  // Of a group, with its filters padded to whole vectors.
   int64_t stretches_;                     // Into which a tap of a panel is cut.

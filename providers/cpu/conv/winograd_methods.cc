@@ -13,7 +13,7 @@ namespace {
 // more memory, and the tiles can suit the image.
 //
 // A large tile carries a NaN or an infinity to results whose windows do not hold it, so `fallback` then starts afresh.
-ConvStep TransformingStep(const ConvProblem& problem, const Tiling& tiling, const FilterPoints& filters,
+ConvStep TransformingStep(const ConvProblem& problem, const WinogradTiling& tiling, const FilterPoints& filters,
                           ConvStep fallback, PrepareContext& context) {
   return [filters, fallback = std::move(fallback), winograd = TiledStep(problem, tiling, context),
           scratch = context.ReserveScratch(filters.size() * sizeof(float))](const ConvOperands& operands,
@@ -28,12 +28,12 @@ ConvStep TransformingStep(const ConvProblem& problem, const Tiling& tiling, cons
   };
 }
 
-FilterPoints PointsOf(const ConvProblem& problem, const Tiling& tiling) {
-  return {tiling, problem.groups, problem.filters, problem.channels, Panels()};
+FilterPoints PointsOf(const ConvProblem& problem, const WinogradTiling& tiling) {
+  return {tiling, problem.groups, problem.filters, problem.channels, PackedPanels()};
 }
 
 ConvStep PrepareCheapest(const ConvProblem& problem, PrepareContext& context) {
-  const std::optional<Tiling> tiling = CheapestTiling(problem, Panels().lanes);
+  const std::optional<WinogradTiling> tiling = CheapestTiling(problem, PackedPanels().lanes);
   if (!tiling && SuitsPairedFrames(problem)) return PairedFramesStep(problem, context);
   ConvStep direct = ImplicitProductMethod().prepare(problem, context);
   return tiling ? TransformingStep(problem, *tiling, PointsOf(problem, *tiling), std::move(direct), context) : direct;
@@ -42,27 +42,27 @@ ConvStep PrepareCheapest(const ConvProblem& problem, PrepareContext& context) {
 constexpr int64_t kSmallPoints = 16;
 
 int64_t SmallPointsSize(const FilterView& view) {
-  return kSmallPoints * view.channels * RoundUp(view.filters, Panels().lanes);
+  return kSmallPoints * view.channels * RoundUp(view.filters, PackedPanels().lanes);
 }
 
 void PackSmallPoints(const FilterView& view, float* packed) {
-  const Tiling tiling = TileWith(Schemes().small, Schemes().small, {{{}, {.kernel = 3}, {.kernel = 3}}});
-  std::vector<float> taps(9 * view.channels * Panels().columns);
-  for (int64_t first = 0; first < view.filters; first += Panels().columns) {
-    const FilterView panel = view.Part(first, std::min(Panels().columns, view.filters - first));
+  const WinogradTiling tiling = TileWith(Schemes().small, Schemes().small, {{{}, {.kernel = 3}, {.kernel = 3}}});
+  std::vector<float> taps(9 * view.channels * PackedPanels().columns);
+  for (int64_t first = 0; first < view.filters; first += PackedPanels().columns) {
+    const FilterView panel = view.Part(first, std::min(PackedPanels().columns, view.filters - first));
     ImplicitProductMethod().pack(panel, taps.data());
-    const FilterPoints points(tiling, 1, panel.filters, view.channels, Panels());
+    const FilterPoints points(tiling, 1, panel.filters, view.channels, PackedPanels());
     for (int64_t part = 0; part < points.parts(); ++part) points.Transform(taps.data(), part, packed);
     packed += points.size();
   }
 }
 
 ConvStep PrepareFromSmallPoints(const ConvProblem& problem, PrepareContext& context) {
-  const Tiling small = TileWith(Schemes().small, Schemes().small, problem.window);
-  const Tiling large = TileWith(Schemes().enlarged, Schemes().enlarged, problem.window);
+  const WinogradTiling small = TileWith(Schemes().small, Schemes().small, problem.window);
+  const WinogradTiling large = TileWith(Schemes().enlarged, Schemes().enlarged, problem.window);
   ConvStep step = TiledStep(problem, small, context);
-  if (kWorthwhile * TilingCost(problem, small, Panels().lanes, false) <=
-      TilingCost(problem, large, Panels().lanes, true))
+  if (kWorthwhile * TilingCost(problem, small, PackedPanels().lanes, false) <=
+      TilingCost(problem, large, PackedPanels().lanes, true))
     return step;
   FilterPoints filters = PointsOf(problem, large);
   filters.StartFrom(Schemes().small);

@@ -36,7 +36,7 @@ TileAxis::TileAxis(const WinogradScheme& scheme, const WindowAxis& axis)
   }
 }
 
-Tiling TileWith(const WinogradScheme& height, const WinogradScheme& width, const ConvWindow& window) {
+WinogradTiling TileWith(const WinogradScheme& height, const WinogradScheme& width, const ConvWindow& window) {
   return {window[0], TileAxis(height, window[1]), TileAxis(width, window[2])};
 }
 
@@ -52,7 +52,7 @@ double DirectCost(const ConvProblem& problem, int64_t lanes) {
   return problem.groups * (positions * (products + vectors * kSumCycles) + depth * vectors * kFetchCycles);
 }
 
-double TilingCost(const ConvProblem& problem, const Tiling& tiling, int64_t lanes, bool transforms_filters) {
+double TilingCost(const ConvProblem& problem, const WinogradTiling& tiling, int64_t lanes, bool transforms_filters) {
   const int64_t vectors = CeilDiv(problem.filters, lanes);
   const double tiles = static_cast<double>(problem.batch) * tiling.count();
   const double depth = tiling.chunks() * problem.channels;
@@ -65,7 +65,7 @@ double TilingCost(const ConvProblem& problem, const Tiling& tiling, int64_t lane
          (transforms_filters ? kLoopCycles : 0);
 }
 
-std::optional<Tiling> CheapestTiling(const ConvProblem& problem, int64_t lanes) {
+std::optional<WinogradTiling> CheapestTiling(const ConvProblem& problem, int64_t lanes) {
   const auto& [depth, height, width] = problem.window;
   const auto is_tiled = [](const WindowAxis& axis) {
     return axis.kernel > 0 && (axis.stride == 1 || axis.dilation == 1);
@@ -75,11 +75,11 @@ std::optional<Tiling> CheapestTiling(const ConvProblem& problem, int64_t lanes) 
   if (width.stride > width.kernel) return std::nullopt;
   if (problem.groups > 1 && problem.filters % lanes != 0) return std::nullopt;
 
-  std::optional<Tiling> best;
+  std::optional<WinogradTiling> best;
   double least = kWorthwhile * DirectCost(problem, lanes);
   const auto consider = [&](const WinogradScheme& down, const WinogradScheme& across) {
     if (!Fits(down, height) || !Fits(across, width) || (down.is_direct() && across.is_direct())) return;
-    Tiling tiling = TileWith(down, across, problem.window);
+    WinogradTiling tiling = TileWith(down, across, problem.window);
     const double filter_points = static_cast<double>(tiling.filter_points()) * tiling.chunks() * problem.groups *
                                  problem.channels * problem.filters;
     if (filter_points > kMostFilterPoints || (problem.groups > 1 && tiling.chunks() > 1)) return;

@@ -38,7 +38,7 @@ struct TileAxis {
 };
 
 // The taps along the depth are summed directly, as chunks of one.
-struct Tiling {
+struct WinogradTiling {
   int64_t points() const { return height.scheme->points * width.scheme->points; }
   int64_t filter_points() const { return height.scheme->filter_points * width.scheme->filter_points; }
   int64_t chunks() const { return depth.kernel * std::ssize(height.chunks) * std::ssize(width.chunks); }
@@ -48,17 +48,17 @@ struct Tiling {
   TileAxis height, width;
 };
 
-Tiling TileWith(const WinogradScheme& height, const WinogradScheme& width, const ConvWindow& window);
+WinogradTiling TileWith(const WinogradScheme& height, const WinogradScheme& width, const ConvWindow& window);
 
 // The costs of a convolution on one core, in cycles, with vectors of `lanes` floats. They choose a method, and so the
 // rounding, which is why they ignore the number of threads.
 double DirectCost(const ConvProblem& problem, int64_t lanes);
-double TilingCost(const ConvProblem& problem, const Tiling& tiling, int64_t lanes, bool transforms_filters);
+double TilingCost(const ConvProblem& problem, const WinogradTiling& tiling, int64_t lanes, bool transforms_filters);
 
 // Larger tiles round more, so they must bring the cost down to this share.
 inline constexpr double kWorthwhile = 0.92;
 
 // The cheapest way, for filters that are transformed in each run. None if that is the direct sum.
-std::optional<Tiling> CheapestTiling(const ConvProblem& problem, int64_t lanes);
+std::optional<WinogradTiling> CheapestTiling(const ConvProblem& problem, int64_t lanes);
 
 }  // namespace frit::cpu
