@@ -25,11 +25,12 @@ constexpr int kTileFilters = 4;
 constexpr int TileVectors(int filters) { return std::min(12 / filters, 8); }
 constexpr int64_t kWidestTile = TileVectors(1) * kLanes;
 
-// sums[f, p] = start + the sum over the terms of weights[term, f] * pixels[term.pixel + p]
+// sums[f, p] = start + the sum over the terms of weights[f, term.weight] * pixels[term.pixel + p]
 struct Accumulation {
   Span<const PlanarTerm> terms;
   const float* pixels;
   const float* weights;
+  int64_t filter_stride;
   const float* bias;  // The start; null to go on from the sums.
   float* sums;
   int64_t sums_stride, positions;
@@ -44,6 +45,9 @@ void Accumulate(const Accumulation& given) {
   const Accumulation job = given;  // Which no store can change.
   constexpr int kVectors = TileVectors(Filters);
   constexpr int64_t kWidth = kVectors * kLanes;
+  const float* weights[Filters];
+#pragma GCC unroll 4
+  for (int f = 0; f < Filters; ++f) weights[f] = job.weights + f * job.filter_stride;
   for (int64_t next = 0; next < job.positions; next += kWidth) {
     const int64_t first = job.ends_exactly ? std::min(next, job.positions - kWidth) : next;
     const float* pixels = job.pixels + first;
@@ -64,13 +68,12 @@ void Accumulate(const Accumulation& given) {
       for (size_t byte = 0; byte < kWidth * sizeof(float); byte += kAlignment)
         __builtin_prefetch(reinterpret_cast<const void*>(row + byte));  // NOLINT(performance-no-int-to-ptr)
     }
-    const float* weights = job.weights;
     for (const PlanarTerm& term : job.terms) {
       // The shorter side of the tile is held in registers, and the longer one passes through the one that is left.
       constexpr bool kHoldsWeights = Filters <= kVectors;
       constexpr int kHeld = kHoldsWeights ? Filters : kVectors;
       constexpr int kPassing = kHoldsWeights ? kVectors : Filters;
-      const auto weight = [&](int f) HWY_ATTR { return Splat(weights[f]); };
+      const auto weight = [&](int f) HWY_ATTR { return Splat(weights[f][term.weight]); };
       const auto pixel = [&](int v) HWY_ATTR { return hn::LoadU(kFloats, pixels + term.pixel + v * kLanes); };
       Floats held[kHeld];
 #pragma GCC unroll 4
@@ -84,7 +87,6 @@ void Accumulate(const Accumulation& given) {
           sum = hn::MulAdd(held[i], passing, sum);
         }
       }
-      weights += Filters;
     }
 #pragma GCC unroll 4
     for (int f = 0; f < Filters; ++f) {
@@ -93,17 +95,6 @@ void Accumulate(const Accumulation& given) {
       for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[f * kVectors + v], kFloats, row + v * kLanes);
     }
   }
-}
-
-// A transposed convolution's weights lie so far apart that they would drive each other out of the cache.
-template <int Filters>
-void GatherAndAccumulate(const float* weights, int64_t filter_stride, float* gathered, Accumulation& job) {
-  job.weights = gathered;
-  for (const PlanarTerm& term : job.terms) {
-#pragma GCC unroll 4
-    for (int f = 0; f < Filters; ++f) *gathered++ = weights[f * filter_stride + term.weight];
-  }
-  Accumulate<Filters>(job);
 }
 
 // Rows are too short for a call of memcpy. The last vector overlaps its neighbour.
@@ -141,7 +132,6 @@ class Planar {
   explicit Planar(PrepareContext& context)
       : plan_(context, kWidestTile),
         sheets_(context, plan_.chunk * plan_.channel_size + kWidestTile),
-        weights_(context, kTileFilters * plan_.most_terms),
         sums_(context,
               plan_.sums_size * (Waits() ? std::ssize(plan_.terms) * CeilDiv(plan_.filters, plan_.filter_shares)
                                          : std::ssize(plan_.axes[2].phases) * kTileFilters)) {}
@@ -153,8 +143,7 @@ class Planar {
         for (int64_t channel = 0; channel < plan_.channels; channel += plan_.chunk) {
           const Interval channels = {channel, std::min(channel + plan_.chunk, plan_.channels)};
           CopySheets(run.input<float>(0), task, channels, sheets_.Get(run, worker));
-          ComputeChunk(run, task, channels, sheets_.Get(run, worker), weights_.Get(run, worker),
-                       sums_.Get(run, worker));
+          ComputeChunk(run, task, channels, sheets_.Get(run, worker), sums_.Get(run, worker));
         }
       }
     });
@@ -213,9 +202,8 @@ class Planar {
   }
 
   void ComputeChunk(const RunContext& run, const Task& task, const Interval& channels, const float* sheets,
-                    float* gathered, float* sums) const {
-    static constexpr std::array kAccumulators = {GatherAndAccumulate<1>, GatherAndAccumulate<2>, GatherAndAccumulate<3>,
-                                                 GatherAndAccumulate<4>};
+                    float* sums) const {
+    static constexpr std::array kAccumulators = {Accumulate<1>, Accumulate<2>, Accumulate<3>, Accumulate<4>};
     static constexpr float kNoBias[kTileFilters] = {};
     const auto& [depth, height, width] = plan_.axes;
     const int64_t across = std::ssize(width.phases);
@@ -225,7 +213,9 @@ class Planar {
     const float* weights = run.input<float>(1) + channels.first * plan_.channel_stride +
                            group * plan_.filters * plan_.channels * depth.kernel * height.kernel * width.kernel;
     const float* end = run.output<float>(0) + plan_.batch * plan_.groups * plan_.filters * plane;
-    Accumulation job = {.pixels = sheets, .positions = (task.rows.size - 1) * width.extent() + task.columns.size};
+    Accumulation job = {.pixels = sheets,
+                        .filter_stride = plan_.filter_stride,
+                        .positions = (task.rows.size - 1) * width.extent() + task.columns.size};
     // Sums that are laid out like the result go straight there.
     const bool is_dense = plan_.terms.size() == 1 && (task.rows.size == 1 || (width.pieces == 1 && width.halo == 0));
     job.ends_exactly = is_dense && !Waits() && job.positions >= kWidestTile;
@@ -243,6 +233,7 @@ class Planar {
                         (z * height.output + top + rows.first * down) * width.output;
         const float* bias = run.input(2) != nullptr ? run.input<float>(2) + group * plan_.filters + filter : kNoBias;
         job.bias = channels.first == 0 ? bias : nullptr;
+        job.weights = weights + filter * plan_.filter_stride;
         for (int64_t x = 0; x < across; ++x) {
           const std::vector<PlanarTerm>& terms = plan_.terms[phase * across + x];
           job.terms = {terms.data(), terms.size() / plan_.chunk * channels.size()};
@@ -253,7 +244,7 @@ class Planar {
           job.ahead = job.ends_exactly ? (done + filters < task.filters.size ? job.sums + filters * plane : nullptr)
                       : are_together   ? result + part
                                        : nullptr;
-          kAccumulators[filters - 1](weights + filter * plan_.filter_stride, plan_.filter_stride, gathered, job);
+          kAccumulators[filters - 1](job);
         }
         for (int64_t f = 0; f < filters && channels.end == plan_.channels && !job.ends_exactly; ++f) {
           Deliver(sums + f * job.sums_stride + rows.first * width.extent(), rows.size(), task.columns,
@@ -301,7 +292,7 @@ class Planar {
   }
 
   PlanarPlan plan_;
-  WorkerScratch<float> sheets_, weights_, sums_;
+  WorkerScratch<float> sheets_, sums_;
 };
 
 Step PreparePlanar(PrepareContext& context) {

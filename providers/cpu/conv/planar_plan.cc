@@ -17,10 +17,11 @@ constexpr int64_t kSumFloats = 64 << 10;
 // Rows this long are a stream to the processor, and leave room for a few of them.
 constexpr int64_t kLongRow = 512;
 
-void CutPieces(std::array<PlanarAxis, kConvAxes>& axes, int64_t positions) {
+void CutPieces(std::array<PlanarAxis, kConvAxes>& axes, int64_t positions, int threads) {
   auto& [depth, height, width] = axes;
   depth.pieces = depth.positions;
   width.pieces = CeilDiv(width.positions, height.positions > 1 ? std::min(positions, kLongRow) : positions);
+  if (height.positions == 1 && width.pieces > threads) width.pieces = RoundUp(width.pieces, threads);
   height.pieces = CeilDiv(height.positions, std::max<int64_t>(positions / width.piece(), 1));
   depth.GroupTaps(0);
   height.GroupTaps(height.piece());
@@ -122,7 +123,7 @@ PlanarPlan::PlanarPlan(const PrepareContext& context, int64_t tile) {
   const int64_t least_chunk = std::min<int64_t>(channels, filters >= kManyFilters ? CeilDiv(32 * phases, taps) : 6);
   // Three times a power of two is whole tiles of every height.
   for (int64_t positions = 6 << 10;; positions /= 2) {
-    CutPieces(axes, positions);
+    CutPieces(axes, positions, context.threads());
     const int64_t piece = height.piece() * width.piece();
     const bool fits = piece * sheets() * least_chunk <= kChunkFloats && piece * phases <= kSumFloats / 4;
     if (positions <= 3 * tile || (fits && (tasks() >= plenty || positions <= 8 * tile))) break;
@@ -136,11 +137,8 @@ PlanarPlan::PlanarPlan(const PrepareContext& context, int64_t tile) {
               CeilDiv(channels, std::max<int64_t>((filters >= kManyFilters ? 1 : 2) * kChunkFloats / channel_size, 1)));
 
   const int64_t most_filters = chunk < channels ? std::max<int64_t>(kSumFloats / (phases * sums_size), 4) : filters;
-  // Each share copies the pixels again, which many filters hardly notice.
-  filter_shares = std::max({CeilDiv(filters, most_filters), std::min(CeilDiv(plenty, tasks()), CeilDiv(filters, 16)),
-                            std::min(plenty, filters / 128)});
-  for (int64_t phase = 0; phase < phases; ++phase)
-    most_terms = std::max(most_terms, std::ssize(terms.emplace_back(TermsOf(*this, phase))));
+  filter_shares = std::max(CeilDiv(filters, most_filters), std::min(CeilDiv(plenty, tasks()), CeilDiv(filters, 16)));
+  for (int64_t phase = 0; phase < phases; ++phase) terms.push_back(TermsOf(*this, phase));
   task_cost = CeilDiv(filters, filter_shares) * sums_size * (channels * taps + 8 * phases);
 }
 

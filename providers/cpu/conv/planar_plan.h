@@ -57,7 +57,7 @@ struct PlanarPlan {
   int64_t sheet_size, channel_size, sums_size;
   // By phase, for a whole chunk, channel by channel.
   std::vector<std::vector<PlanarTerm>> terms;
-  int64_t most_terms = 0, task_cost;
+  int64_t task_cost;
 };
 
 }  // namespace frit::cpu

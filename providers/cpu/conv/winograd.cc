@@ -259,8 +259,9 @@ class Winograd {
     alignas(kAlignment) float bias[kBundleColumns] = {};
     if (operands.epilogue.bias != nullptr) std::copy_n(operands.epilogue.bias + first, columns, bias);
     ForEachStrip(block, [&](const Strip& strip, int64_t row) {
-      *finite_.Get(run, worker) &= FinishStrip(operands, strip, {first, first + columns}, bias, products + row * width,
-                                               halfway_.Get(run, worker), sums_.Get(run, worker));
+      const bool finite = FinishStrip(operands, strip, {first, first + columns}, bias, products + row * width,
+                                      halfway_.Get(run, worker), sums_.Get(run, worker));
+      if (!finite) *finite_.Get(run, worker) = false;
     });
   }
 
