@@ -73,7 +73,7 @@ bool PrefersPlanes(const Node& node) {
   const bool is_pointwise =
       transposed ? std::ranges::equal(Spatial(weights), IntsOr(node.attributes, "strides", 0, 1)) : taps == 1;
   const bool is_light = is_depthwise || channels * taps <= (groups > 1 ? 160 : 64) ||
-                        (is_pointwise && (transposed ? weights[1] <= 64 : filters <= 32));
+                        (is_pointwise && (transposed ? weights[1] : filters) <= 32);
   const bool has_long_rows = !x->shape().back().is_constant() || x->shape().back().value() >= 4 * (weights.back() - 1);
   return is_light && has_long_rows && positions >= 256 && products >= 1 << 21 && !follows && !GoesToChannelsLast(y);
 }
