@@ -21,7 +21,7 @@ using Operands = Span<const Datum>;
 class Runs {
  public:
   Runs(Executor& executor, Span<const Destination> destinations, ThreadPool& pool)
-      : executor_(executor), options_{.destinations = destinations}, pool_(pool) {}
+      : executor_(executor), options_{.destinations = destinations, .observer = BodyObserver::Current()}, pool_(pool) {}
 
   // The first `count` inputs are given up. The others serve the next run too.
   StatusOr<Data> Consume(Span<Datum> inputs, size_t count) const {

@@ -5,7 +5,7 @@
 
 #include "providers/cpu/conv/method.h"
 #include "providers/cpu/kernels/worker_scratch.h"
-#include "providers/cpu/product/part.h"
+#include "src/base/part.h"
 
 namespace frit::cpu {
 

@@ -11,9 +11,9 @@
 #include <algorithm>
 
 #include "providers/cpu/microkernels/float_microkernels.h"
-#include "providers/cpu/product/part.h"
 #include "providers/cpu/product/product.h"
 #include "providers/cpu/simd/vector-inl.h"
+#include "src/base/part.h"
 #include "src/base/shape.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -233,8 +233,8 @@ class DynamicLstmKernel final : public Kernel {
         FRIT_ASSIGN(packed.for_rows, PackForRows(*weights, store));
         continue;
       }
-      FRIT_ASSIGN(packed.levels, PackedLevels::Of(MatricesOf(weights->dtype(), weights->shape()),
-                                                  weights->data<uint8_t>(), /*may_cap=*/false));
+      FRIT_ASSIGN(packed.levels, PackedLevels::Of(store, MatricesOf(weights->dtype(), weights->shape()), *weights,
+                                                  /*zero_points=*/nullptr, /*may_cap=*/false));
     }
     return kernel;
   }

@@ -98,10 +98,12 @@ class RecurrentKernel final : public Kernel {
     return fits ? weights : nullptr;
   }
 
-  Status PackInputWeights(const Tensor& w, WeightStore& /*store*/) {
+  Status PackInputWeights(const Tensor& w, WeightStore& store) {
     for (int64_t direction = 0; direction < layer_.directions; ++direction) {
+      const MatrixView layout = {
+          .depth = w.shape()[2], .columns = w.shape()[1], .stride = w.shape()[2], .transposed = true};
       FRIT_ASSIGN(input_weights_.emplace_back(),
-                  PackedMatrix::Pack(ViewOf<float>(layer_, kInputWeights, direction, w.shape(), w.data())));
+                  PackedMatrix::Pack(store, w, layout, direction * layout.depth * layout.columns));
     }
     return OkStatus();
   }
