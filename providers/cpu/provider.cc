@@ -1,5 +1,6 @@
 #include "providers/cpu/provider.h"
 
+#include "providers/cpu/conv/exact_sums.h"
 #include "providers/cpu/conv/kernel.h"
 #include "providers/cpu/conv_chain/fuse.h"
 #include "providers/cpu/kernels/families.h"
@@ -42,6 +43,7 @@ class CpuProvider final : public Provider {
   Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
     FRIT_TRY(WidenHalfPrecision(graph, this, Kernels()));
     FRIT_TRY(SkipPadding(graph, this, options, log));
+    KeepCountsExact(graph, this, log);
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
     FRIT_TRY(RunOnLevels(graph, this, log));
     FRIT_TRY(CheckOverflow(graph, this, options, log));

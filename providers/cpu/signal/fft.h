@@ -5,7 +5,7 @@
 
 // Fourier transforms of a few signals at a time. The signals lie side by side, one to a lane, so that a butterfly needs
 // no shuffle and any length is vectorised alike. The arithmetic is in float64, where this takes about two thirds of the
-// time of pocketfft, and a third of that of Eigen's FFT in float32.
+// time of SciPy's FFT, and a third of that of Eigen's FFT in float32.
 namespace frit::cpu {
 
 // Value k of signal s is at [k * width + s] in both arrays.

@@ -98,6 +98,7 @@ StatusOr<Dims> ConvolvedShape(const ShapeContext& context, size_t image, size_t 
 void ops::DefineConv(OpRegistry& ops) {
   DefineFloatConvolution(ops, "Conv").OptionalAttr(kExactSums, AttributeType::kInt).Shapes(ConvShapes);
   DefineFloatConvolution(ops, "ConvTranspose")
+      .OptionalAttr(kExactSums, AttributeType::kInt)
       .OptionalAttr("output_padding", AttributeType::kInts)
       .OptionalAttr("output_shape", AttributeType::kInts)
       .Shapes(ConvTransposeShapes);

@@ -112,6 +112,12 @@ TEST_P(CpuWinograd, LeavesIntegerSumsExact) {
             Check(Outputs(SingleNodeModel("y = Conv(x, w)", wide), wide)[0].To(kInt32)));
 }
 
+TEST_P(CpuWinograd, LeavesCountsExact) {
+  const Tensor mask = RandomInts({1, 32, 24, 24}, 0, 1, 1, kFloat32);
+  const Tensor ones = RandomInts({32, 32, 3, 3}, 1, 1, 2, kFloat32);
+  EXPECT_TRUE(Network("y = Conv<pads = [1, 1, 1, 1]>(x, w)", {{"x", mask}}, {{"w", ones}}).MatchesFloat64(0));
+}
+
 FRIT_SIMD_SUITE(CpuPaddedConv);
 
 TEST_P(CpuPaddedConv, SkipsTapsInThePadding) {
