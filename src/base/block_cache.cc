@@ -26,7 +26,7 @@ BlockCache* BlockCache::Current() { return current; }
 StatusOr<Buffer> BlockCache::Allocate(size_t bytes) {
   const Scope past_this(nullptr);
   if (bytes > most_idle_) return source_(bytes);
-  Block block = {SizeClass(bytes), Take(SizeClass(bytes))};
+  Block block = Take(SizeClass(bytes));
   if (block.memory == nullptr) {
     StatusOr<Buffer> memory = source_(block.bytes);
     if (absl::IsResourceExhausted(memory.status())) {
@@ -50,16 +50,18 @@ void BlockCache::Clear() {
   most_lent_ = lent_;
 }
 
-Buffer BlockCache::Take(size_t bytes) {
+BlockCache::Block BlockCache::Take(size_t bytes) {
   const std::scoped_lock lock(mutex_);
   blocks_.reserve(kCapacity + 1);  // So that Keep cannot fail.
-  // The latest, as it may still be in a cache.
-  const auto found = std::ranges::find(blocks_.rbegin(), blocks_.rend(), bytes, &Block::bytes);
-  if (found == blocks_.rend()) return nullptr;
-  Buffer memory = std::move(found->memory);
-  blocks_.erase(std::prev(found.base()));
+  // The first that was made, so that a run gets the blocks of the run before it, in whatever order those came back.
+  // They may still be in a cache, and a device's recorded commands hold their addresses.
+  const auto rank = [&](const Block& block) { return std::pair(block.bytes != bytes, block.number); };
+  const auto found = std::ranges::min_element(blocks_, {}, rank);
+  if (found == blocks_.end() || found->bytes != bytes) return {.bytes = bytes, .number = ++made_};
+  Block block = std::move(*found);
+  blocks_.erase(found);
   idle_ -= bytes;
-  return memory;
+  return block;
 }
 
 void BlockCache::Lend(size_t bytes) {

@@ -40,17 +40,20 @@ class BlockCache : public std::enable_shared_from_this<BlockCache> {
  private:
   struct Block {
     size_t bytes = 0;
+    size_t number = 0;
     Buffer memory;
   };
 
-  Buffer Take(size_t bytes);
+  // Its memory is null if no idle block has that size.
+  Block Take(size_t bytes);
   void Lend(size_t bytes);
   void Keep(Block block) noexcept;
 
   const Source source_;
   const size_t most_idle_;
   std::mutex mutex_;
-  std::vector<Block> blocks_;  // The oldest first.
+  std::vector<Block> blocks_;  // The longest idle first.
+  size_t made_ = 0;
   size_t idle_ = 0;
   size_t lent_ = 0;
   size_t most_lent_ = 0;

@@ -59,7 +59,8 @@ def check_results(suite, cases, frit, flags):
             yield f"{pattern}: excluded, but there is no such case"
         excluded |= matches
     yield from (f"{name}: {reason}" for name, reason in failures.items() if name not in excluded)
-    yield from (f"{name}: excluded, but it passes" for name in sorted(excluded - failures.keys()))
+    passing = {name for name in excluded - failures.keys() if "bernoulli" not in name}  # Ten draws may match by chance.
+    yield from (f"{name}: excluded, but it passes" for name in sorted(passing))
     print(f"{suite}: {len(cases) - len(failures)} of {len(cases)} pass; {len(excluded)} are excluded")
 
 

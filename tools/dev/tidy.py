@@ -1,4 +1,4 @@
-"""Runs clang-tidy, with one set of flags and one precompiled header for every file.
+"""Runs clang-tidy, with one set of flags for every file, and precompiled headers of its own.
 
 The build's own commands will not do: they name GCC's precompiled headers, which clang cannot read.
 """
@@ -11,14 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
-# Parsing these would be most of each file's time.
-PRECOMPILED = """
-    algorithm array atomic charconv chrono cmath complex condition_variable filesystem fstream functional iostream map
-    memory mutex numeric optional random ranges set sstream string thread unordered_map variant vector
-    absl/container/inlined_vector.h absl/hash/hash.h
-    absl/functional/function_ref.h absl/status/statusor.h absl/strings/str_cat.h absl/strings/str_join.h
-    gmock/gmock.h nlohmann/json.hpp
+# Parsing these would be most of each file's time. But clang-tidy walks all of a precompiled header for every file, so
+# it holds only what nearly all of them include.
+COMMON = """
+    algorithm array cmath functional map memory numeric optional set string variant vector
+    absl/container/inlined_vector.h absl/functional/function_ref.h absl/status/statusor.h absl/strings/str_cat.h
+    absl/strings/str_join.h
 """
+PRECOMPILED = {"source": COMMON, "tests": COMMON + "gmock/gmock.h"}
 NEEDS_CUDA_TOOLKIT = "providers/cuda/gpu/"
 
 
@@ -38,10 +38,10 @@ def preprocessor_flags(commands: list[str]) -> list[str]:
     return list(flags)
 
 
-def precompile(flags: list[str], folder: Path) -> Path:
+def precompile(kind: str, flags: list[str], folder: Path) -> Path:
     folder.mkdir(exist_ok=True)
-    header, result = folder / "common.h", folder / "common.pch"
-    text = f"// {flags}\n" + "".join(f"#include <{name}>\n" for name in PRECOMPILED.split())
+    header, result = folder / f"{kind}.h", folder / f"{kind}.pch"
+    text = f"// {flags}\n" + "".join(f"#include <{name}>\n" for name in PRECOMPILED[kind].split())
     if not result.exists() or header.read_text() != text:
         result.unlink(missing_ok=True)
         header.write_text(text)
@@ -64,10 +64,12 @@ def tidy(files: list[str], build: Path) -> bool:
         *preprocessor_flags([entry["command"] for entry in entries if entry["file"].endswith(".cc")]),
     ]
     cpp = [*common, "-std=c++20"]
-    cpp += ["-include-pch", str(precompile(cpp, build / "tidy")), "-xc++"]
+    headers = {kind: precompile(kind, cpp, build / "tidy") for kind in PRECOMPILED}
 
     def check(file: str) -> bool:
-        command = ["clang-tidy", "--quiet", file, "--", *(common if file.endswith(".c") else cpp)]
+        header = headers["tests" if file.startswith("test/") else "source"]
+        flags = common if file.endswith(".c") else [*cpp, "-include-pch", str(header), "-xc++"]
+        command = ["clang-tidy", "--quiet", file, "--", *flags]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, end="", flush=True)

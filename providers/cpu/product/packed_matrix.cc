@@ -1,8 +1,9 @@
 #include "providers/cpu/product/packed_matrix.h"
 
 #include <algorithm>
+#include <array>
 
-#include "hwy/base.h"
+#include "providers/cpu/elementwise/functions.h"
 #include "providers/cpu/microkernels/float_microkernels.h"
 #include "providers/cpu/microkernels/table.h"
 #include "src/provider/weight_store.h"
@@ -79,14 +80,18 @@ void PackedMatrix::ReadColumn(int64_t column, float* target) const {
   const int64_t first = column - column % kernels_->tile_columns;
   const int64_t width = kernels_->PanelWidth(columns_ - first);
   const int64_t paired = kernels_->depth_per_word - 1;
-  const auto read = [&]<class T>(const T* elements) {
-    elements += first * depth_ + ((column - first) << paired);
-    for (int64_t k = 0; k < depth_; ++k) {
-      target[k] = hwy::ConvertScalarTo<float>(elements[(k & ~paired) * width + (k & paired)]);
-    }
+  const auto gather = [&]<class T>(int64_t begin, int64_t end, T* gathered) {
+    const T* elements = panels_.data<T>() + first * depth_ + ((column - first) << paired);
+    for (int64_t k = begin; k < end; ++k) *gathered++ = elements[(k & ~paired) * width + (k & paired)];
   };
-  if (dtype() == kFloat32) return read(panels_.data<float>());
-  dtype() == kFloat16 ? read(panels_.data<hwy::float16_t>()) : read(panels_.data<hwy::bfloat16_t>());
+  if (dtype() == kFloat32) return gather(0, depth_, target);
+  const ElementFunction widen = FindConversion(dtype(), kFloat32);
+  std::array<uint16_t, 256> halves;
+  for (int64_t k = 0; k < depth_; k += std::ssize(halves)) {
+    const int64_t count = std::min<int64_t>(std::ssize(halves), depth_ - k);
+    gather(k, k + count, halves.data());
+    widen({{halves.data()}, target + k, count}, {.from = dtype(), .to = kFloat32});
+  }
 }
 
 }  // namespace frit::cpu

@@ -195,8 +195,9 @@ TEST(CpuConvChainRewrite, LeavesValuesThatOthersRead) {
 
 TEST(CpuConvChainRewrite, ChecksTheExtentsOfItsSources) {
   constexpr std::string_view kModel = R"(g (float[1, 1, H, 2] a, float[1, 1, G, 2] b) => (y)
-      <float[1, 1, 1, 2] w = {1, 2}, float[1, 2, 1, 1] v = {3, 4}>
-      { p = Conv(a, w) q = Conv(b, w) c = Concat<axis = 1>(p, q) y = Conv(c, v) })";
+      <int64[4] first = {16, 1, 1, 2}, int64[4] second = {16, 32, 1, 1}> {
+      w = ConstantOfShape<value = float[1] {0.5}>(first) v = ConstantOfShape<value = float[1] {0.25}>(second)
+      p = Conv(a, w) q = Conv(b, w) c = Concat<axis = 1>(p, q) y = Conv(c, v) })";
   EXPECT_EQ(Count(Check(Load(kModel))->graph(), "last.ConvChain"), 1);
   EXPECT_NE(Failure(kModel, {{"a", Random({1, 1, 3, 2}, 1)}, {"b", Random({1, 1, 2, 2}, 2)}}).find("extents"),
             std::string::npos);
