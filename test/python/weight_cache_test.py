@@ -73,8 +73,8 @@ class WeightCache(unittest.TestCase):
             warm = self.load(model)
             self.assertLess(bytes_read() - before, 128 << 10)
             self.assertEqual(self.files(), files)
-            assert_array_equal(warm.run(None, FEEDS), first.run(None, FEEDS))
             self.assertEqual(first.memory_used(), frit.InferenceSession(model).memory_used())
+            assert_array_equal(warm.run(None, FEEDS), first.run(None, FEEDS))
 
     def test_a_variant_holds_no_weight_again(self):
         for session in (frit.InferenceSession(self.inside), self.load(self.inside)):

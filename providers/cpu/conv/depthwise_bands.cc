@@ -222,8 +222,13 @@ class DepthwiseBands::Task {
                   .target_row = sums.target_row,
                   .ahead = ahead_});
     for (DepthwiseRows::Stream& stream : ahead_) stream.address += turns() * stream.count * DepthwiseRows::kCacheLine;
-    if (!IsCheap(activation))
-      kernels_.activate({staged, padded, staged, padded, step_rows_ * width_, padded}, activation);
+    // A costly activation hides the stores to the results' place, if those are whole vectors.
+    const bool is_placed = channels == padded;
+    if (!IsCheap(activation)) {
+      kernels_.activate(is_placed ? unstage : PixelRun{staged, padded, staged, padded, step_rows_ * width_, padded},
+                        activation);
+      if (is_placed) sums = unstage.InPlace();
+    }
     if (operands_.adjust) (*operands_.adjust)(sums, channel);
     if (operands_.means != nullptr) {
       const int64_t place = (item_ * plan_.window[1].output + row_) * plan_.strips + strip_;
@@ -231,7 +236,7 @@ class DepthwiseBands::Task {
       sums.target_row = plan_.strips * plan_.channels;
       kernels_.sum(sums);
     }
-    if (!is_direct) kernels_.copy(unstage);
+    if (!is_placed) kernels_.copy(unstage);
   }
 
   int64_t turns() const { return CeilDiv(width_, kDepthwisePixels); }

@@ -1,13 +1,12 @@
 #include "providers/cpu/conv/pixel_kernels.h"
 
-#include <array>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/conv/pixel_kernels.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
+#include "providers/cpu/microkernels/activate-inl.h"
 #include "providers/cpu/product/tile-inl.h"
-#include "providers/cpu/simd/math-inl.h"
+#include "providers/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -80,71 +79,11 @@ void SumPixels(const PixelRun& run) {
   for (int64_t row = 0; row < run.rows; ++row) SumRow(run.Row(row));
 }
 
-// An exponential is one long chain of dependent instructions, and the processor looks too little ahead to overlap
-// several. Four chains that the compiler weaves together take a third less time.
-#if HWY_COMPILER_GCC_ACTUAL
-#define FRIT_INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
-#else
-#define FRIT_INTERLEAVED
-#endif
-
-constexpr int64_t kChains = 4;
-
-template <Activation::Kind Kind>
-FRIT_INTERLEAVED HWY_NOINLINE void Interleave(float* values, std::array<int64_t, kChains> places, int64_t step,
-                                              int64_t turns, float alpha) {
-  using enum Activation::Kind;
-  for (; turns > 0; --turns, values += step) {
-    Floats results[kChains];
-#pragma GCC unroll 4
-    for (int i = 0; i < kChains; ++i) {
-      const Floats x = hn::LoadU(kFloats, values + places[i]);
-      results[i] = Kind == kSilu ? Silu(x, alpha) : Kind == kGelu ? Gelu(x) : GeluTanh(x);
-    }
-#pragma GCC unroll 4
-    for (int i = 0; i < kChains; ++i) hn::StoreU(results[i], kFloats, values + places[i]);
-  }
-}
-#undef FRIT_INTERLEAVED
-
-// For `count` pixels of `Vectors` each, which divides kChains.
-template <int64_t Vectors>
-HWY_INLINE void InterleavePixels(decltype(&Interleave<Activation::Kind::kSilu>) function, float* values, int64_t stride,
-                                 int64_t count, float alpha) {
-  constexpr int64_t kPixels = kChains / Vectors;
-  std::array<int64_t, kChains> places;
-  for (int64_t i = 0; i < kChains; ++i) places[i] = i / Vectors * stride + i % Vectors * kLanes;
-  function(values, places, kPixels * stride, count / kPixels, alpha);
-  if (count % kPixels == 0) return;
-  // The chains that are left over repeat the first vector.
-  std::fill(places.begin() + count % kPixels * Vectors, places.end(), 0);
-  function(values + (count - count % kPixels) * stride, places, 0, 1, alpha);
-}
-
 void ActivatePixels(const PixelRun& run, const Activation& activation) {
-  using enum Activation::Kind;
-  if (activation.kind == kNone) return;
-  const auto function = activation.kind == kSilu       ? Interleave<kSilu>
-                        : activation.kind == kGelu     ? Interleave<kGelu>
-                        : activation.kind == kGeluTanh ? Interleave<kGeluTanh>
-                                                       : nullptr;
-  const int64_t stride = run.target_stride;
-  const int64_t together = stride == run.channels ? run.pixels : 1;
-  for (int64_t row = 0; row < run.rows; ++row) {
-    float* values = run.Row(row).target;
-    if (function == nullptr || run.channels % kLanes != 0) {
-      for (int64_t pixel = 0; pixel < run.pixels; pixel += together) {
-        FinishRow({.activation = activation}, 0, values + pixel * stride, together * run.channels);
-      }
-    } else if (together == run.pixels) {
-      InterleavePixels<1>(function, values, kLanes, run.pixels * run.channels / kLanes, activation.alpha);
-    } else if (run.channels == kTileColumns) {
-      InterleavePixels<kTileVectors>(function, values, stride, run.pixels, activation.alpha);
-    } else {
-      for (int64_t c = 0; c < run.channels; c += kLanes) {
-        InterleavePixels<1>(function, values + c, stride, run.pixels, activation.alpha);
-      }
-    }
+  if (activation.kind == Activation::Kind::kNone && run.source == run.target) return;
+  for (int64_t index = 0; index < run.rows; ++index) {
+    const PixelRun row = run.Row(index);
+    Activate(activation, {row.source, row.source_stride, row.target, row.target_stride, row.pixels, row.channels});
   }
 }
 
@@ -168,8 +107,8 @@ void MultiplyPixels(const PixelRun& run, const PanelWeights& weights, const Epil
 }
 
 PixelKernels DescribePixelKernels() {
-  return {kLanes,    kTileColumns,   WideTilePanels(1), CopyPixels, ScalePixels,   PReluPixels,
-          SumPixels, ActivatePixels, FinishRow,         PackPanel,  MultiplyPixels};
+  return {kLanes,         kTileColumns, WideTilePanels(1), CopyPixels, ScalePixels,   PReluPixels,
+          ActivatePixels, SumPixels,    FinishRow,         PackPanel,  MultiplyPixels};
 }
 
 }  // namespace

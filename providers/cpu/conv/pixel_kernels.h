@@ -48,13 +48,12 @@ struct PixelKernels {
 
   // The source and the target lie apart.
   void (*copy)(const PixelRun& run);
-  // These take an operand per channel, and may work in place. `shifts` may be null.
+  // These may work in place, and the first two take an operand per channel. `shifts` may be null.
   void (*scale)(const PixelRun& run, const float* factors, const float* shifts);
   void (*prelu)(const PixelRun& run, const float* slopes);
+  void (*activate)(const PixelRun& run, const Activation& activation);
   // Each row into one pixel.
   void (*sum)(const PixelRun& run);
-  // To the target, in place.
-  void (*activate)(const PixelRun& run, const Activation& activation);
   // As FinishRow and PackPanel in product/tile-inl.h.
   void (*finish)(const Epilogue& epilogue, int64_t offset, float* row, int64_t count);
   void (*pack)(const MatrixView& source, int64_t first_row, int64_t depth, int64_t first_column, float* panel);

@@ -21,7 +21,7 @@ void ApplyMaps(const PixelKernels& kernels, Span<const ConvChain::Stage> maps, c
                const PixelRun& pixels, int64_t first_channel) {
   for (const ConvChain::Stage& map : maps) {
     ApplyMap(kernels, map, run, pixels.InPlace(), first_channel);
-    kernels.activate(pixels, map.activation);
+    kernels.activate(pixels.InPlace(), map.activation);
   }
 }
 

@@ -68,7 +68,7 @@ void PointwiseLayer::Multiply(size_t panel, const PixelRun& pixels, bool is_lone
   const bool is_shallow =
       !is_lone && depth_ <= kShallowDepth && IsCheap(epilogue.activation) && (is_whole || epilogue.residual == nullptr);
   (is_shallow ? shallow_ : kernels_.multiply)(pixels, weights, epilogue, ahead);
-  if (activates_later) kernels_.activate(pixels, activation_);
+  if (activates_later) kernels_.activate(pixels.InPlace(), activation_);
 
   if (maps_.empty()) return;
   PixelRun results = pixels;

@@ -11,6 +11,7 @@
 #include <array>
 #include <utility>
 
+#include "providers/cpu/microkernels/activate-inl.h"
 #include "providers/cpu/product/tile-inl.h"
 #include "providers/cpu/simd/math-inl.h"
 
@@ -37,8 +38,6 @@ struct Float32Format {
 #endif
   }
 };
-
-void Activate(const Activation& activation, float* values, int64_t count);
 
 // Makes results of sums that are laid out as [rows, kTileColumns].
 void FinishSums(const Tile& tile, int64_t first_row, int64_t rows, const float* sums);

@@ -141,40 +141,6 @@ FloatMicrokernels HalfMicrokernels() {
 
 }  // namespace
 
-void Activate(const Activation& activation, float* values, int64_t count) {
-  const auto apply = [&](const auto& function) HWY_ATTR {
-    ForEachVector(count, [&](auto at) HWY_ATTR { at.Store(function(at.Load(values)), values); });
-  };
-  const float alpha = activation.alpha;
-  const float beta = activation.beta;
-  const auto hard_sigmoid = [=](Floats x) HWY_ATTR { return AtMost(AtLeast(Polynomial(x, alpha, beta), 0), 1); };
-  switch (activation.kind) {
-    using enum Activation::Kind;
-    case Activation::Kind::kNone:
-      return;
-    case kRelu:
-      return apply([](Floats x) HWY_ATTR { return AtLeast(x, 0); });
-    case kGelu:
-      return apply([](Floats x) HWY_ATTR { return Gelu(x); });
-    case kGeluTanh:
-      return apply([](Floats x) HWY_ATTR { return GeluTanh(x); });
-    case kSilu:
-      return apply([=](Floats x) HWY_ATTR { return Silu(x, alpha); });
-    case kTanh:
-      return apply([](Floats x) HWY_ATTR { return Tanh(x); });
-    case kSigmoid:
-      return apply([](Floats x) HWY_ATTR { return Sigmoid(x); });
-    case kClip:
-      return apply([=](Floats x) HWY_ATTR { return AtMost(AtLeast(x, alpha), beta); });
-    case kLeakyRelu:
-      return apply([=](Floats x) HWY_ATTR { return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(x, Splat(alpha)), x); });
-    case kHardSigmoid:
-      return apply(hard_sigmoid);
-    case kHardSwish:
-      return apply([=](Floats x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x)); });
-  }
-}
-
 void FinishSums(const Tile& tile, int64_t first_row, int64_t rows, const float* sums) {
   const int64_t stride = tile.result_stride, addend_stride = tile.addend_stride;
   const Floats scale = Splat(tile.scale);
@@ -222,7 +188,7 @@ void FinishRow(const Epilogue& epilogue, int64_t offset, float* row, int64_t cou
     ForEachVector(count, [=](auto at) HWY_ATTR { at.Store(hn::Add(at.Load(row), at.Load(residual)), row); });
   };
   if (epilogue.residual != nullptr && epilogue.residual_first) add_residual();
-  if (epilogue.activation.kind != Activation::Kind::kNone) tiles::Activate(epilogue.activation, row, count);
+  if (epilogue.activation.kind != Activation::Kind::kNone) Activate(epilogue.activation, row, count);
   if (epilogue.residual != nullptr && !epilogue.residual_first) add_residual();
 }
 

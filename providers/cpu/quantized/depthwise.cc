@@ -90,6 +90,8 @@ HWY_EXPORT(LevelLanes);
 constexpr int64_t kStripRows = 64;
 constexpr int64_t kBlockRows = 1024;
 constexpr int64_t kTasksPerThread = 2;
+// Shorter blocks come out uneven, and stage their neighbours' rows too often. A thread then has one.
+constexpr int64_t kLeastImageRows = 7;
 constexpr double kLeastTaskCost = 1 << 15;  // In multiplications.
 
 // For each vector of channels, the centred weights as int16 [pairs of taps, four interleaved vectors, lanes, 2], and
@@ -130,10 +132,12 @@ class Depthwise final : public IntegerConvMethod {
 
   IntegerConvStep Prepare(const BytePatches& patches, PrepareContext& context) const override {
     const double cost = static_cast<double>(patches.count()) * static_cast<double>(layout_.channels * layout_.taps);
-    const int64_t most_tasks = context.threads() > 1 ? kTasksPerThread * context.threads() : 1;
+    const int64_t threads = context.threads(), width = patches.window.back().output;
+    const bool is_tall = patches.count() / width >= kLeastImageRows * kTasksPerThread * threads;
+    const int64_t most_tasks = threads > 1 && is_tall ? kTasksPerThread * threads : threads;
     const auto tasks = static_cast<int64_t>(std::clamp(cost / kLeastTaskCost, 1.0, static_cast<double>(most_tasks)));
     // Whole rows of the image, unless that would leave threads idle.
-    const int64_t share = CeilDiv(patches.count(), tasks), width = patches.window.back().output;
+    const int64_t share = CeilDiv(patches.count(), tasks);
     const PatchBlocks blocks(patches,
                              {.most_rows = std::min(share < width ? share : RoundUp(share, width), kBlockRows),
                               .repeats = layout_.channels / patches.channels,
