@@ -21,7 +21,7 @@ namespace frit {
 namespace {
 
 constexpr double kLoopSeconds = 2e-6;
-constexpr int kRuns = 9;
+constexpr int kRuns = 15;
 constexpr size_t kWorstSteps = 8;
 
 using Sizes = std::map<std::string, int64_t>;
@@ -99,25 +99,37 @@ StatusOr<Datum> MakeInput(const Port& port, const Sizes& sizes) {
   return ones.To(port.fact.dtype);
 }
 
-StatusOr<std::vector<StepTimes>> TimeSteps(const std::string& path, const Sizes& sizes, int threads) {
-  FRIT_ASSIGN(const auto session, Session::Load(ModelSource::OfFile(path, {.ops = &contrib::AllOps()}),
-                                                {.providers = {cpu::CreateProvider()}, .threads = threads}));
-  std::vector<Datum> inputs(session->inputs().size());
-  std::vector<Feed> feeds;
-  for (const Port& port : session->inputs()) {
-    FRIT_ASSIGN(inputs[feeds.size()], MakeInput(port, sizes));
-    feeds.push_back({port.name, &inputs[feeds.size()]});
+// A session for some number of threads, and the least times of its steps so far.
+class Trial {
+ public:
+  static StatusOr<Trial> Load(const std::string& path, const Sizes& sizes, int threads) {
+    Trial trial;
+    FRIT_ASSIGN(trial.session_, Session::Load(ModelSource::OfFile(path, {.ops = &contrib::AllOps()}),
+                                              {.providers = {cpu::CreateProvider()}, .threads = threads}));
+    for (const Port& port : trial.session_->inputs()) {
+      FRIT_ASSIGN(trial.inputs_.emplace_back(), MakeInput(port, sizes));
+    }
+    return trial;
   }
-  FRIT_TRY(session->Run(feeds).status());
-  std::vector<StepTimes> least;
-  for (int run = 0; run < kRuns; ++run) {
+
+  Status Run() {
+    std::vector<Feed> feeds;
+    for (const Port& port : session_->inputs()) feeds.push_back({port.name, &inputs_[feeds.size()]});
     StepTimer timer;
-    FRIT_TRY(session->Run(feeds, {.observer = &timer}).status());
-    if (run == 0) least = timer.steps;
-    for (size_t i = 0; i < std::min(least.size(), timer.steps.size()); ++i) least[i].KeepLeast(timer.steps[i]);
+    FRIT_TRY(session_->Run(feeds, {.observer = &timer}).status());
+    if (steps_.empty()) steps_ = timer.steps;
+    for (size_t i = 0; i < std::min(steps_.size(), timer.steps.size()); ++i) steps_[i].KeepLeast(timer.steps[i]);
+    return OkStatus();
   }
-  return least;
-}
+
+  int threads() const { return session_->options().threads; }
+  const std::vector<StepTimes>& steps() const { return steps_; }
+
+ private:
+  std::unique_ptr<Session> session_;
+  std::vector<Datum> inputs_;
+  std::vector<StepTimes> steps_;
+};
 
 // Steps of one operator and shape go together, and those that lose the most time come first.
 void Report(const std::vector<StepTimes>& alone, const std::vector<StepTimes>& steps, int threads) {
@@ -157,11 +169,18 @@ Status Main(Span<char* const> arguments) {
     parts.size() > 1 ? void(sizes[parts[0]] = number) : counts.push_back(number);
   }
   if (counts.empty()) counts = {16, 64};
-  FRIT_ASSIGN(const std::vector<StepTimes> alone, TimeSteps(arguments[0], sizes, 1));
+  counts.insert(counts.begin(), 1);
+  std::vector<Trial> trials;
   for (const int threads : counts) {
-    FRIT_ASSIGN(const std::vector<StepTimes> steps, TimeSteps(arguments[0], sizes, threads));
-    Report(alone, steps, threads);
+    FRIT_ASSIGN(Trial trial, Trial::Load(arguments[0], sizes, threads));
+    trials.push_back(std::move(trial));
   }
+  // In turn, as a shared machine's speed drifts.
+  for (int run = 0; run < kRuns; ++run) {
+    for (Trial& trial : trials) FRIT_TRY(trial.Run());
+  }
+  for (const Trial& trial : Span<const Trial>(trials).subspan(1))
+    Report(trials[0].steps(), trial.steps(), trial.threads());
   return OkStatus();
 }
 
