@@ -4,9 +4,9 @@
 //   1. among the weights of this load, which serves nodes that read one weight;
 //   2. in the cache, if there is one, and then once more with digests for the origins, as the file may be a copy.
 //
-// Failing that, the weight is made, and dropped again if the process holds the same bytes, as it does for sessions of one
-// model. So without a cache no load trusts a file's dates. A large weight that has no origin then goes straight there,
-// as hashing would slow the load down, and gets a key only once a second node seems to read it.
+// Failing that, the weight is made, and dropped again if the process holds the same bytes, as it does for sessions of
+// one model. So without a cache no load trusts a file's dates. A large weight that has no origin then goes straight
+// there, as hashing would slow the load down, and gets a key only once a second node seems to read it.
 
 #include "src/provider/weight_store.h"
 

@@ -72,7 +72,10 @@ def warm_cache(folder: Path) -> Iterator[str]:
     onnx.save(onnx.load(BERT.path()), external, save_as_external_data=True, location="external.data")
     options = frit.SessionOptions(weight_cache=folder / "cache")
     for path, place in ((BERT.path(), "in the file"), (external, "external")):
-        loads = [partial(frit.InferenceSession, path, options), partial(RUNTIMES["onnxruntime"], path, 0)]
+        loads: list[Callable[[], object]] = [
+            partial(frit.InferenceSession, path, options),
+            partial(RUNTIMES["onnxruntime"], path, 0),
+        ]
         for _pass in ("fill", "check"):
             time.sleep(1)  # Frit does not trust the dates of a file that has only just changed.
             loads[0]()

@@ -154,10 +154,12 @@ void UnzipRows(const std::byte* source, std::byte* target, CopyAxis rows, CopyAx
 
 template <class Body>
 auto DispatchLane(int64_t width, const Body& body) {
+  // NOLINTBEGIN(bugprone-branch-clone): the types differ.
   return width == 1   ? body(uint8_t())
          : width == 2 ? body(uint16_t())
          : width == 4 ? body(uint32_t())
                       : body(uint64_t());
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 template <class Lane>
