@@ -7,14 +7,14 @@ HeldWeight::HeldWeight(Tensor tensor, bool is_mapped) : tensor_(std::move(tensor
 }
 
 StatusOr<Buffer> HeldWeight::Lend() {
-  const Buffer elements(shared_from_this(), const_cast<void*>(tensor_.data()));
+  Buffer elements(shared_from_this(), const_cast<void*>(tensor_.data()));
   const MemoryAccount* account = MemoryAccount::Current();
   if (account == payer_.get()) return elements;
   const std::scoped_lock lock(mutex_);
   // A loan keeps its account alive, so no other account has taken the address of one that is still out.
   std::erase_if(loans_, [](const auto& loan) { return loan.second.expired(); });
   if (Buffer loan = loans_[account].lock()) return loan;
-  FRIT_ASSIGN(Buffer loan, MemoryAccount::Charge(Memory::kHost, tensor_.bytes(), [&] { return elements; }));
+  FRIT_ASSIGN(Buffer loan, MemoryAccount::Charge(Memory::kHost, tensor_.bytes(), [&] { return Buffer(elements); }));
   loans_[account] = loan;
   return loan;
 }

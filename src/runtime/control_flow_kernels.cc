@@ -228,6 +228,7 @@ StatusOr<Data> RunScan(const Bodies& bodies, Data operands, ThreadPool& pool) {
   Data inputs = operands;
   if (length > 0) std::fill_n(operands.begin(), layout.states, Datum());
   std::vector<Stacker> stacks;
+  stacks.reserve(ScanOutputCount(node, layout.states));
   for (size_t i = 0; i < ScanOutputCount(node, layout.states); ++i)
     stacks.emplace_back(layout.outputs[i].axis, layout.outputs[i].reversed, length, /*is_exact=*/true);
   FRIT_TRY(body.Run(pool, [&](const Runs& runs) -> Status {

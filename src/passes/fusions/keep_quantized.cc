@@ -72,6 +72,7 @@ void DequantizeLater(Rewrite& at) {
   }
   const Values moved = Rebuild(b, node, inputs);
   std::vector<std::pair<Value*, Value*>> replacements;
+  replacements.reserve(moved.size());
   for (size_t i = 0; i < moved.size(); ++i) replacements.emplace_back(node.output(i), WithOperand(b, *x, moved[i]));
   at.Replace(replacements);
 }
