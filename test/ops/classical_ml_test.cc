@@ -92,10 +92,11 @@ TEST(Encoders, LabelEncoderMatchesNaNAndPrefersTheLastKey) {
 TEST(Encoders, LabelEncoderFindsKeysThatLieCloseOrFarApart) {
   constexpr int64_t kLowest = INT64_MIN, kHighest = INT64_MAX;
   const std::vector<int64_t> samples = {-3, 2, 0, 3, -4, kLowest, kHighest};
-  std::vector<int64_t> x;
-  for (size_t i = 0; i < 3000; ++i) x.push_back(samples[i % samples.size()]);
+  std::vector<int64_t> x(3000);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = samples[i % samples.size()];
   for (const int64_t second : {int64_t{2}, kHighest}) {
     std::vector<double> expected;
+    expected.reserve(x.size());
     for (const int64_t key : x) expected.push_back(key == -3 ? 1 : key == second ? 2 : 9);
     const std::string node =
         StrCat("LabelEncoder<keys_int64s = [-3, ", second, "], values_floats = [1.0, 2.0], default_float = 9.0>");

@@ -12,7 +12,8 @@ namespace {
 // Keeps values near one from layer to layer.
 Tensor Weights(const Shape& shape, int seed) {
   Tensor weights = Random(shape, seed);
-  const float scale = 1 / std::sqrt(static_cast<float>(weights.count() / shape[0]));
+  const int64_t depth = weights.count() / shape[0];
+  const float scale = 1 / std::sqrt(static_cast<float>(depth));
   for (float& weight : Span<float>(weights.mutable_data<float>(), weights.count())) weight *= scale;
   return weights;
 }

@@ -55,7 +55,7 @@ const std::vector<double> kAwkward = {0,  -0.0, 1,  -1,   0.5, -0.5,  1.5,  2.5,
 
 FRIT_SIMD_SUITE(Elementwise);
 
-#define FRIT_FORMULA(...) +[](double x, [[maybe_unused]] double y) -> double { return __VA_ARGS__; }
+#define FRIT_FORMULA(...) (+[](double x, [[maybe_unused]] double y) -> double { return __VA_ARGS__; })
 
 TEST_P(Elementwise, UnaryFunctionsFollowTheirFormulas) {
   std::vector<double> values = Random({300}, 1).ToDoubles();
@@ -122,8 +122,8 @@ TEST_P(Elementwise, PowIsWithinOneUlp) {
 // Near a zero, every bit of the result comes from the reduction of the angle.
 TEST_P(Elementwise, SinusoidsOfLargePhasesKeepTheirRelativeAccuracy) {
   std::vector<double> phases;
-  for (double quarters = 1; quarters < 1e9; quarters = std::ceil(quarters * 1.03))
-    phases.push_back(quarters * M_PI / 2);
+  for (int64_t quarters = 1; quarters < 1'000'000'000; quarters += CeilDiv(3 * quarters, 100))
+    phases.push_back(static_cast<double>(quarters) * M_PI / 2);
   ExpectFormula("Sin", phases, {}, FRIT_FORMULA(std::sin(x)), 2.4e-7);
   ExpectFormula("Cos", phases, {}, FRIT_FORMULA(std::cos(x)), 2.4e-7);
   EXPECT_EQ(Result("y = Cos(x)", {{"x", Vector(kFloat32, {0, M_PI})}}), Vector(kFloat32, {1, -1}));

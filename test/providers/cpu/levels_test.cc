@@ -48,8 +48,8 @@ TEST_P(Levels, AFunctionOfOneByteIsATable) {
   for (const DataType dtype : {kUint8, kInt8}) {
     for (const char* rest : {"y = QuantizeLinear(a, s2, flipped)", "t = Tanh(a) y = QuantizeLinear(t, s2, z1)",
                              "y = com.microsoft.QLinearLeakyRelu<alpha = 0.2>(x, s1, z1, s3, z2)",
-                             "g = com.microsoft.QLinearSigmoid(x, s1, z1, s2, z2) y = com.microsoft.QLinearMul(x, s1, "
-                             "z1, g, s2, z2, s3, z2)",
+                             R"(g = com.microsoft.QLinearSigmoid(x, s1, z1, s2, z2)
+             y = com.microsoft.QLinearMul(x, s1, z1, g, s2, z2, s3, z2))",
                              R"(p = Add(a, three)  pq = QuantizeLinear(p, s1, z2)  pd = DequantizeLinear(pq, s1, z2)
              c = Relu(pd)  cq = QuantizeLinear(c, s3)  cd = DequantizeLinear(cq, s3)
              m = Mul(a, cd)  mq = QuantizeLinear(m, s1, z1)  md = DequantizeLinear(mq, s1, z1)

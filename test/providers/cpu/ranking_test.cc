@@ -66,7 +66,8 @@ TEST_P(Ranking, SuppressesAllButTheBestBoxOfEachPlace) {
   for (int64_t i = 0; i < kBoxes; ++i) {
     const auto place = static_cast<double>(i % kPlaces);
     boxes.insert(boxes.end(), {0, 9 * place, 10, 9 * place + 10});
-    scores.push_back(100 * place + static_cast<double>(i / kPlaces));
+    const int64_t turn = i / kPlaces;
+    scores.push_back(100 * place + static_cast<double>(turn));
   }
   scores[0] = NAN;
   for (const auto& [limit, threshold, count] : {std::tuple{1000, -1.0, 37}, {20, -1.0, 20}, {1000, 1009.0, 26}}) {
