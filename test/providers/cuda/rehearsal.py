@@ -71,7 +71,8 @@ class Rehearsal(unittest.TestCase):
             return {member.name: archive.extractfile(member).read().decode() for member in archive}
 
     def test_the_project_is_out_of_reach(self):
-        self.assertEqual(self.on_the_host(shlex.join(["find", str(ROOT), str(ENVIRONMENT), "-mindepth", "1"])), "")
+        folders = [ROOT] if ENVIRONMENT.is_relative_to(ROOT) else [ROOT, ENVIRONMENT]
+        self.assertEqual(self.on_the_host(shlex.join(["find", *map(str, folders), "-mindepth", "1"])), "")
 
     def test_the_archive_is_small_and_whole(self):
         shutil.copy(self.folder / "gate.so", self.module)
