@@ -33,6 +33,14 @@ dependencies:
   - pip:
       - onnx==1.22.0
       - numpy==2.5.5
+      - av==19.1.0
+      - huggingface_hub==2.8.0
+      - jinja2==3.1.6
+      - llguidance==1.9.1
+      - openai==3.76.1
+      - starlette==1.11.2
+      - tokenizers==0.23.3
+      - uvicorn==0.58.0
       - ruff==0.17.8
       - mypy==2.5.0
       - scikit-build-core==1.2.1

@@ -90,7 +90,9 @@ void Penalize(const Tokens& tokens, float penalty, Span<float> scores) {
 }
 
 bool Questions::NeedHost() const {
-  const auto has_edits = [](const Question& one) { return !one.first_edits.empty() || !one.last_edits.empty(); };
+  const auto has_edits = [](const Question& one) {
+    return one.edit_logits || !one.first_edits.empty() || !one.last_edits.empty();
+  };
   return narrow || std::ranges::any_of(each, has_edits);
 }
 
@@ -103,6 +105,7 @@ Answers Answer(const Questions& questions, const Tensor& logits) {
     std::vector<Candidate>& answer = answers.emplace_back();
     if (question.row == kNoRow) continue;
     std::copy_n(logits.data<float>() + question.row * vocabulary, vocabulary, scores.begin());
+    if (question.edit_logits) question.edit_logits(absl::MakeSpan(scores));
     if (rules.normalizes) LogSoftmax(absl::MakeSpan(scores));
     ApplyEdits(question, rules.repetition_penalty, absl::MakeSpan(scores));
     answer = Best(scores, rules.candidates);

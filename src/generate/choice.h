@@ -20,6 +20,7 @@ using Edit = std::function<void(Span<float>)>;
 // Or it has the best score and the token at `draw`, where those that top_k and top_p keep lie in their own order.
 struct Question {
   int64_t row = kNoRow;
+  Edit edit_logits;  // Before they are normalised.
   std::vector<Edit> first_edits;
   Tokens penalized;               // Each at most once.
   std::optional<int64_t> forced;  // Its score becomes zero, and all others are banned.

@@ -230,7 +230,7 @@ StatusOr<Tokens> Generator::Likeliest(const Batch& batch, const Tokens& choices,
     }
   };
   Questions questions;
-  for (int64_t row = 0; row < batch.prompts.size(); ++row) questions.each.push_back({row, {ban_others}});
+  for (int64_t row = 0; row < batch.prompts.size(); ++row) questions.each.push_back({row, ban_others});
   Decoding decoding(decoder_, batch.tokens, batch.mask, batch.context, pool);
   FRIT_ASSIGN(const Answers answers, decoding.Begin(first_ ? &*first_ : nullptr, std::move(questions)));
   Tokens likeliest;
@@ -267,6 +267,10 @@ StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const Tok
     answers = *std::move(following);
   }
   search->Finish(results);
+  for (size_t i = results.finishes.size(); i < results.sequences.size(); ++i) {
+    const Finish unended = !goes_on ? Finish::kCallback : task.IsOutOfTime() ? Finish::kTime : Finish::kLength;
+    results.finishes.push_back(task.IsEnd(results.sequences[i].back()) ? Finish::kEndToken : unended);
+  }
   return goes_on;
 }
 

@@ -19,6 +19,11 @@ Question Task::Ask(int64_t row, size_t prompt, const Tokens& sequence) const {
   Question question =
       AskNextToken(settings, {sequence, sources[first_prompt + prompt], step, min_new_tokens, max_new_tokens});
   question.row = row;
+  if (settings.edit_logits) {
+    question.edit_logits = [=, this](Span<float> logits) {
+      settings.edit_logits(first_prompt + prompt, sequence, logits);
+    };
+  }
   if (settings.edit_scores) {
     question.last_edits.emplace_back(
         [=, this](Span<float> scores) { settings.edit_scores(first_prompt + prompt, sequence, step, scores); });

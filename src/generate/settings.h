@@ -82,6 +82,8 @@ struct Settings {
 
   // ONNX Runtime's search operators count padding as tokens, and measure a result with its prompt and without its end.
   bool as_onnx_runtime = false;
+  // The caller's change to the model's own logits for what may follow `sequence`, before any setting applies.
+  std::function<void(size_t prompt, Span<const int64_t> sequence, Span<float> logits)> edit_logits;
   // A last change to the scores of what may follow `sequence`. `step` counts its new tokens.
   std::function<void(size_t prompt, Span<const int64_t> sequence, int64_t step, Span<float> scores)> edit_scores;
   // Sees each beam's log probability after each possible token: [prompts, beams, vocabulary]. With it, even a single
@@ -95,10 +97,14 @@ Status CheckToken(int64_t token, std::optional<int64_t> vocabulary);
 using TokenCallback = std::function<bool(Span<const int64_t>)>;
 inline constexpr int64_t kNoToken = -1;
 
+enum class Finish : uint8_t { kEndToken, kLength, kTime, kCallback };
+
 // num_return_sequences for each prompt in turn.
 struct Results {
   std::vector<Tokens> sequences;  // With the prompt and any end token.
   std::vector<float> scores;      // Of a beam search only.
+  std::vector<Finish> finishes;
+  int64_t reused_tokens = 0;  // Of all the prompts: those that the KV cache held already.
 };
 
 }  // namespace frit::generate
