@@ -94,7 +94,7 @@ Timeline ReadTimeline(Builder& b, const Node& node, Value* query) {
   return t;
 }
 
-// `past` is [batch or 1], and `is_first` is [1].
+// `past` is [batch or 1], and `is_first` is [1], or null if all the ids count.
 Status Rotate(Builder& b, const Node& node, Value* past, Value* is_first, AttentionCall& call) {
   if (!node.attributes.GetBool("do_rotary")) return OkStatus();
   FRIT_REQUIRE(node.input(kCosCache) != nullptr && node.input(kSinCache) != nullptr,
@@ -103,7 +103,9 @@ Status Rotate(Builder& b, const Node& node, Value* past, Value* is_first, Attent
   Value* positions = b.Op("Add", {b.Unsqueeze(past, {1}), steps});
   if (Value* ids = node.input(kPositionIds)) {
     // On a first prompt, only the first id counts.
-    positions = b.Op("Where", {is_first, b.Op("Add", {b.Slice(b.Reshape(ids, {1, -1}), 1, 0, 1), steps}), ids});
+    positions = is_first == nullptr
+                    ? ids
+                    : b.Op("Where", {is_first, b.Op("Add", {b.Slice(b.Reshape(ids, {1, -1}), 1, 0, 1), steps}), ids});
   }
   const Angles angles = LookUpAngles(b, node.input(kCosCache), node.input(kSinCache), positions,
                                      node.attributes.GetBool("rotary_interleaved"));
@@ -172,7 +174,7 @@ StatusOr<Present> ExtendRaggedRows(Builder& b, const Node& node, int64_t window,
 // Frit's decoding loop leaves out the lengths, to say that the past fills every row.
 StatusOr<Present> ExtendFullRows(Builder& b, const Node& node, int64_t window, AttentionCall& call) {
   Value* past = node.input(kPastKey) != nullptr ? TokenCount(b, node.input(kPastKey)) : b.Ints({0});
-  FRIT_TRY(Rotate(b, node, past, b.Op("Equal", {past, b.Int(0)}), call));
+  FRIT_TRY(Rotate(b, node, past, nullptr, call));
   const Values present = PrependPast(b, {node.input(kPastKey), node.input(kPastValue)}, call);
   call.key = present[0];
   call.value = present[1];

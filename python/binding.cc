@@ -178,6 +178,7 @@ void BindOptions(nb::module_& module) {
       .def("set_strict", [](Options& options, bool strict) { options.SetStrict(strict); })
       .def("set_memory_limit",
            [](Options& options, size_t host, size_t device) { options.SetMemoryLimit(host, device); })
+      .def("set_kv_cache_limit", [](Options& options, size_t bytes) { options.SetKvCacheLimit(bytes); })
       .def("set_max_autotune", [](Options& options, bool enabled) { options.SetMaxAutotune(enabled); })
       .def("set_flush_denormals", [](Options& options, bool enabled) { options.SetFlushDenormals(enabled); })
       .def("set_weight_cache", [](Options& options, const nb::bytes& folder) { options.SetWeightCache(Bytes(folder)); })

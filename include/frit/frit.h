@@ -188,6 +188,9 @@ frit_status* frit_options_add_provider(frit_options* options, const char* name);
 frit_status* frit_options_set_strict(frit_options* options, int strict);
 /* The most bytes that weights, arenas and live results may take, on the host and on devices. Zero is no limit. */
 frit_status* frit_options_set_memory_limit(frit_options* options, size_t host_bytes, size_t device_bytes);
+/* The most bytes that a generator's KV cache may take. Requests wait for room in it, and one that can never fit fails
+ * with FRIT_OUT_OF_MEMORY. Zero takes what memory allows. */
+frit_status* frit_options_set_kv_cache_limit(frit_options* options, size_t bytes);
 /* Lets Frit skip the padding of a batch even where its rows reach an output, which gets zeros there. */
 frit_status* frit_options_set_skip_padding(frit_options* options, int enabled);
 /* Lets a GPU try kernels that cuDNN must compile, for convolutions and attention whose shapes recur. The run that tunes

@@ -39,6 +39,7 @@ class Options {
   Options& AddProvider(const std::string& name) { return Set(frit_options_add_provider, name.c_str()); }
   Options& SetStrict(bool strict) { return Set(frit_options_set_strict, strict ? 1 : 0); }
   Options& SetMemoryLimit(size_t host, size_t device) { return Set(frit_options_set_memory_limit, host, device); }
+  Options& SetKvCacheLimit(size_t bytes) { return Set(frit_options_set_kv_cache_limit, bytes); }
   Options& SetSkipPadding(bool enabled) { return Set(frit_options_set_skip_padding, enabled ? 1 : 0); }
   Options& SetMaxAutotune(bool enabled) { return Set(frit_options_set_max_autotune, enabled ? 1 : 0); }
   Options& SetFlushDenormals(bool enabled) { return Set(frit_options_set_flush_denormals, enabled ? 1 : 0); }

@@ -74,6 +74,7 @@ class SessionOptions:
     disabled_passes: list[str] = field(default_factory=list)
     skip_padding: bool = False
     memory_limit: int = 0  # In bytes, on the host. Zero is no limit.
+    kv_cache_limit: int = 0  # In bytes, for a Generator. Zero takes what memory allows.
     max_autotune: bool = False
     flush_denormals: bool = False
     weight_cache: str | os.PathLike[str] | None = None  # A folder.
@@ -230,10 +231,12 @@ def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Opti
     core = _core.Options()
     for name in providers:
         core.add_provider(_providers.device_name(name, providers))
-    if options.memory_limit < 0:
-        raise InvalidArgument(f"the memory limit is {options.memory_limit}; expected zero or more")
+    for name, limit in (("the memory limit", options.memory_limit), ("the KV cache's limit", options.kv_cache_limit)):
+        if limit < 0:
+            raise InvalidArgument(f"{name} is {limit}; expected zero or more")
     core.set_memory_limit(options.memory_limit, _providers.number(providers, "gpu_mem_limit"))
     core.set_strict(options._entries.get(_STRICT) == "1")
+    core.set_kv_cache_limit(options.kv_cache_limit)
     core.set_max_autotune(options.max_autotune)
     core.set_flush_denormals(bool(options.flush_denormals) or options._entries.get(_FLUSH_DENORMALS) == "1")
     core.set_weight_cache(encode_path(options.weight_cache or options._entries.get(_WEIGHT_CACHE, "")))

@@ -35,11 +35,13 @@ StatusOr<generate::Tensors> MakeTensors(const char* const* names, const frit_val
 }
 
 StatusOr<generate::Generator> Compile(const generate::Files& files, const ImportOptions& import,
-                                      const SessionOptions& options, int threads, WeightStore& weights) {
+                                      const SessionOptions& options, int threads, WeightStore& weights,
+                                      size_t cache_limit) {
   FRIT_ASSIGN(generate::Graphs graphs, LoadGraphs(files, import, options));
   RewriteLog log;
   return generate::Generator::Compile(std::move(graphs),
-                                      {options.providers, threads, log, options.strict, options.rewrites, &weights});
+                                      {options.providers, threads, log, options.strict, options.rewrites, &weights},
+                                      {.limit = cache_limit});
 }
 
 }  // namespace
@@ -59,7 +61,8 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     ImportOptions import = chosen.ForImport();
     import.files = std::make_shared<InputFiles>();
     WeightStore weights(session.weight_cache, handle->pool->threads());
-    StatusOr<generate::Generator> compiled = Compile(files, import, session, handle->pool->threads(), weights);
+    StatusOr<generate::Generator> compiled =
+        Compile(files, import, session, handle->pool->threads(), weights, chosen.kv_cache_limit);
     FRIT_TRY(import.files->CheckUnchanged());  // First, as it explains any other failure.
     FRIT_ASSIGN(handle->generator, std::move(compiled));
     weights.Publish();

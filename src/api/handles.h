@@ -56,6 +56,7 @@ struct frit_options {
   bool tf32 = false;
   frit::SessionOptions session;
   std::optional<uint64_t> seed;
+  size_t kv_cache_limit = 0;
 };
 
 struct frit_run_options {

@@ -108,6 +108,13 @@ frit_status* frit_options_set_memory_limit(frit_options* options, size_t host_by
   });
 }
 
+frit_status* frit_options_set_kv_cache_limit(frit_options* options, size_t bytes) {
+  return Change(options, [&] {
+    options->kv_cache_limit = bytes;
+    return OkStatus();
+  });
+}
+
 frit_status* frit_options_set_skip_padding(frit_options* options, int enabled) {
   return Change(options, [&] {
     options->session.rewrites.zero_padding = enabled != 0;

@@ -23,6 +23,7 @@ struct Extension {
 // The search for one prompt. Both lists are sorted from the best down.
 struct Group {
   std::vector<Hypothesis> live, finished;
+  int64_t first_row;
   bool done = false;
 };
 
@@ -30,7 +31,8 @@ class BeamSearch final : public Search {
  public:
   explicit BeamSearch(const Task& task) : task_(task), settings_(task.settings), beams_(settings_.num_beams) {
     for (const Tokens& prompt : task.prompts) {
-      groups_.push_back({.live = std::vector<Hypothesis>(beams_, {kCopyScore, prompt})});
+      groups_.push_back(
+          {.live = std::vector<Hypothesis>(beams_, {kCopyScore, prompt}), .first_row = std::ssize(groups_)});
       groups_.back().live[0].score = 0;
     }
   }
@@ -44,7 +46,7 @@ class BeamSearch final : public Search {
         const Hypothesis& live = groups_[prompt].live[beam];
         Question& question = questions.each.emplace_back();
         if (groups_[prompt].done) continue;
-        question = task_.Ask(steps_ == 0 ? prompt : prompt * beams_ + beam, prompt, live.tokens);
+        question = task_.Ask(RowOf(prompt, beam, steps_), prompt, live.tokens);
         if (settings_.observe_beams) Observe(prompt * beams_ + beam, live.score, question);
       }
     }
@@ -55,15 +57,12 @@ class BeamSearch final : public Search {
     ++steps_;
     Continuation next;
     for (size_t prompt = 0; prompt < groups_.size(); ++prompt) {
-      if (groups_[prompt].done) {
-        Idle(prompt, next);
-        continue;
-      }
+      if (groups_[prompt].done) continue;
       FRIT_ASSIGN(const std::vector<Extension> candidates, Rank(prompt, answers));
       Extend(prompt, candidates, next);
     }
     if (settings_.observe_beams) settings_.observe_beams(scores_);
-    return steps_ == task_.max_new_tokens || std::ranges::all_of(groups_, &Group::done) ? Continuation() : next;
+    return steps_ == task_.max_new_tokens ? Continuation() : next;
   }
 
   Tokens Newest() const override {
@@ -91,11 +90,14 @@ class BeamSearch final : public Search {
   }
 
  private:
-  int64_t RowOf(size_t prompt, int64_t beam) const { return steps_ == 1 ? prompt : prompt * beams_ + beam; }
+  int64_t RowOf(size_t prompt, int64_t beam, int64_t step) const {
+    return groups_[prompt].first_row + (step > 0 ? beam : 0);
+  }
 
   // The score of a result with this many new tokens.
   float Penalized(float log_probability, size_t prompt, int64_t length, bool has_end) const {
-    if (settings_.as_onnx_runtime) length += static_cast<int64_t>(task_.prompts[prompt].size()) - (has_end ? 1 : 0);
+    if (settings_.beam_conventions.length_has_prompt_but_no_end)
+      length += static_cast<int64_t>(task_.prompts[prompt].size()) - (has_end ? 1 : 0);
     return log_probability / static_cast<float>(std::pow(length, settings_.length_penalty));
   }
 
@@ -125,6 +127,7 @@ class BeamSearch final : public Search {
 
   void Extend(size_t prompt, Span<const Extension> candidates, Continuation& next) {
     Group& group = groups_[prompt];
+    const size_t first_row = next.sources.size();
     std::vector<Hypothesis> live;
     for (size_t rank = 0; live.size() < beams_; ++rank) {
       const auto [score, beam, token] = candidates[rank];
@@ -132,31 +135,28 @@ class BeamSearch final : public Search {
       tokens.push_back(token);
       if (!task_.IsEnd(token)) {
         live.push_back({score, std::move(tokens)});
-        next.sources.push_back(RowOf(prompt, beam));
+        next.sources.push_back(RowOf(prompt, beam, steps_ - 1));
         next.tokens.push_back(token);
       } else if (rank < beams_) {
         InsertRanked({Penalized(score, prompt, steps_, true), std::move(tokens)}, beams_, group.finished);
       }
     }
     group.live = std::move(live);
-    group.done = IsDone(prompt, settings_.as_onnx_runtime ? candidates[0].score : group.live[0].score);
+    group.done =
+        IsDone(prompt, settings_.beam_conventions.stops_by_best_candidate ? candidates[0].score : group.live[0].score);
+    group.first_row = static_cast<int64_t>(first_row);
+    if (!group.done) return;
+    next.sources.resize(first_row);
+    next.tokens.resize(first_row);
   }
 
   bool IsDone(size_t prompt, float best) const {
     const std::vector<Hypothesis>& finished = groups_[prompt].finished;
-    // Beams that reach the full length compete with those that ended.
-    if (finished.size() < beams_ || (steps_ == task_.max_new_tokens && !settings_.as_onnx_runtime)) return false;
+    if (finished.size() < beams_ || (steps_ == task_.max_new_tokens && settings_.beam_conventions.full_length_competes))
+      return false;
     if (settings_.early_stopping == BeamStop::kWhenFull) return true;
     const bool may_gain = settings_.early_stopping == BeamStop::kWhenImpossible && settings_.length_penalty > 0;
     return Penalized(best, prompt, may_gain ? task_.max_new_tokens : steps_, true) <= finished.back().score;
-  }
-
-  // A prompt that is done keeps its rows, so that the batch keeps its shape.
-  void Idle(size_t prompt, Continuation& next) const {
-    for (int64_t beam = 0; beam < beams_; ++beam) {
-      next.sources.push_back(RowOf(prompt, beam));
-      next.tokens.push_back(groups_[prompt].live[beam].tokens.back());
-    }
   }
 
   const Task& task_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/generate/hoisting.h"
+#include "src/generate/token_rows.h"
 #include "src/passes/simplify.h"
 
 namespace frit::generate {
@@ -15,15 +16,14 @@ bool Reads(const Signature& signature, const std::string& output, bool as_contex
          (as_context && std::ranges::any_of(signature.context, takes));
 }
 
-// The first provider, if that is a device which runs the graph's attention.
-const Provider* DeviceFor(const Graph& graph, const Providers& providers) {
+// The provider in whose memory attention reads its keys; null for the host.
+const Provider* MemoryOfAttention(const Graph& graph, const Providers& providers) {
   const Provider* first = providers.front().get();
   const auto runs_there = [&](const Node* node) { return !node->is("frit.Attention") || first->Supports(*node); };
   return first->has_own_memory() && std::ranges::all_of(graph.nodes(), runs_there) ? first : nullptr;
 }
 
-// Now that only attention reads the new keys and values, it can read them where they are projected. On a device each
-// node that this saves is a launch.
+// Now that only attention reads the new keys and values, it can read them where they are projected.
 Status ReadNewKeysInPlace(Graph& graph, const CompileContext& context) {
   SessionOptions options = {context.providers, context.threads};
   std::set<std::string, std::less<>>& disabled = options.passes.disabled;
@@ -34,67 +34,134 @@ Status ReadNewKeysInPlace(Graph& graph, const CompileContext& context) {
   return Optimize(graph, options, context.log);
 }
 
-// For a decoder whose stores are on a device.
-Status KeepShapesSteady(Graph& graph, Decoder& decoder, const CompileContext& context) {
+// `next` is the decoder that takes over after the first step, if that is another one.
+StatusOr<Decoder> Recognize(Graph& graph, const Decoder* next) {
+  Decoder decoder;
+  FRIT_ASSIGN(decoder.signature, Signature::Recognize(graph));
+  const Signature& signature = decoder.signature;
+  decoder.position_limit = PositionLimit(graph, signature);
+  const Value* logits = FindOutput(graph, signature.logits);
+  if (logits->has_shape() && logits->rank() > 0 && logits->shape().back().is_constant()) {
+    decoder.vocabulary = logits->shape().back().value();
+  }
+  CutOutputs(graph, [&](const std::string& name) {
+    return name != signature.logits && !Reads(next != nullptr ? next->signature : signature, name, next != nullptr);
+  });
+  return decoder;
+}
+
+// What is the same in every step is computed, and copied to a device, once.
+Status MoveContextOut(Graph& graph, Decoder& decoder, const Provider* device, const CompileContext& context) {
+  const Signature& signature = decoder.signature;
+  std::vector<std::string> inputs = signature.context;
+  FRIT_ASSIGN(std::shared_ptr<Graph> prelude, HoistContext(graph, signature));
+  if (prelude != nullptr) {
+    const Value* tokens = FindInput(graph, signature.tokens);
+    decoder.prelude_has_rows = std::ranges::all_of(prelude->outputs(), [&](const Value* output) {
+      return tokens->has_shape() && tokens->rank() > 0 && output->has_shape() && output->rank() > 0 &&
+             output->shape()[0].is_symbol() && output->shape()[0] == tokens->shape()[0];
+    });
+    std::ranges::copy(prelude->output_names(), std::back_inserter(inputs));
+    FRIT_ASSIGN(decoder.prelude, Network::Compile(std::move(prelude), context));
+  }
+  FRIT_ASSIGN(decoder.groups_context, GroupContext(graph, signature, inputs));
+  for (const std::string& name : inputs) {
+    Value* input = FindInput(graph, name);
+    if (!input->uses().empty() && (kFloatTypes | kBool).contains(input->dtype())) input->device = device;
+  }
+  return OkStatus();
+}
+
+Status MoveLengthsOut(Graph& graph, Decoder& decoder, const CompileContext& context) {
   const Signature& signature = decoder.signature;
   std::vector<std::string> growing = {signature.mask};
   for (const Store& store : decoder.stores) growing.push_back(signature.caches[store.cache].past);
   FRIT_ASSIGN(std::shared_ptr<Graph> lengths, HoistLengths(graph, signature, growing));
-  decoder.per_key = PerKeyInputs(graph, lengths.get());
   if (lengths == nullptr) return OkStatus();
+  decoder.per_key = PerKeyInputs(graph, *lengths);
   const Providers host = {context.providers.back()};
   FRIT_ASSIGN(decoder.lengths, Network::Compile(std::move(lengths), {host, context.threads, context.log}));
   return OkStatus();
 }
 
-// What is the same in every step is copied to the device once.
-void KeepContextOnDevice(Graph& graph, const Decoder& decoder, const Provider* device) {
-  for (Value* input : graph.inputs()) {
-    const bool is_context = std::ranges::count(decoder.signature.context, input->name) > 0 ||
-                            (decoder.prelude && FindOutput(decoder.prelude->graph(), input->name) != nullptr);
-    if (is_context && !input->uses().empty() && (kFloatTypes | kBool).contains(input->dtype())) input->device = device;
-  }
+Status NarrowOutputLayer(Graph& graph, const Decoder& decoder, const CompileContext& context) {
+  FRIT_TRY((decoder.tokens_are_rows ? KeepWantedRows : KeepLastPosition)(graph, decoder.signature));
+  return ShareTiedEmbeddings(graph, std::ranges::none_of(context.providers, &Provider::has_own_memory));
 }
 
-}  // namespace
-
-StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, const Decoder* next, const CompileContext& context) {
-  Decoder decoder;
-  FRIT_ASSIGN(decoder.signature, Signature::Recognize(*graph));
-  const Signature& signature = decoder.signature;
-  decoder.position_limit = PositionLimit(*graph, signature);
-  const Value* logits = FindOutput(*graph, signature.logits);
-  if (logits->has_shape() && logits->rank() > 0 && logits->shape().back().is_constant()) {
-    decoder.vocabulary = logits->shape().back().value();
-  }
-
-  CutOutputs(*graph, [&](const std::string& name) {
-    return name != signature.logits && !Reads(next != nullptr ? next->signature : signature, name, next != nullptr);
-  });
-  FRIT_TRY(KeepLastPosition(*graph, signature));
-  FRIT_TRY(ShareTiedEmbeddings(*graph, std::ranges::none_of(context.providers, &Provider::has_own_memory)));
-  const Provider* device = DeviceFor(*graph, context.providers);
-  if (next == nullptr) {
-    FRIT_ASSIGN(std::shared_ptr<Graph> prelude, HoistContext(*graph, signature));
-    if (prelude != nullptr) {
-      FRIT_ASSIGN(decoder.prelude, Network::Compile(std::move(prelude), context));
-    }
-    FRIT_ASSIGN(decoder.stores, AppendInPlace(*graph, signature, device));
-    if (device != nullptr && !decoder.stores.empty()) {
-      FRIT_TRY(ReadNewKeysInPlace(*graph, context));
-      FRIT_TRY(KeepShapesSteady(*graph, decoder, context));
-    }
-    KeepContextOnDevice(*graph, decoder, device);
-  }
-  if (device != nullptr) {
-    FRIT_ASSIGN(decoder.chooses, ChooseOnDevice(*graph, signature, *device));
-  }
+StatusOr<Decoder> CompileStep(Decoder decoder, std::shared_ptr<Graph> graph, const CompileContext& context) {
+  FRIT_ASSIGN(decoder.chooses, ChooseOnDevice(*graph, decoder.signature, *context.providers.front()));
   FRIT_ASSIGN(decoder.step, Network::Compile(std::move(graph), context));
   return decoder;
 }
 
+}  // namespace
+
+StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, bool may_share, const CompileContext& context) {
+  FRIT_ASSIGN(Decoder decoder, Recognize(*graph, nullptr));
+  const Provider* device = MemoryOfAttention(*graph, context.providers);
+  FRIT_ASSIGN(decoder.stores, PageAttention(*graph, decoder.signature, device));
+  if (!decoder.stores.empty()) FRIT_TRY(ReadNewKeysInPlace(*graph, context));
+
+  if (std::shared_ptr<Graph> rows = may_share ? TokensAsRows(*graph, decoder.signature, context.providers) : nullptr) {
+    FRIT_TRY(ReadNewKeysInPlace(*rows, context));
+    decoder.tokens_are_rows = KeepsRowsApart(*rows);
+    if (decoder.tokens_are_rows) graph = std::move(rows);
+  }
+  FRIT_TRY(NarrowOutputLayer(*graph, decoder, context));
+  if (!decoder.tokens_are_rows) {
+    FRIT_TRY(MoveContextOut(*graph, decoder, device, context));
+    if (!decoder.stores.empty()) FRIT_TRY(MoveLengthsOut(*graph, decoder, context));
+  }
+  return CompileStep(std::move(decoder), std::move(graph), context);
+}
+
+StatusOr<Decoder> Decoder::CompileFirst(std::shared_ptr<Graph> graph, const Decoder& next,
+                                        const CompileContext& context) {
+  FRIT_ASSIGN(Decoder decoder, Recognize(*graph, &next));
+  FRIT_TRY(NarrowOutputLayer(*graph, decoder, context));
+  return CompileStep(std::move(decoder), std::move(graph), context);
+}
+
+Status Decoder::FeedPositions(const Tensor& positions, Tensors& feeds) const {
+  if (signature.positions.empty()) return OkStatus();
+  Tensor& fed = feeds[signature.positions] = positions;
+  if (signature.position_axes == 0) return OkStatus();
+  // Text has the same position on every axis.
+  const Tensor stacked = positions.Reshaped({1, positions.shape()[0], positions.shape()[1]});
+  FRIT_ASSIGN(fed, TakeRows(stacked, 0, Shape(signature.position_axes, 0)));
+  return OkStatus();
+}
+
+Status Decoder::FeedQuestions(const Questions* questions, int64_t rows, Tensors& feeds) const {
+  if (!chooses) return OkStatus();
+  ChoiceRules rules = questions != nullptr ? questions->rules : ChoiceRules();
+  rules.rows = rows;
+  feeds[std::string(kRulesInput)] = rules.ToTensor();
+  // Where the host must choose, the device gets one question without a row, which costs it nothing.
+  const Question none;
+  FRIT_ASSIGN(feeds[std::string(kQuestionsInput)],
+              EncodeQuestions(questions != nullptr ? questions->each : Span<const Question>(&none, 1)));
+  feeds[std::string(kLogitRowsInput)] = Tensor::Vector<int64_t>({questions != nullptr ? 0 : INT64_MAX});
+  return OkStatus();
+}
+
+StatusOr<Tensor> Decoder::LogitsIn(const Tensors& outputs, int64_t rows) const {
+  FRIT_ASSIGN(const Tensor logits, Find(outputs, signature.logits));
+  FRIT_REQUIRE(logits.rank() >= 2 && logits.count() > 0 && logits.count() == rows * logits.shape().back(),
+               "the last position's logits have shape ", ToString(logits.shape()), ", expected [", rows,
+               ", 1, vocabulary]");
+  FRIT_ASSIGN(const Tensor floats, logits.dtype() == kFloat32 ? logits : logits.To(kFloat32));
+  return floats.Reshaped({rows, logits.shape().back()});
+}
+
 size_t Decoder::weight_bytes() const {
   return step.weight_bytes() + (prelude ? prelude->weight_bytes() : 0) + (lengths ? lengths->weight_bytes() : 0);
+}
+
+StatusOr<Answers> AnswersIn(const Tensors& outputs) {
+  FRIT_ASSIGN(const Tensor candidates, Find(outputs, kCandidatesOutput));
+  return DecodeAnswers(candidates);
 }
 
 }  // namespace frit::generate

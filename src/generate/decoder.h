@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "src/generate/choice.h"
 #include "src/generate/network.h"
 #include "src/generate/rewrites.h"
 #include "src/generate/signature.h"
@@ -10,8 +11,18 @@ namespace frit::generate {
 
 // A decoder's graph, rewritten and compiled for the loop.
 struct Decoder {
-  // `next` is the decoder that takes over after the first step, if that is another one.
-  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, const Decoder* next, const CompileContext& context);
+  // Only if it `may_share` steps between requests do tokens become rows.
+  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, bool may_share, const CompileContext& context);
+  // A decoder for the first step alone, after which `next` takes over.
+  static StatusOr<Decoder> CompileFirst(std::shared_ptr<Graph> graph, const Decoder& next,
+                                        const CompileContext& context);
+
+  // `positions` is int64 [rows, length].
+  Status FeedPositions(const Tensor& positions, Tensors& feeds) const;
+  // For a step that gives logits for `rows` rows. Null asks for those logits in place of answers.
+  Status FeedQuestions(const Questions* questions, int64_t rows, Tensors& feeds) const;
+  // float32 [rows, vocabulary]
+  StatusOr<Tensor> LogitsIn(const Tensors& outputs, int64_t rows) const;
 
   size_t weight_bytes() const;
 
@@ -19,18 +30,23 @@ struct Decoder {
   std::vector<Store> stores;
   std::optional<int64_t> position_limit;
   std::optional<int64_t> vocabulary;
+  Network step;
+  // Whether the step answers questions about its logits itself.
+  bool chooses = false;
+  // Whether the step is as TokensAsRows makes it. It then has none of the parts that follow.
+  bool tokens_are_rows = false;
+
   // Runs once, on the context. The step reads its outputs.
   std::optional<Network> prelude;
-  Network step;
-
-  // The rest let a device run every step of one token at the same shapes, and so as one recorded graph.
-
-  // Runs on the host before each step, which reads its outputs.
+  bool prelude_has_rows = false;  // Whether each of those has the context's rows on its first axis.
+  bool groups_context = false;    // As GroupContext says.
+  // Runs on the host before each step, which reads its outputs. So steps keep their shapes and their plan, once the
+  // outputs in `per_key` are padded with keys that do not exist.
   std::optional<Network> lengths;
-  // If set, these inputs and the slots may be padded with keys that do not exist.
-  std::optional<std::vector<std::string>> per_key;
-  // Whether the step answers questions about its logits, and gives those only for questions that need the host.
-  bool chooses = false;
+  std::vector<std::string> per_key;
 };
+
+// Of a step that has answered questions.
+StatusOr<Answers> AnswersIn(const Tensors& outputs);
 
 }  // namespace frit::generate

@@ -1,35 +1,34 @@
 #pragma once
 
-#include "src/generate/past.h"
-#include "src/generate/search.h"
+#include "src/generate/batch.h"
+#include "src/generate/engine.h"
 
 namespace frit::generate {
 
-// One batch on its way through a decoder. Each step answers questions about its logits.
+// One request on its way through a decoder. Each call answers questions about the logits of its rows' last tokens.
 class Decoding {
  public:
-  // `tokens` and `mask` are int64 [prompts, length], padded on the left. The context has a row per prompt.
-  Decoding(const Decoder& decoder, Tensor tokens, Tensor mask, Tensors context, ThreadPool& pool);
+  virtual ~Decoding() = default;
 
-  // `first` is the decoder for this step alone; null if there is none.
-  StatusOr<Answers> Begin(const Decoder* first, Questions questions);
-  StatusOr<Answers> Continue(const Continuation& next, Questions questions);
+  // There is a row for each prompt.
+  virtual StatusOr<Answers> Begin(Questions questions) = 0;
+  virtual StatusOr<Answers> Continue(const Continuation& next, Questions questions) = 0;
 
- private:
-  Status Select(Span<const int64_t> sources);
-  // The inputs for the last `added` tokens.
-  StatusOr<Tensors> Feeds(const Decoder& decoder, int64_t added);
-  Status Hoist();
-  StatusOr<Answers> Step(int64_t added);
-  StatusOr<Answers> AnswersOf(const Decoder& decoder, const Tensors& outputs) const;
-
-  const Decoder& decoder_;
-  ThreadPool& pool_;
-  Tensor tokens_, mask_;
-  Tensors context_;
-  std::optional<Tensors> hoisted_;  // For the present rows: the prelude's outputs, and the context on a device.
-  Past past_;
-  Questions questions_;
+  // Of the prompts: those that the cache held already.
+  virtual int64_t reused_tokens() const { return 0; }
 };
+
+// For a decoder whose rows are tokens. The request shares its steps with all others.
+std::unique_ptr<Decoding> DecodeInSharedSteps(const Decoder& decoder, Engine& engine, Span<const Tokens> prompts,
+                                              ThreadPool& pool);
+
+// The most that a request may grow to.
+struct Growth {
+  int64_t rows, new_tokens;
+};
+
+// For any other: the request runs as one padded batch. `first` is the decoder for the prompts; null if there is none.
+std::unique_ptr<Decoding> DecodeApart(const Decoder& decoder, const Decoder* first, Engine& engine, const Batch& batch,
+                                      Growth growth, ThreadPool& pool);
 
 }  // namespace frit::generate

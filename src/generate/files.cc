@@ -39,16 +39,32 @@ std::string FindConfig(const fs::path& folder, std::string_view name) {
              : IfPresent(folder / ".." / name);
 }
 
+// The decoder's input of positions, which it gets if it has none. Null if that is not an int64 matrix.
+Value* PositionsOf(Graph& graph) {
+  const Value* tokens = FindInput(graph, "input_ids");
+  Value* positions = FindInput(graph, "position_ids");
+  if (positions == nullptr && tokens != nullptr) {
+    positions = graph.AddInput("position_ids", Fact::OfTensor(kInt64, tokens->fact.shape));
+  }
+  const bool fits = positions != nullptr && positions->dtype() == kInt64 && positions->has_shape();
+  return fits && positions->rank() == 2 ? positions : nullptr;
+}
+
 // GroupQueryAttention gives each row a past of its own length, for padding on the right. In the loop all rows are
-// full, which lets it append as a plain attention does. Returns whether the graph has any.
+// full, which lets it append as a plain attention does. Its rotation reads the loop's positions, so that rows of
+// different lengths can share a step. Returns whether the graph has any.
 bool AssumeFullRows(Graph& graph) {
   constexpr size_t kLengths = 5;
   constexpr size_t kTotalLength = 6;
+  constexpr size_t kPositionIds = 9;
   bool found = false;
   for (Node* node : graph.nodes()) {
     for (Graph* body : Subgraphs(*node)) found |= AssumeFullRows(*body);
     if (!node->is("com.microsoft.GroupQueryAttention")) continue;
     for (const size_t input : {kLengths, kTotalLength}) graph.SetInput(node, input, nullptr);
+    if (node->attributes.GetBool("do_rotary") && node->input(kPositionIds) == nullptr && !graph.is_body) {
+      graph.SetInput(node, kPositionIds, PositionsOf(graph));
+    }
     found = true;
   }
   return found;

@@ -6,7 +6,7 @@
 #include "src/ops/builder.h"
 #include "src/ops/inline.h"
 #include "src/ops/shape_context.h"
-#include "src/ops/transformer/cached_attention.h"
+#include "src/ops/transformer/paged_attention.h"
 
 namespace frit::generate {
 namespace {
@@ -68,10 +68,6 @@ Values Frontier(const Graph& graph, const std::vector<Home>& homes) {
   return frontier;
 }
 
-void EraseDeadNodes(Graph& graph) {
-  for (Node* node : graph.nodes()) graph.EraseIfDead(node);
-}
-
 StatusOr<std::shared_ptr<Graph>> Hoist(Graph& graph, std::string_view prefix, const Division& division) {
   const Values frontier = Frontier(graph, FindHomes(graph, division));
   if (frontier.empty()) return nullptr;
@@ -79,9 +75,7 @@ StatusOr<std::shared_ptr<Graph>> Hoist(Graph& graph, std::string_view prefix, co
   for (Value* value : frontier) graph.AddOutput(StrCat(prefix, value->id()), value);
 
   // A copy of the whole decoder, of which only what leads to the frontier survives.
-  auto hoisted = std::make_shared<Graph>(graph.ops());
-  hoisted->rounded_to_float16 = graph.rounded_to_float16;
-  hoisted->keeps_half_precision = graph.keeps_half_precision;
+  std::shared_ptr<Graph> hoisted = EmptyLike(graph);
   Values inputs;
   for (const Value* input : graph.inputs()) inputs.push_back(hoisted->AddInput(input->name, input->fact));
   Builder builder(*hoisted);
@@ -136,19 +130,18 @@ StatusOr<std::shared_ptr<Graph>> HoistLengths(Graph& graph, const Signature& sig
   return lengths;
 }
 
-std::optional<std::vector<std::string>> PerKeyInputs(const Graph& graph, const Graph* lengths) {
+std::vector<std::string> PerKeyInputs(const Graph& graph, const Graph& lengths) {
   const auto is_per_key = [](const Use& use) {
-    return use.node->is("frit.CachedAttention") && (use.index == kBias || use.index == kMask);
+    return use.node->is("frit.PagedAttention") && (use.index == kBias || use.index == kMask);
   };
   std::vector<std::string> names;
   for (const Node* node : graph.nodes()) {
-    if (!node->is("frit.CachedAttention")) continue;
+    if (!node->is("frit.PagedAttention")) continue;
     for (const Value* operand : {node->input(kBias), node->input(kMask)}) {
       if (operand == nullptr || std::ranges::count(names, operand->name) > 0) continue;
-      const bool is_hoisted = lengths != nullptr && operand == FindInput(graph, operand->name) &&
-                              FindOutput(*lengths, operand->name) != nullptr;
-      if (!is_hoisted || !std::ranges::all_of(operand->uses(), is_per_key)) return std::nullopt;
-      names.push_back(operand->name);
+      const bool is_hoisted =
+          operand == FindInput(graph, operand->name) && FindOutput(lengths, operand->name) != nullptr;
+      if (is_hoisted && std::ranges::all_of(operand->uses(), is_per_key)) names.push_back(operand->name);
     }
   }
   return names;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "src/generate/rewrites.h"
 
@@ -17,8 +16,7 @@ StatusOr<std::shared_ptr<Graph>> HoistContext(Graph& graph, const Signature& sig
 StatusOr<std::shared_ptr<Graph>> HoistLengths(Graph& graph, const Signature& signature,
                                               Span<const std::string> growing);
 
-// The outputs of `lengths` that are the masks and biases of the decoder's cached attentions, and are nothing else.
-// Empty if one of those attentions has another.
-std::optional<std::vector<std::string>> PerKeyInputs(const Graph& graph, const Graph* lengths);
+// The outputs of `lengths` that are the masks and biases of the decoder's paged attentions, and are nothing else.
+std::vector<std::string> PerKeyInputs(const Graph& graph, const Graph& lengths);
 
 }  // namespace frit::generate

@@ -15,7 +15,7 @@ class IndependentSearch final : public Search {
       for (int64_t copy = 0; copy < task.settings.num_return_sequences; ++copy) {
         // A stream for each sequence, so that its draws do not depend on the others'.
         std::seed_seq key{seed & UINT32_MAX, seed >> 32, task.first_prompt + prompt, static_cast<uint64_t>(copy)};
-        sequences_.push_back({prompt, task.prompts[prompt], std::mt19937_64(key)});
+        sequences_.push_back({prompt, static_cast<int64_t>(prompt), task.prompts[prompt], std::mt19937_64(key)});
       }
     }
   }
@@ -29,9 +29,8 @@ class IndependentSearch final : public Search {
                             .top_p = settings.top_p,
                             .min_tokens_to_keep = settings.min_tokens_to_keep}};
     questions.narrow = SamplingCutoffs(settings);
-    for (size_t i = 0; i < sequences_.size(); ++i) {
-      Sequence& sequence = sequences_[i];
-      questions.each.push_back(sequence.ended ? Question() : task_.Ask(RowOf(i), sequence.prompt, sequence.tokens));
+    for (Sequence& sequence : sequences_) {
+      questions.each.push_back(sequence.ended ? Question() : task_.Ask(sequence.row, sequence.prompt, sequence.tokens));
       // The standard library's distributions differ between implementations.
       questions.each.back().draw = sequence.random() >> 11;
     }
@@ -48,11 +47,11 @@ class IndependentSearch final : public Search {
         sequence.tokens.push_back(sequence.newest = answers[i][0].token);
         sequence.ended = task_.IsEnd(sequence.newest);
       }
-      next.sources.push_back(RowOf(i));
+      if (sequence.ended) continue;
+      next.sources.push_back(std::exchange(sequence.row, std::ssize(next.sources)));
       next.tokens.push_back(sequence.tokens.back());
     }
-    const bool done = ++steps_ == task_.max_new_tokens || std::ranges::all_of(sequences_, &Sequence::ended);
-    return done ? Continuation() : next;
+    return ++steps_ == task_.max_new_tokens ? Continuation() : next;
   }
 
   Tokens Newest() const override {
@@ -68,13 +67,12 @@ class IndependentSearch final : public Search {
  private:
   struct Sequence {
     size_t prompt;
+    int64_t row;
     Tokens tokens;
     std::mt19937_64 random;
     int64_t newest = kNoToken;
     bool ended = false;
   };
-
-  int64_t RowOf(size_t sequence) const { return steps_ == 0 ? sequences_[sequence].prompt : sequence; }
 
   const Task& task_;
   std::vector<Sequence> sequences_;

@@ -9,7 +9,7 @@ namespace frit::generate {
 namespace {
 
 // A stand-in that agrees with the inputs that are given, and is empty along its other free axes.
-Tensor StandIn(const Fact& fact, Span<const Port> ports, Span<const Datum> given) {
+StatusOr<Tensor> StandIn(const Fact& fact, Span<const Port> ports, Span<const Datum> given) {
   const auto extent_of = [&](const Dim& dim) -> int64_t {
     if (dim.is_constant()) return dim.value();
     for (size_t i = 0; i < ports.size(); ++i) {
@@ -22,7 +22,7 @@ Tensor StandIn(const Fact& fact, Span<const Port> ports, Span<const Datum> given
   };
   Shape shape;
   for (const Dim& dim : fact.shape.value_or(Dims())) shape.push_back(extent_of(dim));
-  return Phantom(fact.dtype, shape);
+  return Tensor::Allocate(fact.dtype, shape);
 }
 
 StatusOr<Tensor> Converted(const Tensor& tensor, DataType dtype) {
@@ -56,7 +56,7 @@ StatusOr<Tensors> Network::Run(const Tensors& tensors, ThreadPool& pool, const N
     if (given[i].kind() == Kind::kNone) {
       FRIT_REQUIRE(graph_->inputs()[i]->uses().empty(), "input '", inputs_[i].name, "' is missing; the model expects ",
                    inputs_[i].fact.ToString());
-      given[i] = StandIn(inputs_[i].fact, inputs_, given);
+      FRIT_ASSIGN(given[i], StandIn(inputs_[i].fact, inputs_, given));
     }
     feeds.push_back({inputs_[i].name, &given[i]});
   }
@@ -66,6 +66,7 @@ StatusOr<Tensors> Network::Run(const Tensors& tensors, ThreadPool& pool, const N
   for (size_t i = 0; reader != nullptr && i < graph_->outputs().size(); ++i) {
     destinations.push_back({FindInput(reader->graph(), graph_->output_names()[i])->device});
   }
+  const BlockCache::Scope blocks(&program_->host_blocks());
   FRIT_ASSIGN(const std::vector<Datum> results, program_->Run(inputs, pool, {destinations}));
   Tensors outputs;
   for (const size_t i : outputs_) outputs[graph_->output_names()[i]] = results[i].tensor();
@@ -90,6 +91,17 @@ Fact OfUnknownExtents(DataType dtype, size_t rank) {
   Dims shape(rank);
   std::ranges::generate(shape, Dim::Unknown);
   return Fact::OfTensor(dtype, shape);
+}
+
+std::shared_ptr<Graph> EmptyLike(const Graph& graph) {
+  auto empty = std::make_shared<Graph>(graph.ops());
+  empty->rounded_to_float16 = graph.rounded_to_float16;
+  empty->keeps_half_precision = graph.keeps_half_precision;
+  return empty;
+}
+
+void EraseDeadNodes(Graph& graph) {
+  for (Node* node : graph.nodes()) graph.EraseIfDead(node);
 }
 
 StatusOr<Tensor> Find(const Tensors& outputs, std::string_view name) {

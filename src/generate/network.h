@@ -47,8 +47,9 @@ void CutOutputs(Graph& graph, absl::FunctionRef<bool(const std::string&)> is_unw
 // For an input of the loop's own.
 Fact OfUnknownExtents(DataType dtype, size_t rank);
 
-// For an input of which only the shape is read.
-inline Tensor Phantom(DataType dtype, Shape shape) { return Tensor::Borrow(dtype, std::move(shape), nullptr); }
+// A graph without nodes, whose precision is that of `graph`.
+std::shared_ptr<Graph> EmptyLike(const Graph& graph);
+void EraseDeadNodes(Graph& graph);
 
 // The given rows along an axis, in their order.
 StatusOr<Tensor> TakeRows(const Tensor& tensor, size_t axis, Span<const int64_t> rows);

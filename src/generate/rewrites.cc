@@ -15,47 +15,67 @@ bool HasRank(const Value* value, size_t least, size_t most) {
   return value->has_shape() && value->rank() >= least && value->rank() <= most;
 }
 
-// Whether each position of the node's result, [batch, length, width], comes from that position of its operands of
-// rank 3, and from weights.
+bool IsProduct(const Node& node) {
+  return node.is("MatMul") || node.is("frit.Linear") || node.is("frit.BlockQuantizedLinear");
+}
+
+// Whether each position of the node's result, [batch, length, width] or [batch, width], comes from that position of its
+// operands of the same rank, and from weights.
 bool IsPositionWise(const Node& node) {
-  const bool is_product = node.is("MatMul") || node.is("frit.Linear") || node.is("frit.BlockQuantizedLinear");
+  const bool is_product = IsProduct(node);
   const bool is_norm = node.is("LayerNormalization") || node.is("RMSNormalization");
   if (!is_product && !is_norm && !node.is("frit.SkipLayerNormalization") && !node.is("Cast") &&
       !node.def().is(Trait::kElementwise)) {
     return false;
   }
-  if (is_norm && node.attributes.GetInt("axis") != -1 && node.attributes.GetInt("axis") != 2) return false;
-  if (std::ranges::count(node.outputs(), nullptr) + 1 != std::ssize(node.outputs()) || node.output() == nullptr)
+  if (std::ranges::count(node.outputs(), nullptr) + 1 != std::ssize(node.outputs()) || node.output() == nullptr ||
+      !HasRank(node.output(), 2, 3)) {
     return false;
-  if (is_product && (!HasRank(node.input(0), 3, 3) || node.input(1)->constant() == nullptr)) return false;
+  }
+  const size_t rank = node.output()->rank();
+  if (is_norm && node.attributes.GetInt("axis") != -1 && node.attributes.GetInt("axis") != rank - 1) return false;
+  if (is_product && (!HasRank(node.input(0), rank, rank) || node.input(1)->constant() == nullptr)) return false;
   return std::ranges::all_of(node.inputs(), [&](const Value* input) {
     return input == nullptr || HasRank(input, 0, 1) || (is_product && input->constant() != nullptr) ||
-           HasRank(input, 3, 3);
+           HasRank(input, rank, rank);
   });
 }
 
-// Makes `reader` see only the last position of one of its inputs, by narrowing what leads to it where nothing else
-// reads that.
-Status NarrowInput(Graph& graph, Node* reader, size_t index, int depth) {
+// Takes some of the positions along one axis.
+struct Narrowing {
+  size_t axis;
+  absl::FunctionRef<Value*(Builder&, Value*)> take;
+};
+
+// Makes `reader` see only some positions of one of its inputs, by narrowing what leads to it where nothing else reads
+// that.
+Status NarrowInput(Graph& graph, Node* reader, size_t index, const Narrowing& narrowing, int depth) {
   constexpr int kMaxDepth = 16;
   Value* value = reader->input(index);
   Node* producer = value->producer();
-  if (producer == nullptr || value->uses().size() > 1 || !HasRank(value, 3, 3) || !IsPositionWise(*producer) ||
-      depth == kMaxDepth) {
-    Builder b(graph, reader, "last_position");
-    graph.SetInput(reader, index, b.Slice(value, 1, -1, std::numeric_limits<int64_t>::max()));
+  if (producer == nullptr || value->uses().size() > 1 || !IsPositionWise(*producer) || depth == kMaxDepth) {
+    Builder b(graph, reader, "narrow_logits");
+    graph.SetInput(reader, index, narrowing.take(b, value));
     return b.status();
   }
   for (size_t i = 0; i < producer->inputs().size(); ++i) {
     const Value* input = producer->input(i);
-    const bool is_weight = i == 1 && (producer->is("MatMul") || producer->is("frit.BlockQuantizedLinear"));
-    if (input != nullptr && input->rank() == 3 && !is_weight) FRIT_TRY(NarrowInput(graph, producer, i, depth + 1));
+    if (input == nullptr || input->rank() != value->rank() || input->shape()[narrowing.axis] == 1) continue;
+    const bool is_residual = producer->is("frit.Linear") && i == 3;
+    if (IsProduct(*producer) && i > 0 && input->constant() != nullptr && !is_residual) continue;
+    FRIT_TRY(NarrowInput(graph, producer, i, narrowing, depth + 1));
   }
   return Infer(*producer);
 }
 
 size_t IndexOfLogits(const Graph& graph, const Signature& signature) {
   return std::ranges::find(graph.output_names(), signature.logits) - graph.output_names().begin();
+}
+
+Value* AddChoice(Builder& b, Value* logits) {
+  const Values operands = {logits, b.graph().AddInput(std::string(kQuestionsInput), OfUnknownExtents(kInt64, 2)),
+                           b.graph().AddInput(std::string(kRulesInput), OfUnknownExtents(kFloat64, 1))};
+  return b.MultiOp(ChooseTokensOp(), operands, 1)[0];
 }
 
 // The rows of the constant table that `use` indexes, looking through casts and views.
@@ -77,23 +97,30 @@ std::optional<int64_t> TableRows(const Use& use) {
 Status KeepLastPosition(Graph& graph, const Signature& signature) {
   const size_t index = IndexOfLogits(graph, signature);
   // Logits of rank 2 are the last position's already.
-  return HasRank(graph.outputs()[index], 2, 2) ? OkStatus() : NarrowInput(graph, graph.return_node(), index, 0);
+  if (HasRank(graph.outputs()[index], 2, 2)) return OkStatus();
+  const auto last = [](Builder& b, Value* x) { return b.Slice(x, 1, -1, std::numeric_limits<int64_t>::max()); };
+  return NarrowInput(graph, graph.return_node(), index, {1, last}, 0);
 }
 
-StatusOr<bool> ChooseOnDevice(Graph& graph, const Signature& signature, const Provider& device) {
+Status KeepWantedRows(Graph& graph, const Signature& signature) {
+  Value* rows = graph.AddInput(std::string(kWantedRowsInput), OfUnknownExtents(kInt64, 1));
+  const auto wanted = [&](Builder& b, Value* x) { return b.Op("Gather", {x, rows}); };
+  return NarrowInput(graph, graph.return_node(), IndexOfLogits(graph, signature), {0, wanted}, 0);
+}
+
+StatusOr<bool> ChooseOnDevice(Graph& graph, const Signature& signature, const Provider& provider) {
   Value* logits = FindOutput(graph, signature.logits);
   if (!HasRank(logits, 2, 3) || !kFloatTypes.contains(logits->dtype())) return false;
   const Dim& vocabulary = logits->shape().back();
   if (vocabulary.lower_bound() < 1 || vocabulary.upper_bound() > kMaxChosenVocabulary) return false;
+  // On a copy first, as a graph cannot lose an input.
+  Graph trial(graph.ops());
+  Builder trying(trial);
+  const Value* tried = AddChoice(trying, trial.AddInput(signature.logits, logits->fact));
+  FRIT_TRY(trying.status());
+  if (!provider.Supports(*tried->producer())) return false;
   Builder b(graph);
-  const Values operands = {logits, graph.AddInput(std::string(kQuestionsInput), OfUnknownExtents(kInt64, 2)),
-                           graph.AddInput(std::string(kRulesInput), OfUnknownExtents(kFloat64, 1))};
-  Value* candidates = b.MultiOp(ChooseTokensOp(), operands, 1)[0];
-  FRIT_TRY(b.status());
-  if (!device.Supports(*candidates->producer())) {
-    graph.EraseIfDead(candidates->producer());
-    return false;
-  }
+  Value* candidates = AddChoice(b, logits);
   Value* rows = graph.AddInput(std::string(kLogitRowsInput), Fact::OfTensor(kInt64, Dims{1}));
   Value* wanted = b.Op("Slice", {logits, b.Ints({0}), rows, b.Ints({0})});
   FRIT_TRY(b.status());

@@ -16,8 +16,7 @@ bool Task::IsOutOfTime() const {
 
 Question Task::Ask(int64_t row, size_t prompt, const Tokens& sequence) const {
   const auto step = static_cast<int64_t>(sequence.size() - prompts[prompt].size());
-  Question question =
-      AskNextToken(settings, {sequence, sources[first_prompt + prompt], step, min_new_tokens, max_new_tokens});
+  Question question = AskNextToken(settings, {sequence, sources[prompt], step, min_new_tokens, max_new_tokens});
   question.row = row;
   if (settings.edit_logits) {
     question.edit_logits = [=, this](Span<float> logits) {

@@ -8,7 +8,7 @@
 namespace frit::generate {
 
 // What the model runs next. Row i continues row sources[i] of the step before with tokens[i]. The first step has one
-// row per prompt; every later one has the same number of rows for each prompt, side by side.
+// row per prompt. Later the rows of a prompt lie side by side, and a sequence that has ended has none.
 struct Continuation {
   Shape sources;
   Tokens tokens;
@@ -23,9 +23,9 @@ struct Task {
 
   const Settings& settings;
   Span<const Tokens> prompts;
-  size_t first_prompt;  // The place of prompts[0] among all that the caller gave.
+  Span<const Tokens> sources;  // For each prompt, as in Prefix.
+  size_t first_prompt;         // The place of prompts[0] among all that the caller gave.
   int64_t min_new_tokens, max_new_tokens;
-  Span<const Tokens> sources;  // For all those prompts, as in Prefix.
   std::chrono::steady_clock::time_point began;
 };
 

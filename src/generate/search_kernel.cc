@@ -66,7 +66,9 @@ class Operands {
         .num_beams = static_cast<int64_t>(Number(kNumBeams, 1)),
         .length_penalty = static_cast<float>(Number(kLengthPenalty, 1)),
         .early_stopping = attributes.GetBool("early_stopping") ? BeamStop::kWhenFull : BeamStop::kWhenUnlikely,
-        .as_onnx_runtime = true,
+        .beam_conventions = {.length_has_prompt_but_no_end = true,
+                             .stops_by_best_candidate = true,
+                             .full_length_competes = false},
     };
   }
 
@@ -184,8 +186,9 @@ class SearchKernel final : public Kernel {
     if (graphs.encoder != nullptr && FindOutput(*graphs.encoder, "logits") != nullptr)
       graphs.first = std::move(graphs.encoder);
     RewriteLog log;
-    FRIT_ASSIGN(Generator generator, Generator::Compile(std::move(graphs), {providers, DefaultThreads(), log,
-                                                                            /*strict=*/false, rewrites, &weights}));
+    const CompileContext context = {providers, DefaultThreads(), log, /*strict=*/false, rewrites, &weights};
+    // A session gives the same bits whatever else runs.
+    FRIT_ASSIGN(Generator generator, Generator::Compile(std::move(graphs), context, {.is_shared = false}));
     const std::optional<int64_t> width = generator.decoder().vocabulary;
     FRIT_REQUIRE(width, "the last extent of the decoder's logits must be fixed");
     // Logits may be padded beyond the vocabulary.
@@ -222,7 +225,7 @@ class SearchKernel final : public Kernel {
       };
     }
     FRIT_ASSIGN(const Tensors feeds, operands.ToInputs());
-    FRIT_ASSIGN(const Results results, generator_.Run(feeds, settings, nullptr, pool));
+    FRIT_ASSIGN(const Results results, generator_.RunPadded(feeds, settings, pool));
 
     const auto prompt = feeds.find(node_.attributes.Has("encoder") ? "decoder_input_ids" : "input_ids");
     const int64_t prompt_length = prompt != feeds.end() ? prompt->second.shape()[1] : 1;

@@ -21,6 +21,16 @@ enum class BeamStop : uint8_t {
   kWhenImpossible,  // No live beam could beat them at any length.
 };
 
+// Where beam searches differ from one library to the next. The defaults are transformers'.
+struct BeamConventions {
+  // What the length penalty counts, in place of the new tokens.
+  bool length_has_prompt_but_no_end = false;
+  // Whether the search goes on for as long as a step's best candidate could win, even if that has ended.
+  bool stops_by_best_candidate = false;
+  // Whether the beams that reach the full length compete with those that ended, even if the search could stop.
+  bool full_length_competes = true;
+};
+
 // With each new token past `start`, ending gains by `factor`.
 struct LengthDecay {
   int64_t start;
@@ -66,6 +76,7 @@ struct Settings {
   int64_t num_beams = 1;
   float length_penalty = 1;
   BeamStop early_stopping = BeamStop::kWhenUnlikely;
+  BeamConventions beam_conventions;
 
   // Whether a missing prompt is built as Whisper's, from the members that follow.
   bool is_whisper = false;
@@ -80,8 +91,6 @@ struct Settings {
   // The model's limit on the length of a sequence, if its graph does not show it.
   std::optional<int64_t> positions;
 
-  // ONNX Runtime's search operators count padding as tokens, and measure a result with its prompt and without its end.
-  bool as_onnx_runtime = false;
   // The caller's change to the model's own logits for what may follow `sequence`, before any setting applies.
   std::function<void(size_t prompt, Span<const int64_t> sequence, Span<float> logits)> edit_logits;
   // A last change to the scores of what may follow `sequence`. `step` counts its new tokens.

@@ -1,5 +1,7 @@
 #include "src/generate/signature.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -17,7 +19,7 @@ Status Unrecognized(const Graph& graph, std::string_view problem) {
       "cannot generate with this model: ", problem, ". Its inputs are ", absl::StrJoin(graph.inputs(), ", ", describe),
       "; its outputs are ", absl::StrJoin(graph.output_names(), ", "),
       ". A decoder takes input_ids or decoder_input_ids and gives logits. For a cache, each input "
-      "past_key_values.* needs an output present.*, a free batch and length, and other extents that are fixed");
+      "past_key_values.* needs an output present.*, a free batch, and other extents that are fixed but for its length");
 }
 
 // The first of `names` that is an input.
@@ -39,14 +41,29 @@ StatusOr<Cache> ReadCache(const Graph& graph, const Value& past) {
   const auto misshapen = [&] {
     return Unrecognized(graph, StrCat("input '", cache.past, "' is not shaped as a cache"));
   };
-  if (!past.has_shape() || past.rank() < 3 || past.rank() > 5) return misshapen();
-  cache.shape.resize(past.rank());
-  for (size_t axis = 0; axis < past.rank(); ++axis) {
-    const Dim& extent = past.shape()[axis];
-    if (axis == cache.batch_axis()) continue;
-    if (extent.is_constant() == (axis == cache.length_axis())) return misshapen();
-    if (extent.is_constant()) cache.shape[axis] = extent.value();
+  if (!past.has_shape() || past.rank() < 2) return misshapen();
+  Dims shape = past.shape();
+  const Value& present = *FindOutput(graph, cache.present);
+  const bool knows_present = present.has_shape() && present.rank() == past.rank();
+  // Some exports leave the size of a head open, though the graph fixes it.
+  if (!shape.back().is_constant() && knows_present) shape.back() = present.shape().back();
+  std::vector<size_t> free_axes;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!shape[axis].is_constant()) free_axes.push_back(axis);
+    cache.shape.push_back(shape[axis].is_constant() ? shape[axis].value() : 0);
   }
+
+  if (shape.size() >= 3 && shape.size() <= 5 && !free_axes.empty() && free_axes.back() == cache.length_axis()) {
+    cache.batch_axis = cache.is_stacked() ? 1 : 0;
+    std::erase(free_axes, cache.batch_axis);
+    return free_axes.size() == 1 ? StatusOr<Cache>(cache) : misshapen();
+  }
+  const auto may_equal = [](const Dim& a, const Dim& b) { return a.is_constant() ? a == b : !ProvablyDifferent(a, b); };
+  if (free_axes.size() > 1 || (knows_present && !std::ranges::equal(shape, present.shape(), may_equal))) {
+    return misshapen();
+  }
+  cache.is_state = true;
+  cache.batch_axis = free_axes.empty() ? 0 : free_axes[0];
   return cache;
 }
 
@@ -54,8 +71,8 @@ StatusOr<Cache> ReadCache(const Graph& graph, const Value& past) {
 
 Shape Cache::ShapeFor(int64_t rows, int64_t length) const {
   Shape result = shape;
-  result[batch_axis()] = rows;
-  result[length_axis()] = length;
+  result[batch_axis] = rows;
+  if (!is_state) result[length_axis()] = length;
   return result;
 }
 
@@ -76,6 +93,10 @@ StatusOr<Signature> Signature::Recognize(const Graph& decoder) {
   signature.mask = Role(decoder, {"decoder_attention_mask", signature.tokens == "input_ids" ? "attention_mask" : ""});
   if (signature.tokens.empty()) return Unrecognized(decoder, "it takes no tokens");
   if (FindOutput(decoder, signature.logits) == nullptr) return Unrecognized(decoder, "it gives no logits");
+  if (const Value* positions = FindInput(decoder, signature.positions);
+      positions != nullptr && positions->has_shape() && positions->rank() == 3) {
+    signature.position_axes = positions->shape()[0].is_constant() ? positions->shape()[0].value() : 3;
+  }
 
   for (const Value* input : decoder.inputs()) {
     const std::string& name = input->name;
@@ -92,6 +113,50 @@ StatusOr<Signature> Signature::Recognize(const Graph& decoder) {
   return signature;
 }
 
+Dim Substituted(const Dim& dim, const Substitution& substitution) {
+  Dim a, b;
+  const Dim::Form form = dim.Split(a, b);
+  if (form == Dim::Form::kConstant || form == Dim::Form::kSymbol) {
+    const auto found = std::ranges::find(substitution, dim, &std::pair<Dim, Dim>::first);
+    return found != substitution.end() ? found->second : dim;
+  }
+  a = Substituted(a, substitution);
+  b = Substituted(b, substitution);
+  switch (form) {
+    case Dim::Form::kAdd:
+      return a + b;
+    case Dim::Form::kMul:
+      return a * b;
+    case Dim::Form::kFloorDiv:
+      return FloorDiv(a, b);
+    case Dim::Form::kMin:
+      return Min(a, b);
+    case Dim::Form::kMax:
+      return Max(a, b);
+    default:
+      return Broadcast(a, b);
+  }
+}
+
+Substitution LoopLengths(const Graph& decoder, const Signature& signature, const Dim& past) {
+  const Value* tokens = FindInput(decoder, signature.tokens);
+  if (!tokens->has_shape() || tokens->rank() != 2) return {};
+  const Dim& added = tokens->shape()[1];
+  Substitution substitution;
+  const auto note = [&](const std::string& name, size_t from_end, const Dim& length) {
+    const Value* input = name.empty() ? nullptr : FindInput(decoder, name);
+    if (input == nullptr || !input->has_shape() || input->rank() < from_end) return;
+    const Dim& extent = input->shape().end()[-static_cast<int>(from_end)];
+    if (extent.is_symbol() && extent != added && extent != past) substitution.emplace_back(extent, length);
+  };
+  note(signature.mask, 1, past + added);
+  note(signature.positions, 1, added);
+  for (const Cache& cache : signature.caches) {
+    if (!cache.is_state) note(cache.past, 2, past);
+  }
+  return substitution;
+}
+
 bool ConfusesLengths(const Graph& decoder) {
   const StatusOr<Signature> signature = Signature::Recognize(decoder);
   if (!signature.ok()) return false;
@@ -105,7 +170,9 @@ bool ConfusesLengths(const Graph& decoder) {
   };
   note(signature->tokens, 1, Length::kNew);
   note(signature->mask, 1, signature->caches.empty() ? Length::kNew : Length::kTotal);
-  for (const Cache& cache : signature->caches) note(cache.past, cache.length_axis(), Length::kPast);
+  for (const Cache& cache : signature->caches) {
+    if (!cache.is_state) note(cache.past, cache.length_axis(), Length::kPast);
+  }
   for (const std::string& name : signature->context) {
     if (IsCross(name) || name.starts_with("encoder")) note(name, IsCross(name) ? 2 : 1, Length::kEncoder);
   }

@@ -28,6 +28,7 @@ struct Arguments {
   std::map<std::string, int64_t> dims;
   bool strict = false;
   size_t memory_limit = 0;
+  size_t kv_cache_limit = 0;
   bool skip_padding = false;
   bool max_autotune = false;
   bool flush_denormals = false;

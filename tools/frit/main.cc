@@ -154,6 +154,9 @@ class Parser {
     CLI::App& app = AddLoading("generate", Generate, "Continue prompts with a language model",
                                "gpt2 --tokens 5,17,3 --max-new-tokens 12");
     app.add_option("MODEL", arguments_.model, "A decoder's ONNX file, or a model's folder")->required();
+    app.add_option("--kv-cache-limit", arguments_.kv_cache_limit, "The most for the KV cache, such as 512MiB")
+        ->transform(CLI::AsSizeValue(true).description(""))
+        ->type_name("SIZE");
     app.add_option("--tokens", arguments_.prompts, "A prompt's token ids; repeat it for a batch")
         ->type_name("1,2,3")
         ->allow_extra_args(false);
@@ -216,6 +219,7 @@ Options MakeOptions(const Arguments& arguments) {
   options.SetMemoryLimit(arguments.memory_limit, arguments.memory_limit).SetMaxAutotune(arguments.max_autotune);
   options.SetTf32(arguments.tf32).SetFusion(!arguments.no_fuse).SetSkipPadding(arguments.skip_padding);
   options.SetFlushDenormals(arguments.flush_denormals).SetWeightCache(arguments.weight_cache);
+  options.SetKvCacheLimit(arguments.kv_cache_limit);
   for (const auto& [name, extent] : arguments.dims) options.SetDim(name, extent);
   for (const std::string& name : arguments.kept_in_float32) options.KeepFloat32(name);
   for (const std::string& path : arguments.operator_libraries) options.AddOperatorLibrary(path);

@@ -20,6 +20,7 @@ inline constexpr int64_t kMaxChosenVocabulary = 1 << 24;
 struct ChoiceRules {
   static ChoiceRules Read(const Tensor& tensor);
   Tensor ToTensor() const;
+  friend bool operator==(const ChoiceRules&, const ChoiceRules&) = default;
 
   int64_t rows = 0;         // Of the logits.
   int64_t candidates = 1;   // At most. A draw gives one.

@@ -71,7 +71,9 @@ std::vector<Source> FindSources(const Rewrite& at, int operand) {
     }
     std::optional<SymbolicView> view(value->shape());
     for (const Value* step : chain) view = view ? view->Through(step) : std::nullopt;
-    if (std::optional<Source> source = view ? Locate(*view, shape, value) : std::nullopt) {
+    // The blocks of a cache have the heads that the model gave it, even if those repeat.
+    if (std::optional<Source> source = view ? Locate(*view, shape, value) : std::nullopt;
+        source && (at.node().is("frit.Attention") || source->heads == sources.back().heads)) {
       source->scale = scale;
       sources.insert(sources.begin(), *std::move(source));
     }
@@ -80,7 +82,7 @@ std::vector<Source> FindSources(const Rewrite& at, int operand) {
 }
 
 bool HasKnownOperands(const Node& node) {
-  return (node.is("frit.Attention") || node.is("frit.CachedAttention")) && node.output()->has_shape() &&
+  return (node.is("frit.Attention") || node.is("frit.PagedAttention")) && node.output()->has_shape() &&
          node.input(kQuery)->has_shape() && node.input(kKey)->has_shape() && node.input(kValue)->has_shape();
 }
 

@@ -4,13 +4,10 @@
 #include "src/generate/rewrites.h"
 #include "src/graph/constants.h"
 #include "src/ops/builder.h"
-#include "src/ops/transformer/cached_attention.h"
+#include "src/ops/transformer/paged_attention.h"
 
 namespace frit::generate {
 namespace {
-
-// A hidden key of this score weighs nothing, so it makes no difference whether the score is replaced or added to.
-constexpr float kNegligibleScore = -1e4F;
 
 // Concat(past, new), where it extends one cache or one half of a stacked one.
 struct Append {
@@ -59,9 +56,10 @@ bool IsHalfOf(const Value* value, const Value* stacked, int64_t half) {
 
 // The appends that make up one cache: all of them, or none.
 std::vector<Append> FindAppends(const Graph& graph, const Cache& cache, size_t index) {
+  if (cache.is_state) return {};
   const Value* past = FindInput(graph, cache.past);
   const Value* present = Strip(FindOutput(graph, cache.present));
-  const bool stacked = past->rank() == 5;
+  const bool stacked = cache.is_stacked();
   const Node* stack = stacked && present->uses().size() == 1 ? AsConcat(present, 5, 0) : nullptr;
   if (stacked ? stack == nullptr || cache.shape[0] != 2 : past->rank() != 4) return {};
 
@@ -79,7 +77,7 @@ std::vector<Append> FindAppends(const Graph& graph, const Cache& cache, size_t i
 }
 
 bool CanAppend(const Node& attention) {
-  return attention.inputs().size() <= kKeyStore && attention.input(kQuery)->dtype() != kFloat64 &&
+  return attention.inputs().size() <= kKeyBlocks && attention.input(kQuery)->dtype() != kFloat64 &&
          attention.input(kKey)->has_shape() && attention.input(kKey)->rank() == 4 &&
          attention.input(kValue)->has_shape() && attention.input(kValue)->rank() == 4 &&
          (!attention.attributes.GetBool("mask_replaces") ||
@@ -92,46 +90,42 @@ Value* SharedInput(Graph& graph, std::string_view name, const Fact& fact) {
 }
 
 // The same band, counted from key `first`. Open sides stay constants.
-Value* CountedFrom(Builder& b, Value* band, const Dim& first) {
+Value* CountedFrom(Builder& b, Value* band, const Dim& first, const Substitution& lengths) {
   if (band->constant() == nullptr && band->ProducedBy("frit.Dims") == nullptr) {
     return b.Op("Sub", {band, b.DimScalar(first)});
   }
   Dims sides = *band->fact.elements;
   for (Dim& side : sides) {
     const bool is_open = side.is_constant() && (side.value() <= -kUnboundedBand || side.value() >= kUnboundedBand);
-    if (!is_open) side = side - first;
+    if (!is_open) side = Substituted(side, lengths) - first;
   }
   return b.DimsVector(sides);
 }
 
-// On the host, stores hold float32, in which the kernel computes whatever the model's type.
-Status UseStores(Graph& graph, Node* attention, const Append (&appends)[2], const Dim& past, const Provider* device,
-                 std::vector<Store>& stores) {
-  const DataType dtype = device != nullptr ? attention->output()->dtype() : kFloat32;
-  Builder b(graph, attention, "append_in_place");
+Status UseStores(Graph& graph, const Signature& signature, Node* attention, const Append (&appends)[2],
+                 const Provider* device, std::vector<Store>& stores) {
+  const DataType dtype = attention->output()->dtype();
+  Builder b(graph, attention, "page_attention");
   Values inputs = attention->inputs();
-  inputs.resize(kKeyStore);
-  inputs[kQuery] = b.Cast(inputs[kQuery], dtype);
+  inputs.resize(kKeyBlocks);
+  const Dim blocks = stores.empty() ? Dim::Symbol("blocks") : FindInput(graph, stores[0].input)->shape()[0];
   for (const int operand : {kKey, kValue}) {
     const Append& append = appends[operand - kKey];
     inputs[operand] = b.Cast(append.concat->input(1), dtype);
-    // All stores have the same prompts and capacity.
-    Dims shape = stores.empty() ? *OfUnknownExtents(dtype, 4).shape : stores[0].input->shape();
-    shape[1] = attention->attributes.GetInt("kv_heads");
-    shape[3] = attention->attributes.GetInt(operand == kKey ? "head_size" : "value_size");
+    const Store& store = stores.emplace_back(
+        StrCat("frit.store.", append.cache, ".", append.half), dtype, attention->attributes.GetInt("kv_heads"),
+        attention->attributes.GetInt(operand == kKey ? "head_size" : "value_size"), device, append.cache, append.half);
     inputs.push_back(
-        graph.AddInput(StrCat("frit.store.", append.cache, ".", append.half), Fact::OfTensor(dtype, shape)));
+        graph.AddInput(store.input, Fact::OfTensor(dtype, Dims{blocks, store.heads, kBlockTokens, store.size})));
     inputs.back()->device = device;
-    stores.push_back({inputs.back(), append.cache, append.half});
   }
-  for (const int operand : {kBias, kSink}) {
-    if (inputs[operand] != nullptr && device == nullptr) inputs[operand] = b.Cast(inputs[operand], kFloat32);
+  if (inputs[kBand] != nullptr) {
+    const Cache& keys = signature.caches[appends[0].cache];
+    const Dim past = FindInput(graph, keys.past)->shape()[keys.length_axis()];
+    inputs[kBand] = CountedFrom(b, inputs[kBand], past, LoopLengths(graph, signature, past));
   }
-  if (inputs[kBand] != nullptr) inputs[kBand] = CountedFrom(b, inputs[kBand], past);
-  inputs.push_back(SharedInput(graph, kSlotsInput, OfUnknownExtents(kInt64, 2)));
-  if (device == nullptr) inputs.push_back(SharedInput(graph, kFilledInput, OfUnknownExtents(kInt64, 0)));
-  Value* output =
-      b.Cast(b.MultiOp(CachedAttentionOp(), inputs, 1, attention->attributes)[0], attention->output()->dtype());
+  inputs.push_back(SharedInput(graph, kSpansInput, OfUnknownExtents(kInt32, 2)));
+  Value* output = b.MultiOp(PagedAttentionOp(), inputs, 1, attention->attributes)[0];
   FRIT_TRY(b.status());
   Replace(graph, attention, {output});
   return OkStatus();
@@ -139,7 +133,7 @@ Status UseStores(Graph& graph, Node* attention, const Append (&appends)[2], cons
 
 }  // namespace
 
-StatusOr<std::vector<Store>> AppendInPlace(Graph& graph, const Signature& signature, const Provider* device) {
+StatusOr<std::vector<Store>> PageAttention(Graph& graph, const Signature& signature, const Provider* device) {
   std::map<const Node*, Append> appends;
   for (size_t i = 0; i < signature.caches.size(); ++i) {
     for (const Append& append : FindAppends(graph, signature.caches[i], i)) appends.emplace(append.concat, append);
@@ -153,10 +147,13 @@ StatusOr<std::vector<Store>> AppendInPlace(Graph& graph, const Signature& signat
     const Cache& keys = signature.caches[key->second.cache];
     const Cache& values = signature.caches[value->second.cache];
     // A stacked cache is replaced as a whole.
-    if ((keys.batch_axis() > 0 || values.batch_axis() > 0) && &keys != &values) continue;
-    const Dim& past = FindInput(graph, keys.past)->shape()[keys.length_axis()];
-    FRIT_TRY(UseStores(graph, node, {key->second, value->second}, past, device, stores));
+    if ((keys.is_stacked() || values.is_stacked()) && &keys != &values) continue;
+    FRIT_TRY(UseStores(graph, signature, node, {key->second, value->second}, device, stores));
     CutOutputs(graph, [&](const std::string& name) { return name == keys.present || name == values.present; });
+  }
+  for (const Store& store : stores) {
+    const Cache& cache = signature.caches[store.cache];
+    (*FindInput(graph, cache.past)->fact.shape)[cache.head_axis()] = 0;
   }
   return stores;
 }

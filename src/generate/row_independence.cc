@@ -1,0 +1,100 @@
+// In a graph whose only symbol is its number of rows, the one extent of a value that is not a constant holds its rows.
+// A node keeps rows apart if it keeps that axis, and is known not to compute along it.
+
+#include <algorithm>
+
+#include "src/generate/token_rows.h"
+#include "src/graph/constants.h"
+#include "src/ops/transformer/paged_attention.h"
+
+namespace frit::generate {
+namespace {
+
+// If one of these joined rows, its result would have no axis of rows, or two.
+constexpr std::string_view kShownByShape[] = {"Cast",
+                                              "ConstantOfShape",
+                                              "DequantizeLinear",
+                                              "Expand",
+                                              "MatMul",
+                                              "MatMulInteger",
+                                              "QuantizeLinear",
+                                              "ReduceL2",
+                                              "ReduceMax",
+                                              "ReduceMean",
+                                              "ReduceMin",
+                                              "ReduceSum",
+                                              "ReduceSumSquare",
+                                              "Transpose",
+                                              "frit.EmbedLayerNormalization",
+                                              "frit.TransposedMatMul"};
+constexpr std::string_view kAlongLastAxis[] = {"frit.BlockQuantizedLinear", "frit.Linear", "frit.MixtureOfExperts",
+                                               "frit.RotaryEmbedding", "frit.SkipLayerNormalization"};
+constexpr std::string_view kAlongTheirAxis[] = {
+    "ArgMax", "Concat", "Gather", "GatherElements", "LogSoftmax", "ScatterElements", "Softmax", "Split", "TopK"};
+constexpr std::string_view kFromTheirAxisOn[] = {"LayerNormalization", "RMSNormalization"};
+
+bool IsAmong(Span<const std::string_view> names, const Node& node) { return std::ranges::count(names, node.op()) > 0; }
+
+bool HasRows(const Value* value) { return value != nullptr && (!value->has_shape() || !ToShape(value->shape())); }
+
+// Empty unless just one extent varies, as a multiple of the rows.
+std::optional<int64_t> RowAxis(const Value* value, const Dim& rows) {
+  if (!value->has_shape()) return std::nullopt;
+  const Dims& shape = value->shape();
+  if (std::ranges::count(shape, false, &Dim::is_constant) != 1) return std::nullopt;
+  const auto extent = std::ranges::find(shape, false, &Dim::is_constant);
+  const std::optional<int64_t> factor = extent->Evaluate({{rows, 1}});
+  return factor && *extent == *factor * rows ? std::optional(extent - shape.begin()) : std::nullopt;
+}
+
+// The number of rows may shape a value, but must not enter its elements.
+bool OnlyShapes(const Use& use) {
+  return ((use.node->is("Reshape") || use.node->is("Expand")) && use.index == 1) || use.node->is("ConstantOfShape");
+}
+
+bool SlicesOtherAxes(const Node& slice, int64_t row_axis) {
+  const std::optional<Shape> axes = IntsOf(slice.input(3));
+  const auto rank = static_cast<int64_t>(slice.input(0)->rank());
+  return axes && std::ranges::none_of(*axes, [&](int64_t axis) { return (axis + rank) % rank == row_axis; });
+}
+
+bool KeepsRowsApart(const Node& node, const Dim& rows) {
+  if (node.is("frit.Dims"))
+    return ToShape(node.attributes.GetDims("dims")) || std::ranges::all_of(node.output()->uses(), OnlyShapes);
+  const Span<Value* const> inputs =
+      absl::MakeConstSpan(node.inputs()).first(node.is("frit.PagedAttention") ? kKeyBlocks : node.inputs().size());
+  if (node.def().is(Trait::kRandom)) return false;
+  if (std::ranges::none_of(inputs, HasRows) && std::ranges::none_of(node.outputs(), HasRows)) return true;
+  const auto lacks_axis = [&](const Value* output) { return output != nullptr && !RowAxis(output, rows); };
+  if (std::ranges::any_of(node.outputs(), lacks_axis)) return false;
+  if (node.def().is(Trait::kElementwise) || IsAmong(kShownByShape, node)) return true;
+
+  const Value* first = node.input(0);
+  if (node.is("Gather") && !HasRows(first)) return true;
+  const std::optional<int64_t> row_axis = first != nullptr ? RowAxis(first, rows) : std::nullopt;
+  if (!row_axis) return false;
+  const auto rank = static_cast<int64_t>(first->rank());
+  if (node.def().is(Trait::kView)) {
+    const auto before_rows = [&](const Value* x) {
+      return Product(absl::MakeConstSpan(x->shape()).first(*RowAxis(x, rows)));
+    };
+    return before_rows(first) == before_rows(node.output());
+  }
+  if (node.is("frit.PagedAttention")) return node.output()->shape()[0] == rows && first->shape().end()[-2] == 1;
+  if (node.is("Slice")) return SlicesOtherAxes(node, *row_axis);
+  if (IsAmong(kAlongLastAxis, node)) return *row_axis != rank - 1;
+  const auto axis = [&] { return (node.attributes.GetInt("axis") + rank) % rank; };
+  return (IsAmong(kAlongTheirAxis, node) && *row_axis != axis()) ||
+         (IsAmong(kFromTheirAxisOn, node) && *row_axis < axis());
+}
+
+}  // namespace
+
+bool KeepsRowsApart(const Graph& graph) {
+  const Value* logits = graph.outputs()[0];
+  if (!logits->has_shape() || logits->rank() < 2 || !logits->shape()[0].is_symbol()) return false;
+  const Dim& rows = logits->shape()[0];
+  return std::ranges::all_of(graph.nodes(), [&](const Node* node) { return KeepsRowsApart(*node, rows); });
+}
+
+}  // namespace frit::generate
