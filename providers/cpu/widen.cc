@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <map>
 
+#include "providers/cpu/attention/operators.h"
 #include "providers/cpu/elementwise/functions.h"
-#include "providers/cpu/kernels/attention.h"
 #include "providers/cpu/kernels/product.h"
 #include "src/ops/inline.h"
+#include "src/ops/transformer/paged_attention.h"
 
 namespace frit::cpu {
 namespace {
@@ -84,6 +85,7 @@ StatusOr<Values> BuildTwin(Builder& builder, const Node& node, const Values& inp
 // Whether the node's twin reads this operand as it is.
 bool StaysHalf(const Node& node, size_t input) {
   if (MultipliesPairs(node)) return input < 2;
+  if (node.is("frit.PagedAttention")) return input == kKeyBlocks || input == kValueBlocks;
   return AttendsInPairs(node) ? input <= kValue : PacksHalfWeight(node, input);
 }
 

@@ -1,11 +1,7 @@
-#include "src/provider/padding/packed_tokens.h"
-
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 
-#include "providers/cpu/kernels/attention.h"
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/table_limit.h"
 
@@ -61,56 +57,11 @@ StatusOr<Step> PrepareUnpackTokens(PrepareContext& context) {
   };
 }
 
-// A task is one key head of one sequence.
-StatusOr<Step> PreparePackedAttention(PrepareContext& context) {
-  const AttentionProblem whole = DescribeAttention(context.attributes(), context.shapes(kMask + 1), {});
-  const int64_t group = whole.heads / whole.kv_heads;
-  const Shape starts = context.ints(padding::kSequenceStarts);
-  const auto width = static_cast<int64_t>(ElementSize(context.input(kQuery).dtype));
-  std::vector<Step> sequences;
-  size_t worker_bytes = 0;
-  for (size_t i = 0; i + 1 < starts.size(); ++i) {
-    AttentionProblem part = whole;
-    part.heads = group;
-    part.kv_heads = 1;
-    part.queries = part.keys = starts[i + 1] - starts[i];
-    PrepareContext alone(context.node(), {}, {}, 1);
-    sequences.push_back(PrepareAttention(part, alone));
-    worker_bytes = std::max(worker_bytes, alone.scratch_bytes());
-  }
-  const size_t scratch = context.ReserveScratch(worker_bytes * context.threads());
-
-  return [=, serial = std::make_shared<ThreadPool>(1)](const RunContext& run) {
-    const auto count = static_cast<int64_t>(sequences.size());
-    // Heads vary slowest, so that each thread's share has sequences of every length.
-    run.pool().ForEach(count * whole.kv_heads, [&](int64_t task, int worker) {
-      const int64_t first = starts[task % count], kv_head = task / count;
-      const auto rows_of = [&](const std::byte* data, const HeadStrides& strides, int64_t head) {
-        return const_cast<std::byte*>(data) + (first * strides.row + head * strides.head) * width;
-      };
-      const auto keys_of = [&]<class T>(const T* data) {
-        return data == nullptr ? nullptr : const_cast<T*>(data) + first;
-      };
-      const std::array<void*, kMask + 1> inputs = {rows_of(run.input<std::byte>(kQuery), whole.q, kv_head * group),
-                                                   rows_of(run.input<std::byte>(kKey), whole.k, kv_head),
-                                                   rows_of(run.input<std::byte>(kValue), whole.v, kv_head),
-                                                   keys_of(run.input<float>(kBias)), keys_of(run.input<bool>(kMask))};
-      void* output = rows_of(run.output<std::byte>(0), whole.output, kv_head * group);
-      // The attention step cannot fail.
-      sequences[task % count](
-          RunContext(inputs, {&output, 1}, run.scratch(scratch + worker * worker_bytes), *serial, nullptr))
-          .IgnoreError();
-    });
-    return OkStatus();
-  };
-}
-
 }  // namespace
 
 void AddPackedTokens(KernelTable& table) {
   table.AddSelfSized("frit.FindTokens", kBool | kFloat32, FindTokens);
   table.Add("frit.UnpackTokens", kAllTypes - kString, PrepareUnpackTokens);
-  table.Add("frit.PackedAttention", kFloat32 | kBFloat16, PreparePackedAttention);
 }
 
 }  // namespace frit::cpu

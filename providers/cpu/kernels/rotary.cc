@@ -57,6 +57,7 @@ StatusOr<Step> PrepareRotary(PrepareContext& context) {
   const Shape sin_strides = BroadcastStrides(context.input(2).shape, rows.size());
   const int64_t size = rows.back();
   rows.pop_back();
+  while (!rows.empty() && rows.back() == 1) rows.pop_back();
   // Along the innermost axis of rows, the tables advance by a fixed step.
   const int64_t run_length = rows.empty() ? 1 : rows.back();
   const int64_t cos_step = rows.empty() ? 0 : cos_strides[rows.size() - 1];
