@@ -322,7 +322,29 @@ StatusOr<DefaultSettings> DefaultSettings::Read(const generate::Files& files) {
   for (const Lack& lack : kLacks) {
     if (AsksFor(object, lack)) defaults.lacking_.insert(lack.name);
   }
+  if (IsSet(object, "stop_strings")) {
+    const char* expected = api::Read(object["stop_strings"], defaults.stop_strings_);
+    FRIT_REQUIRE(expected == nullptr, defaults.file_, ": stop_strings must be ", expected);
+  }
+  defaults.has_encoder_ = !files.encoder.empty();
   return defaults;
+}
+
+std::string DefaultSettings::Describe() const {
+  const auto or_null = [](std::optional<int64_t> value) { return value ? Json(*value) : Json(); };
+  const Json description = {
+      {"eos_token_id", settings_.eos_token_id},
+      {"stop_strings", stop_strings_},
+      {"max_length", or_null(settings_.max_length)},
+      {"max_new_tokens", or_null(settings_.max_new_tokens)},
+      {"positions", or_null(settings_.positions)},
+      {"num_beams", settings_.num_beams},
+      {"num_return_sequences", settings_.num_return_sequences},
+      {"do_sample", settings_.do_sample},
+      {"is_whisper", settings_.is_whisper},
+      {"has_encoder", has_encoder_},
+  };
+  return description.dump();
 }
 
 StatusOr<Settings> DefaultSettings::With(std::string_view json) const {
