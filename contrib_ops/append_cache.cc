@@ -26,6 +26,14 @@ StatusOr<Values> DecomposeAppendCache(Builder& b, const Node& node) {
   return Values{CopyCache(b, node.input(kPast), node.input(kAdded), node.input(kStarts), node.input(kCapacity))};
 }
 
+// `tokens` is [batch, 1, count].
+Value* GatherTokens(Builder& b, Value* cache, Value* tokens) {
+  Value* heads = b.Op("Mul", {b.Extent(cache, 0), b.Extent(cache, 1)});
+  Value* head_start = b.Op("Mul", {Positions(b, heads), b.Extent(cache, 2)});
+  head_start = ReshapeTo(b, head_start, {b.Extent(cache, 0), b.Extent(cache, 1), b.Ints({1})});
+  return Gather(b, b.Op("Flatten", {cache}, {{"axis", 3}}), b.Op("Add", {head_start, tokens}));
+}
+
 }  // namespace
 
 // One gather does it, from a pool of the added tokens, one of zeros, and the past.
@@ -39,11 +47,11 @@ Value* CopyCache(Builder& b, Value* past, Value* added, Value* starts, Value* ca
   Value* step = b.Op("Sub", {slots, b.Unsqueeze(starts, {1, 2})});
   Value* in_past = b.Op("Add", {slots, b.Op("Add", {tokens, b.Int(1)})});
   Value* source = b.Op("Where", {b.Op("Less", {step, b.Int(0)}), in_past, b.Op("Min", {step, tokens})});
+  return GatherTokens(b, pool, source);
+}
 
-  Value* heads = b.Op("Mul", {b.Extent(pool, 0), b.Extent(pool, 1)});
-  Value* head_start = b.Op("Mul", {Positions(b, heads), b.Extent(pool, 2)});
-  head_start = ReshapeTo(b, head_start, {b.Extent(pool, 0), b.Extent(pool, 1), b.Ints({1})});
-  return Gather(b, b.Op("Flatten", {pool}, {{"axis", 3}}), b.Op("Add", {head_start, source}));
+Value* CacheFrom(Builder& b, Value* cache, Value* firsts, Value* count) {
+  return GatherTokens(b, cache, b.Op("Add", {b.Unsqueeze(firsts, {1, 2}), Positions(b, count)}));
 }
 
 Value* AppendCache(Builder& b, Value* past, Value* added, Value* starts, Value* capacity) {

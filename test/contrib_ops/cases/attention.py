@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from case import Array, Case, Operand, Weight, floats, int32, integers
-from formulas import attend, causal, hide, project, rotate, split_heads, token_layout
+from case import Array, Case, Operand, Weight, floats, int32, integers, positive
+from formulas import attend, causal, hide, merge_heads, project, rotate, split_heads, token_layout
 
 BATCH, LENGTH, PAST, HEADS, SIZE = 2, 3, 2, 2, 4
 WIDTH = HEADS * SIZE
@@ -179,6 +179,50 @@ def group_query_attention() -> Iterator[Case]:
     yield from (step, step.half())
 
 
+def group_query_caches() -> Iterator[Case]:
+    """The options that onnxruntime-genai's builder sets beyond those above."""
+    heads, kv_heads, size = 4, 2, 16
+    angles = [Weight(x) for x in floats(2, 16, size // 2)]
+
+    def case(name: str, totals: list[int], added: int, past: Array, *rest: Operand, **attributes: Any) -> Case:
+        operands: list[Operand] = [floats(len(totals), added, count * size) for count in (heads, kv_heads, kv_heads)]
+        operands += [*past, int32(*totals) - 1, int32(max(totals)), *angles, None, *rest]
+        attributes.update(num_heads=heads, kv_num_heads=kv_heads, do_rotary=1)
+        return Case(name, "GroupQueryAttention", operands, attributes, (0, 1, 2))
+
+    # Each row ends with a full cache, as the slots after its tokens are unspecified.
+    def slide(name: str, totals: list[int], added: int, slots: int, *rest: Operand) -> Case:
+        past = floats(2, len(totals), kv_heads, slots, size)
+        return case(f"sliding_{name}", totals, added, past, *rest, local_window_size=3, sliding_window_cache=1)
+
+    yield slide("prompt", [7], 7, 3)
+    yield slide("prompts", [8, 8], 8, 5)
+    yield slide("chunk", [11], 4, 5)
+    yield slide("bias", [8], 3, 5, floats(1, heads, 3, 8))
+    step = slide("step", [9, 3], 1, 3)
+    yield from (step, step.half())
+
+    for bits, mode, scales in ((8, "PER_TENSOR", (1,)), (4, "PER_CHANNEL", (1, kv_heads, 1, size))):
+        stored = integers(0, 256, 2, 1, kv_heads, 2, size * bits // 8, dtype=np.uint8)
+        past = stored.view(np.int8) if bits == 8 else stored
+        steps = [Weight(positive(*scales) * np.float32(16.1 / 2**bits * 8)) for _ in "kv"]
+        attributes = {"k_quant_type": mode, "v_quant_type": mode, "kv_cache_bit_width": bits}
+        yield case(f"int{bits}_step", [3], 1, past, None, None, *steps, **attributes)
+        yield case(f"int{bits}_prompt", [2], 2, past, None, None, *steps, **attributes)
+
+    # ONNX Runtime normalises only on a GPU, so its CPU kernel is given the normalised heads.
+    plain = case("normalized", [4], 2, floats(2, 1, kv_heads, 2, size))
+    weights, epsilon = floats(2, size), 0.125
+    operands = [*plain.operands, None, None, None, None, Weight(weights[0]), Weight(weights[1])]
+    normalized = []
+    for x, weight in zip(plain.feeds().values(), weights, strict=False):
+        x = split_heads(x, x.shape[2] // size)
+        normalized.append(merge_heads(x / np.sqrt((x * x).mean(3, keepdims=True) + epsilon) * weight))
+    plain.operands = [*(x.astype(np.float32) for x in normalized), *plain.operands[2:]]
+    attributes = {**plain.attributes, "qk_norm_epsilon": epsilon}
+    yield Case(plain.name, plain.op, operands, attributes, plain.outputs, plain.results())
+
+
 def padding_free() -> Iterator[Case]:
     lengths = [2, 3]
     real, offsets, starts = token_layout(lengths, LENGTH)
@@ -230,4 +274,4 @@ def longformer() -> Iterator[Case]:
         yield Case(name, "LongformerAttention", operands, {"num_heads": HEADS, "window": window}, expected=[y])
 
 
-FAMILIES = [self_attention, multi_head_attention, group_query_attention, padding_free, longformer]
+FAMILIES = [self_attention, multi_head_attention, group_query_attention, group_query_caches, padding_free, longformer]
