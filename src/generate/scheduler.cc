@@ -13,7 +13,7 @@ bool IsDecoding(const Request* request) {
          std::ranges::all_of(request->rows, [](const Sequence& row) { return row.pending() <= 1; });
 }
 
-void Finish(Request& request, Status status) {
+void Wake(Request& request, Status status) {
   request.waiting = false;
   request.status = std::move(status);
 }
@@ -84,7 +84,7 @@ bool Scheduler::AddChunks(Request& request, int64_t& budget, Chunks& step) {
       if (PreemptYoungerThan(request)) continue;
       if (!step.empty() || !IsOldestAdmitted(request)) return false;
       if (row.computed % kBlockTokens == 0) {
-        Finish(request, CacheTooSmall(blocks_.limit()));
+        Wake(request, CacheTooSmall(blocks_.limit()));
         return false;
       }
       // A block that is reused in part takes room twice while it is copied.
@@ -128,7 +128,7 @@ Chunks Scheduler::NextApart(Request& request) {
   for (size_t index = 0; index < request.rows.size(); ++index) {
     step.push_back({&request, index, request.rows[index].pending()});
     if (blocks_.Reserve(request.rows[index], step.back().count)) continue;
-    Finish(request, CacheTooSmall(blocks_.limit()));
+    Wake(request, CacheTooSmall(blocks_.limit()));
     return {};
   }
   return step;
@@ -145,7 +145,7 @@ void Scheduler::Complete(const Chunks& step, const Status& status) {
     if (i + 1 < step.size() && step[i + 1].request == &request) continue;
     request.suspect = !status.ok() && is_shared;
     const bool is_done = std::ranges::none_of(request.rows, &Sequence::pending);
-    if (status.ok() ? is_done : !is_shared) Finish(request, status);
+    if (status.ok() ? is_done : !is_shared) Wake(request, status);
   }
 }
 
