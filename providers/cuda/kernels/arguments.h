@@ -350,43 +350,6 @@ struct SoftmaxArgs {
   bool log = false;
 };
 
-// Element [b, h, i, c] is at data + b * batch + h * head + i * row + c * column.
-template <class Pointer>
-struct Heads {
-  Pointer data = nullptr;
-  int64_t batch = 0, head = 0, row = 0, column = 0;
-};
-
-// frit.Attention, as src/ops/attention.h defines it.
-struct AttentionArgs {
-  Heads<const void*> q, k, v, bias, mask;
-  Heads<void*> output;
-  const void* sink = nullptr;
-  // If set, entry b of the batch is the tokens from starts[b] to starts[b + 1], as queries and as keys. The operands'
-  // `batch` is then their step from token to token, and `queries` and `keys` are the most that an entry has.
-  const int64_t* starts = nullptr;
-  Element bias_type = Element::kFloat32, sink_type = Element::kFloat32;
-  int64_t items = 0;  // Batch x heads x query tiles x splits x value tiles.
-  // If the keys are split among blocks, each leaves its weighted sum of values, then the largest score and the sum of
-  // weights, in [batch, heads, queries, splits, value_size + 2].
-  float* partial = nullptr;
-  int splits = 1, split_keys = 0;  // Unless there is one split, its keys are a multiple of kSplitKeyMultiple.
-  int heads = 0, heads_per_kv = 0, queries = 0, keys = 0, head_size = 0, value_size = 0;
-  int band_low = 0, band_high = 0;
-  float scale = 1, softcap = 0, inverse_softcap = 0, mask_value = 0, ordinary_score_floor = 0;
-  bool mask_replaces = false, nan_to_zero = false, can_skip_hidden_keys = false;
-};
-
-inline constexpr int kStepKeys = 256;
-
-// frit.CachedAttention in a step of one token. An item is one split, of kStepKeys keys, of one head of one row.
-struct StepAttentionArgs {
-  AttentionArgs attention;  // Its k and v are the stores.
-  Heads<const void*> new_k, new_v;
-  const int64_t* slots = nullptr;
-  int64_t group = 1;  // Rows per prompt.
-};
-
 // frit.ChooseTokens. An item is a question.
 struct ChooseArgs {
   // As src/ops/transformer/choose_tokens.h orders them.
@@ -402,9 +365,5 @@ struct ChooseArgs {
   int vocabulary = 0, candidates = 0, top_k = 0, min_tokens_to_keep = 0;
   float penalty = 1, temperature = 1, top_p = 1;
 };
-
-inline constexpr int kSplitKeyMultiple = 64;
-inline constexpr int kGeneralQueries = 32;
-inline constexpr int kGeneralValues = 128;
 
 }  // namespace frit::cuda

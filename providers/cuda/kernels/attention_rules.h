@@ -1,60 +1,9 @@
 #pragma once
 
-#include "providers/cuda/kernels/threads.h"
+#include "providers/cuda/kernels/query_tile.h"
 
 // What the attention kernels share: which keys a block visits, and the softmax that runs along them.
 namespace frit::cuda {
-
-// One block's work: some queries of one head, and one split of its keys.
-struct QueryTile {
-  FRIT_DEVICE QueryTile(const AttentionArgs& args, int64_t item, int tile_queries) {
-    split = static_cast<int>(item % args.splits);
-    item /= args.splits;
-    // Tiles of one head are neighbours, so that they find its keys in the cache. The last comes first, as under
-    // causality it has the most to do.
-    const int tiles = (args.queries + tile_queries - 1) / tile_queries;
-    first = (tiles - 1 - static_cast<int>(item % tiles)) * tile_queries;
-    head = static_cast<int>(item / tiles % args.heads);
-    kv_head = head / args.heads_per_kv;
-    batch = item / tiles / args.heads;
-    keys = args.keys;
-    int queries = args.queries;
-    if (args.starts != nullptr) {
-      queries = keys = static_cast<int>(args.starts[batch + 1] - args.starts[batch]);
-      batch = args.starts[batch];
-    }
-    count = Smaller(tile_queries, queries - first);
-    first_key = split * args.split_keys;
-    end_key = Smaller(keys, first_key + args.split_keys);
-  }
-
-  // Where a row of the tile starts in q, the output, the bias or the mask. Rows past the end repeat the last.
-  template <class Pointer>
-  FRIT_DEVICE int64_t QueryOffset(const Heads<Pointer>& operand, int row) const {
-    return batch * operand.batch + head * operand.head + (first + Smaller(row, count - 1)) * operand.row;
-  }
-
-  FRIT_DEVICE int64_t KeyOffset(const Heads<const void*>& operand, int key) const {
-    return batch * operand.batch + kv_head * operand.head + key * operand.row;
-  }
-
-  FRIT_DEVICE float* Partial(const AttentionArgs& args, int row) const {
-    const int64_t query = (batch * args.heads + head) * args.queries + first + row;
-    return args.partial + (query * args.splits + split) * (args.value_size + 2);
-  }
-
-  FRIT_DEVICE int KeyTiles(int tile_keys) const { return (end_key - first_key + tile_keys - 1) / tile_keys; }
-
-  // The first key of a tile that VisitKeyTiles names.
-  FRIT_DEVICE int FirstKey(int key_tile, int tile_keys) const {
-    return first_key + (key_tile < KeyTiles(tile_keys) ? key_tile : key_tile - KeyTiles(tile_keys)) * tile_keys;
-  }
-
-  int64_t batch;
-  int head, kv_head, first;
-  int count;  // Not positive if the tile lies past the end of a packed sequence.
-  int keys, split, first_key, end_key;
-};
 
 // Keys outside [begin, end) are hidden from every query of a tile.
 struct VisibleKeys {
@@ -64,8 +13,8 @@ struct VisibleKeys {
 
 // The whole warp calls this. A padding mask is read here, so that padding costs no arithmetic.
 FRIT_DEVICE VisibleKeys FindVisibleKeys(const AttentionArgs& args, const QueryTile& tile) {
-  const int begin = Larger(tile.first_key, tile.first + args.band_low);
-  const int end = Smaller(tile.end_key, tile.first + tile.count + args.band_high);
+  const int begin = Larger(tile.first_key, tile.position + args.band_low);
+  const int end = Smaller(tile.end_key, tile.position + tile.count + args.band_high);
   if (args.mask.data == nullptr || args.mask.row != 0) return {begin, end, args.mask.data == nullptr};
 
   const uint8_t* mask = static_cast<const uint8_t*>(args.mask.data) + tile.QueryOffset(args.mask, 0);
@@ -120,7 +69,7 @@ FRIT_DEVICE float Hidden(const AttentionArgs& args, float score) {
 FRIT_DEVICE float Hide(const AttentionArgs& args, const QueryTile& tile, const uint8_t* mask, int row, int key,
                        float score) {
   if (key >= tile.keys) return -kInfinity;
-  const int query = tile.first + row;
+  const int query = tile.position + row;
   const bool in_band = key - query >= args.band_low && key - query <= args.band_high;
   if (in_band && (mask == nullptr || mask[args.mask.column != 0 ? key : 0] != 0)) return score;
   return Hidden(args, score);

@@ -67,10 +67,5 @@ KernelFor<FewRowsArgs> Int4Kernel(Element type, int64_t rows);
 KernelFor<FewRowsArgs> FewRowsKernel(Element type, bool vectors);
 KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors, int64_t columns);
 KernelFor<SoftmaxArgs> SoftmaxKernel(Element type, Team team);
-KernelFor<StepAttentionArgs> StepAttentionKernel(Element type, bool vectors);
-KernelFor<AttentionArgs> GeneralAttentionKernel(Element type);
-KernelFor<AttentionArgs> MergeSplitsKernel(Element type);
-// Needs whole vectors. `shape` is an index into the type's list in flash_shapes.h. Only float32 heeds `tf32`.
-KernelFor<AttentionArgs> FlashAttentionKernel(Element type, bool tf32, int shape);
 
 }  // namespace frit::cuda

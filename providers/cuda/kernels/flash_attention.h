@@ -12,6 +12,7 @@ template <class Products>
 class FlashAttention {
   using Tiles = typename Products::Tiles;
   using T = typename Tiles::T;
+  using Line = typename Tiles::Line;
   using Outputs = typename Tiles::Outputs;
   static constexpr int kKeys = Tiles::kKeys, kRows = Tiles::kRows;
 
@@ -39,8 +40,8 @@ class FlashAttention {
     for (int64_t item = BlockIndex(); item < args.items; item += BlockCount()) {
       const QueryTile tile(args, item, Tiles::kQueries);
       if (tile.count <= 0) continue;
-      const Work work{tile, FindVisibleKeys(args, tile), static_cast<const T*>(args.k.data) + tile.KeyOffset(args.k, 0),
-                      static_cast<const T*>(args.v.data) + tile.KeyOffset(args.v, 0)};
+      const Work work{tile, FindVisibleKeys(args, tile), static_cast<const T*>(args.k.data) + tile.HeadOffset(args.k),
+                      static_cast<const T*>(args.v.data) + tile.HeadOffset(args.v)};
       if (ThreadIndex() == 0) shared.work = work;
       SyncBlock();
       FlashAttention(args, shared).Compute();
@@ -56,7 +57,7 @@ class FlashAttention {
     VisitKeyTiles(
         args_, tile_, shared_.work.visible, kKeys, [&](int begin, int end) { Attend(begin, end); },
         [&] { return HasWeakRow(); });
-    args_.splits > 1 ? StorePartial() : Store();
+    tile_.splits > 1 ? StorePartial() : Store();
   }
 
   FRIT_DEVICE bool HasWeakRow() const {
@@ -70,15 +71,21 @@ class FlashAttention {
 
   FRIT_DEVICE void FetchQueries() {
     const T* queries = static_cast<const T*>(args_.q.data) + tile_.QueryOffset(args_.q, 0);
-    Tiles::Fetch(shared_.q, queries, args_.q.row, tile_.count, args_.head_size);
+    Tiles::template Fetch<Tiles::kQueries>(shared_.q, queries, args_.q.row, tile_.count, args_.head_size);
   }
 
-  FRIT_DEVICE void FetchKeys(int key) {
-    Tiles::Fetch(shared_.k, shared_.work.keys + key * args_.k.row, args_.k.row, tile_.keys - key, args_.head_size);
-  }
+  FRIT_DEVICE void FetchKeys(int key) { Fetch(shared_.k, shared_.work.keys, args_.k, key, args_.head_size); }
+  FRIT_DEVICE void FetchValues(int key) { Fetch(shared_.v, shared_.work.values, args_.v, key, args_.value_size); }
 
-  FRIT_DEVICE void FetchValues(int key) {
-    Tiles::Fetch(shared_.v, shared_.work.values + key * args_.v.row, args_.v.row, tile_.keys - key, args_.value_size);
+  // Block by block of the cache. Keys past the end become zeros, whatever their slots hold.
+  FRIT_DEVICE void Fetch(Line (&tile)[kKeys], const T* head, const Heads<const void*>& operand, int key, int size) {
+    static_assert(kKeys % Spans::kBlockKeys == 0);
+    FRIT_UNROLL
+    for (int line = 0; line < kKeys; line += Spans::kBlockKeys) {
+      const int rows = tile_.keys - key - line;
+      const T* first = head + tile_.OffsetInHead(operand, rows > 0 ? key + line : key);
+      Tiles::template Fetch<Spans::kBlockKeys>(tile + line, first, operand.row, rows, size);
+    }
   }
 
   // After this the tiles are here, and no warp reads any other.
@@ -127,10 +134,10 @@ class FlashAttention {
     }
     SyncBlock();
     T* output = static_cast<T*>(args_.output.data) + tile_.QueryOffset(args_.output, 0);
-    Tiles::ForEachVector(shared_.q, output, args_.output.row, tile_.count, args_.value_size,
-                         [](const T* source, T* target, bool inside) {
-                           if (inside) StoreVector(target, LoadVector(source));
-                         });
+    Tiles::template ForEachVector<Tiles::kQueries>(shared_.q, output, args_.output.row, tile_.count, args_.value_size,
+                                                   [](const T* source, T* target, bool inside) {
+                                                     if (inside) StoreVector(target, LoadVector(source));
+                                                   });
   }
 
   FRIT_DEVICE void StorePartial() const {

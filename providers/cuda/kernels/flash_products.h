@@ -32,12 +32,14 @@ class TensorCoreProducts {
   template <int kLines>
   static FRIT_DEVICE void Receive(Line (&tile)[kLines]) {
     if constexpr (kIsTf32) {
-      Tiles::ForEachVector(tile, tile[0], 0, kLines, kSize, [](T* place, T* /*source*/, bool /*inside*/) {
-        Vector vector = LoadVector(place);
-        FRIT_UNROLL
-        for (uint32_t& word : vector.words) word = RoundToTf32(BitCast<float>(word));
-        StoreVector(place, vector);
-      });
+      Tiles::template ForEachVector<kLines>(tile, tile[0], 0, kLines, kSize,
+                                            [](T* place, T* /*source*/, bool /*inside*/) {
+                                              Vector vector = LoadVector(place);
+                                              FRIT_UNROLL
+                                              for (uint32_t& word : vector.words)
+                                                word = RoundToTf32(BitCast<float>(word));
+                                              StoreVector(place, vector);
+                                            });
     }
   }
 

@@ -33,8 +33,8 @@ class TileScorer {
 
  private:
   FRIT_DEVICE bool HidesNothing(int key) const {
-    const int first_query = tile_.first + Tiles::FirstRowOfWarp();
-    const int last_query = Smaller(first_query + Tiles::kWarpQueries, tile_.first + tile_.count) - 1;
+    const int first_query = tile_.position + Tiles::FirstRowOfWarp();
+    const int last_query = Smaller(first_query + Tiles::kWarpQueries, tile_.position + tile_.count) - 1;
     return visible_.unmasked && key >= Larger(visible_.begin, last_query + args_.band_low) &&
            key + Tiles::kKeys <= Smaller(visible_.end, first_query + args_.band_high + 1);
   }
@@ -82,7 +82,7 @@ class TileScorer {
     uint32_t shown[Tiles::kRows];
     FRIT_UNROLL
     for (int r = 0; r < Tiles::kRows; ++r) {
-      const int query = tile_.first + Unhoisted(Tiles::Row(r));
+      const int query = tile_.position + Unhoisted(Tiles::Row(r));
       shown[r] = Before(Smaller(visible_.end, query + args_.band_high + 1) - key) &
                  ~Before(Larger(visible_.begin, query + args_.band_low) - key);
     }

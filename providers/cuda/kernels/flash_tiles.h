@@ -1,5 +1,6 @@
 #pragma once
 
+#include "providers/cuda/kernels/attention_catalog.h"
 #include "providers/cuda/kernels/threads.h"
 
 namespace frit::cuda {
@@ -52,9 +53,9 @@ struct FlashTiles {
   static FRIT_DEVICE int Column(int i) { return Lane() % 4 * 2 + i / 2 * 8 + i % 2; }
 
   // Calls visit(vector in the tile, its place in the operand, whether it is inside rows x columns) for this thread's
-  // share of a tile. Eight lanes take 128 bytes of a line.
+  // share of kLines lines. Eight lanes take 128 bytes of a line.
   template <int kLines, class Element, class Visit>
-  static FRIT_DEVICE void ForEachVector(Line (&tile)[kLines], Element* operand, int64_t row_step, int rows, int columns,
+  static FRIT_DEVICE void ForEachVector(Line* tile, Element* operand, int64_t row_step, int rows, int columns,
                                         Visit visit) {
     constexpr int kLanes = 8, kLinesAtOnce = kThreads / kLanes, kColumnsAtOnce = kLanes * kPerVector;
     const int row = ThreadIndex() / kLanes;
@@ -74,11 +75,11 @@ struct FlashTiles {
     }
   }
 
-  // Starts to copy rows x columns elements, and fills the rest of the tile with zeros.
+  // Starts to copy rows x columns elements, and fills the rest of kLines lines with zeros.
   template <int kLines>
-  static FRIT_DEVICE void Fetch(Line (&tile)[kLines], const T* operand, int64_t row_step, int rows, int columns) {
-    ForEachVector(tile, operand, row_step, rows, columns,
-                  [](T* target, const T* source, bool inside) { CopyAsync(target, source, inside); });
+  static FRIT_DEVICE void Fetch(Line* tile, const T* operand, int64_t row_step, int rows, int columns) {
+    ForEachVector<kLines>(tile, operand, row_step, rows, columns,
+                          [](T* target, const T* source, bool inside) { CopyAsync(target, source, inside); });
   }
 };
 

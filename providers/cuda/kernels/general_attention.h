@@ -59,7 +59,7 @@ class GeneralAttention {
       }
     };
     VisitKeyTiles(args_, tile_, FindVisibleKeys(args_, tile_), kKeys, attend, [&] { return HasWeakRow(); });
-    args_.splits > 1 ? StorePartial() : Store();
+    tile_.splits > 1 ? StorePartial() : Store();
   }
 
   FRIT_DEVICE bool HasWeakRow() const {

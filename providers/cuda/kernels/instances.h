@@ -1,6 +1,7 @@
 #pragma once
 
 #include "providers/cuda/kernels/activate.h"
+#include "providers/cuda/kernels/append_keys.h"
 #include "providers/cuda/kernels/block_quantized.h"
 #include "providers/cuda/kernels/catalog.h"
 #include "providers/cuda/kernels/check_overflow.h"
@@ -171,7 +172,9 @@ KernelFor<SoftmaxArgs> SoftmaxKernel(Element type, Team team) {
   return ByFloatType(type, [=]<class T>(T) { return ByTeam<Softmax, T>(team); });
 }
 
-KernelFor<StepAttentionArgs> StepAttentionKernel(Element type, bool vectors) {
+KernelFor<AppendArgs> AppendKeysKernel() { return CodeOf<AppendKeys>(); }
+
+KernelFor<AppendArgs> StepAttentionKernel(Element type, bool vectors) {
   return ByFloatType(type, [=]<class T>(T) {
     return vectors ? CodeOf<StepAttention<T, kVectorBytes / sizeof(T)>>() : CodeOf<StepAttention<T, 1>>();
   });

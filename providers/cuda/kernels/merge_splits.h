@@ -4,7 +4,8 @@
 
 namespace frit::cuda {
 
-// Ends an attention whose keys were split among blocks. An item is one query of one head.
+// Ends an attention whose keys were split among blocks. An item is one query of one head. A sequence of a single
+// split has its output already.
 template <class T>
 struct MergeSplits : WarpPerItem {
   using Args = AttentionArgs;
@@ -12,13 +13,14 @@ struct MergeSplits : WarpPerItem {
   static FRIT_DEVICE void Run(const Args& args) {
     for (int64_t item = FirstItem(); item < args.items; item += ItemStep()) {
       const QueryTile query(args, item * args.splits, 1);
+      if (query.count <= 0 || query.splits == 1) continue;
       const float* partial = query.Partial(args, 0);
       const auto at = [&](int split, int column) { return partial[split * (args.value_size + 2) + column]; };
       float max = -kInfinity;
-      for (int split = 0; split < args.splits; ++split) max = fmaxf(max, at(split, args.value_size));
+      for (int split = 0; split < query.splits; ++split) max = fmaxf(max, at(split, args.value_size));
       const auto merged = [&](int column) {
         float sum = 0;
-        for (int split = 0; split < args.splits; ++split) {
+        for (int split = 0; split < query.splits; ++split) {
           sum += at(split, column) * expf(at(split, args.value_size) - Pivot(max));
         }
         return sum;

@@ -1,69 +1,73 @@
 #pragma once
 
+#include "providers/cuda/kernels/append_keys.h"
 #include "providers/cuda/kernels/attention_rules.h"
 
 namespace frit::cuda {
 
+inline constexpr int kStepKeys = kSplitKeys;
+
 template <int kWidth>
 struct StepAttentionShared {
-  int64_t slots[kStepKeys];
+  const void* values[kStepKeys];
   float weights[kStepKeys];
   float sums[kWidth][kStepKeys];
 };
 
-// One query's attention to its cache is bound by reading that, so it needs no tensor cores. A thread stands for a key
-// while scores are computed, and then for kWidth columns of some of the values. The last key is the new one. It is read
-// from the step's operands, so that its copy into the stores needs no launch of its own.
+// One query's attention to its cache is bound by reading that, so it needs no tensor cores. A block takes one split of
+// one head, in tiles of as many keys as it has threads. A thread stands for a key while scores are computed. Then the
+// threads form teams, each as wide as a value at kWidth columns a thread, which take the keys in turn.
+//
+// The new key and a forked tail are read from where they come from, so that their copy needs no launch of its own.
 template <class T, int kWidth>
 class StepAttention : public BlockPerItem<kStepKeys, StepAttentionShared<kWidth>> {
   using Block = BlockPerItem<kStepKeys, StepAttentionShared<kWidth>>;
+  static constexpr int kMostColumns = kStepKeys * kWidth;
 
  public:
-  using Args = StepAttentionArgs;
+  using Args = AppendArgs;
 
   static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
 
   static FRIT_DEVICE void Run(const Args& args) {
     for (int64_t item = BlockIndex(); item < args.attention.items; item += BlockCount()) {
-      StepAttention(args, item).Compute();
+      const QueryTile tile(args.attention, item, 1);
+      if (tile.count <= 0) continue;
+      for (int column = 0; column < args.attention.value_size; column += kMostColumns) {
+        StepAttention(args, tile, column).Compute();
+      }
+      if (tile.split == tile.splits - 1 && tile.head % args.attention.heads_per_kv == 0) {
+        GrowingHead::Keys(args, tile).Append(kStepKeys);
+        GrowingHead::Values(args, tile).Append(kStepKeys);
+      }
     }
   }
 
  private:
-  FRIT_DEVICE StepAttention(const Args& step, int64_t item)
-      : step_(step), args_(step.attention), tile_(args_, item, 1) {}
+  FRIT_DEVICE StepAttention(const Args& step, const QueryTile& tile, int first_column)
+      : step_(step),
+        args_(step.attention),
+        tile_(tile),
+        first_column_(first_column),
+        team_size_(Smaller((args_.value_size - first_column) / kWidth, kStepKeys)),
+        teams_(kStepKeys / team_size_) {}
 
   FRIT_DEVICE void Compute() {
-    const int key = tile_.first_key + ThreadIndex();
-    const int64_t slot = key < tile_.keys ? step_.slots[tile_.batch * tile_.keys + key] : -1;
-    const float score = slot >= 0 ? ScoreOf(args_, tile_, 0, key, MultiplyKey(key, slot)) : -kInfinity;
-    const float max = Block::Across(fmaxf(score, -kInfinity), Largest());
-    const float weight = expf(score - Pivot(max));
-    Block::spare().slots[ThreadIndex()] = slot;
-    Block::spare().weights[ThreadIndex()] = weight;
-    const float sum = Block::Across(weight, Plus());
-    MultiplyValues(max, sum);
-    if (args_.splits > 1 && ThreadIndex() < 2) {
-      tile_.Partial(args_, 0)[args_.value_size + ThreadIndex()] = ThreadIndex() == 0 ? max : sum;
-    }
-    if (tile_.end_key == tile_.keys && tile_.head % args_.heads_per_kv == 0) {
-      Append(args_.k, step_.new_k, args_.head_size);
-      Append(args_.v, step_.new_v, args_.value_size);
-    }
+    const auto attend = [&](int begin, int end) {
+      for (int key_tile = begin; key_tile < end; ++key_tile) {
+        const int key = tile_.FirstKey(key_tile, kStepKeys);
+        Weigh(key + ThreadIndex());
+        AddValues(Smaller(tile_.end_key - key, kStepKeys));
+      }
+    };
+    VisitKeyTiles(args_, tile_, FindVisibleKeys(args_, tile_), kStepKeys, attend,
+                  [&] { return max_ <= args_.ordinary_score_floor; });
+    Store();
   }
 
-  FRIT_DEVICE const T* Stored(const Heads<const void*>& store, int64_t slot) const {
-    return static_cast<const T*>(store.data) + tile_.batch / step_.group * store.batch + tile_.kv_head * store.head +
-           slot * store.row;
-  }
-
-  FRIT_DEVICE const T* New(const Heads<const void*>& operand) const {
-    return static_cast<const T*>(operand.data) + tile_.KeyOffset(operand, 0);
-  }
-
-  FRIT_DEVICE float MultiplyKey(int key, int64_t slot) const {
+  FRIT_DEVICE float MultiplyKey(int key) const {
     const T* q = static_cast<const T*>(args_.q.data) + tile_.QueryOffset(args_.q, 0);
-    const T* k = key == tile_.keys - 1 ? New(step_.new_k) : Stored(args_.k, slot);
+    const T* k = static_cast<const T*>(GrowingHead::Keys(step_, tile_).Source(key));
     float product = 0;
     FRIT_UNROLL_BY_4
     for (int column = 0; column < args_.head_size; column += kWidth) {
@@ -76,58 +80,65 @@ class StepAttention : public BlockPerItem<kStepKeys, StepAttentionShared<kWidth>
     return product;
   }
 
-  // Threads form teams, each as wide as a value, which take the keys in turn.
-  FRIT_DEVICE void MultiplyValues(float max, float sum) const {
-    const int team_size = Smaller(args_.value_size / kWidth, kStepKeys);
-    const int teams = kStepKeys / team_size;
-    auto& shared = Block::spare();
-    for (int first = 0; first < args_.value_size; first += team_size * kWidth) {
-      const int column = first + ThreadIndex() % team_size * kWidth;
-      float sums[kWidth] = {};
-      if (ThreadIndex() < teams * team_size && column < args_.value_size) AddValues(column, team_size, teams, sums);
-      FRIT_UNROLL
-      for (int i = 0; i < kWidth; ++i) shared.sums[i][ThreadIndex()] = sums[i];
-      SyncBlock();
-      const int columns = Smaller(team_size * kWidth, args_.value_size - first);
-      for (int c = ThreadIndex(); c < columns; c += kStepKeys) {
-        float total = 0;
-        for (int team = 0; team < teams; ++team) total += shared.sums[c % kWidth][team * team_size + c / kWidth];
-        Store(first + c, total, max, sum);
-      }
-      SyncBlock();
-    }
+  // Leaves the key's weight and the address of its value in shared memory, and brings what has been summed so far to
+  // the new maximum.
+  FRIT_DEVICE void Weigh(int key) {
+    const bool exists = key < tile_.end_key;
+    const float score = exists ? ScoreOf(args_, tile_, 0, key, MultiplyKey(key)) : -kInfinity;
+    const float max = Block::Across(fmaxf(max_, score), Largest());
+    const float shrink = expf(max_ - Pivot(max));
+    const float weight = expf(score - Pivot(max));
+    max_ = max;
+    sum_ = sum_ * shrink + weight;
+    FRIT_UNROLL
+    for (float& value : output_) value *= shrink;
+    Block::spare().weights[ThreadIndex()] = weight;
+    if (exists) Block::spare().values[ThreadIndex()] = GrowingHead::Values(step_, tile_).Source(key);
+    SyncBlock();
   }
 
-  FRIT_DEVICE void AddValues(int column, int team_size, int teams, float (&sums)[kWidth]) const {
+  FRIT_DEVICE void AddValues(int keys) {
     const auto& shared = Block::spare();
+    const int team = ThreadIndex() / team_size_, column = first_column_ + ThreadIndex() % team_size_ * kWidth;
+    if (team >= teams_) return;
     FRIT_UNROLL_BY_4
-    for (int j = ThreadIndex() / team_size; j < kStepKeys; j += teams) {
-      const int64_t slot = shared.slots[j];
-      if (slot < 0) continue;
+    for (int j = team; j < keys; j += teams_) {
       float value[kWidth];
-      LoadFloats((tile_.first_key + j == tile_.keys - 1 ? New(step_.new_v) : Stored(args_.v, slot)) + column, value);
+      LoadFloats(static_cast<const T*>(shared.values[j]) + column, value);
       FRIT_UNROLL
-      for (int i = 0; i < kWidth; ++i) sums[i] += shared.weights[j] * value[i];
+      for (int i = 0; i < kWidth; ++i) output_[i] += shared.weights[j] * value[i];
     }
   }
 
-  FRIT_DEVICE void Store(int column, float total, float max, float sum) const {
-    if (args_.splits > 1) {
-      tile_.Partial(args_, 0)[column] = total;
-    } else {
-      T* row = static_cast<T*>(args_.output.data) + tile_.QueryOffset(args_.output, 0);
-      row[column] = FromFloat<T>(RowFinish(args_, tile_.head, max, sum)(total));
+  // Adds up the teams' sums.
+  FRIT_DEVICE void Store() const {
+    auto& shared = Block::spare();
+    const float sum = Block::Across(sum_, Plus());
+    FRIT_UNROLL
+    for (int i = 0; i < kWidth; ++i) shared.sums[i][ThreadIndex()] = output_[i];
+    SyncBlock();
+    for (int c = ThreadIndex(); c < team_size_ * kWidth; c += kStepKeys) {
+      float total = 0;
+      for (int team = 0; team < teams_; ++team) total += shared.sums[c % kWidth][team * team_size_ + c / kWidth];
+      if (tile_.splits > 1) {
+        tile_.Partial(args_, 0)[first_column_ + c] = total;
+      } else {
+        T* row = static_cast<T*>(args_.output.data) + tile_.QueryOffset(args_.output, 0);
+        row[first_column_ + c] = FromFloat<T>(RowFinish(args_, tile_.head, max_, sum)(total));
+      }
     }
-  }
-
-  FRIT_DEVICE void Append(const Heads<const void*>& store, const Heads<const void*>& operand, int size) const {
-    T* target = const_cast<T*>(Stored(store, step_.slots[(tile_.batch + 1) * tile_.keys - 1]));
-    for (int column = ThreadIndex(); column < size; column += kStepKeys) target[column] = New(operand)[column];
+    if (tile_.splits > 1 && ThreadIndex() < 2) {
+      tile_.Partial(args_, 0)[args_.value_size + ThreadIndex()] = ThreadIndex() == 0 ? max_ : sum;
+    }
   }
 
   const Args& step_;
   const AttentionArgs& args_;
-  const QueryTile tile_;
+  const QueryTile& tile_;
+  const int first_column_, team_size_, teams_;
+  float output_[kWidth] = {};
+  float max_ = -kInfinity;
+  float sum_ = 0;  // This thread's share, until the end.
 };
 
 }  // namespace frit::cuda

@@ -1,57 +1,107 @@
 // The operators that only a decoding loop has.
 
 #include "providers/cuda/operators/planned_attention.h"
-#include "providers/cuda/operators/view_copy.h"
-#include "src/ops/transformer/cached_attention.h"
 #include "src/ops/transformer/choose_tokens.h"
+#include "src/ops/transformer/paged_attention.h"
 
 namespace frit::cuda {
 namespace {
 
 using Splits = PlannedAttention::Splits;
 
-StatusOr<Step> PrepareOneToken(PrepareContext& context, const CachedAttentionProblem& problem) {
-  FRIT_ASSIGN(const auto attention, PlannedAttention::Plan(context, problem.rows, Splits::kOfStepKeys));
-  return [=, dtype = context.input(kQuery).dtype](const RunContext& run) {
+static_assert(Spans::kBlockKeys == kBlockTokens && int{Spans::kFirstToken} == kFirstToken &&
+              int{Spans::kTokenCount} == kTokenCount && int{Spans::kPastLength} == kPastLength &&
+              int{Spans::kTailSource} == kTailSource && int{Spans::kFirstBlock} == kFirstBlock);
+
+// frit.PagedAttention for one kind of span: those of one token, which are bound by memory, or the longer ones, which
+// are bound by arithmetic. The host does not know which span is which, so each gets blocks, and the wrong ones return.
+class SpanAttention {
+ public:
+  // `queries` is the most that a span of the kind has.
+  static StatusOr<SpanAttention> Plan(PrepareContext& context, const PagedAttentionProblem& paged, int64_t queries) {
+    AttentionProblem problem = paged.added;
+    if (problem.queries == 1 && queries > 1) {
+      // A span's tokens follow each other along the batch.
+      for (HeadStrides* operand : {&problem.q, &problem.k, &problem.v, &problem.bias, &problem.mask, &problem.output}) {
+        operand->row = operand->batch;
+      }
+    }
+    SpanAttention spans;
+    spans.paged_ = paged;
+    spans.dtype_ = context.input(kQuery).dtype;
+    spans.new_k_ = std::exchange(problem.k, StridesOfBlocks(problem.kv_heads, problem.head_size));
+    spans.new_v_ = std::exchange(problem.v, StridesOfBlocks(problem.kv_heads, problem.value_size));
+    problem.batch = paged.sequences;
+    problem.queries = queries;
+    problem.keys = paged.most_keys;
+    FRIT_ASSIGN(
+        spans.attention_,
+        PlannedAttention::Plan(context, problem, queries == 1 ? Splits::kForDecoding : Splits::kIfQueriesAreFew));
+    return spans;
+  }
+
+  Status Run(const RunContext& run) const {
+    const AppendArgs args = Bind(run);
+    if (args.attention.queries == 1) {
+      CommandsOf(run).Launch(StepAttentionKernel(ElementOf(dtype_), args.vectors), args.attention.items, args);
+      return attention_.Merge(run, args.attention);
+    }
+    Append(run, args);
+    return attention_.Run(run, args.attention);
+  }
+
+ private:
+  static HeadStrides StridesOfBlocks(int64_t heads, int64_t size) {
+    return {.batch = heads * kBlockTokens * size, .head = kBlockTokens * size, .row = size};
+  }
+
+  AppendArgs Bind(const RunContext& run) const {
     const auto bind = [&](int input, const HeadStrides& strides) {
       Heads<const void*> heads = HeadsOf<const void*>(strides);
-      heads.data = run.input<std::byte>(input) + strides.offset * ElementSize(dtype);
+      heads.data = run.input<std::byte>(input) + strides.offset * ElementSize(dtype_);
       return heads;
     };
-    const StepAttentionArgs args{attention.Bind(run, kKeyStore, kValueStore), bind(kKey, problem.new_k),
-                                 bind(kValue, problem.new_v), run.input<int64_t>(kSlots), problem.group};
-    const bool vectors =
-        attention.HasVectors(args.attention) && IsInVectors(args.new_k, dtype) && IsInVectors(args.new_v, dtype);
-    CommandsOf(run).Launch(StepAttentionKernel(ElementOf(dtype), vectors), args.attention.items, args);
-    return attention.Merge(run, args.attention);
-  };
-}
+    AppendArgs args{attention_.Bind(run, kKeyBlocks, kValueBlocks), bind(kKey, new_k_), bind(kValue, new_v_),
+                    static_cast<int>(ElementSize(dtype_))};
+    args.attention.spans = {run.input<int32_t>(kSpans), static_cast<int>(paged_.span_stride),
+                            static_cast<int>(paged_.added.queries)};
+    args.vectors =
+        attention_.HasVectors(args.attention) && IsInVectors(args.new_k, dtype_) && IsInVectors(args.new_v, dtype_);
+    return args;
+  }
 
-// The slots are in order, so after two copies this is plain attention to the stores.
-StatusOr<Step> PreparePrompt(PrepareContext& context, const CachedAttentionProblem& problem) {
-  const AttentionProblem& rows = problem.rows;
-  const auto appending = [&](const HeadStrides& from, HeadStrides to) {
-    const auto view = [&](const HeadStrides& strides) {
-      return StridedView{.shape = {rows.batch, rows.kv_heads, problem.added, to.row},
-                         .strides = {strides.batch, strides.head, strides.row, 1},
-                         .offset = strides.offset};
-    };
-    to.offset = (rows.keys - problem.added) * to.row;
-    return ViewCopy(context.input(kQuery).dtype, view(from), view(to));
-  };
-  FRIT_ASSIGN(const auto attention, PlannedAttention::Plan(context, rows, Splits::kIfQueriesAreFew));
-  return [attention, keys = appending(problem.new_k, rows.k),
-          values = appending(problem.new_v, rows.v)](const RunContext& run) {
-    keys.Run(run, run.input(kKey), const_cast<void*>(run.input(kKeyStore)));
-    values.Run(run, run.input(kValue), const_cast<void*>(run.input(kValueStore)));
-    return attention.Run(run, attention.Bind(run, kKeyStore, kValueStore));
-  };
-}
+  void Append(const RunContext& run, AppendArgs args) const {
+    AttentionArgs& tiles = args.attention;
+    tiles.heads = static_cast<int>(paged_.added.kv_heads);
+    tiles.heads_per_kv = tiles.splits = 1;
+    tiles.items = paged_.sequences * tiles.heads * CeilDiv(tiles.queries, kAppendedTokens);
+    CommandsOf(run).Launch(AppendKeysKernel(), tiles.items, args);
+  }
 
-StatusOr<Step> PrepareCachedAttention(PrepareContext& context) {
-  const CachedAttentionProblem problem =
-      DescribeCachedAttention(context.attributes(), context.shapes(kSlots + 1), context.ints(kBand));
-  return (problem.added == 1 && problem.rows.queries == 1 ? PrepareOneToken : PreparePrompt)(context, problem);
+  PagedAttentionProblem paged_ = {};
+  PlannedAttention attention_;
+  HeadStrides new_k_, new_v_;
+  DataType dtype_ = kUndefined;
+};
+
+StatusOr<Step> PreparePagedAttention(PrepareContext& context) {
+  const PagedAttentionProblem paged =
+      DescribePagedAttention(context.attributes(), context.shapes(kSpans + 1), context.ints(kBand));
+  const AttentionProblem& added = paged.added;
+  // A run of rows is longest when every other has one.
+  const int64_t longest = added.queries > 1 ? added.queries : added.batch - paged.sequences + 1;
+  const bool may_have_one_token = longest == 1 || (added.queries == 1 && paged.sequences > 1);
+  std::vector<SpanAttention> kinds;
+  if (longest > 1) {
+    FRIT_ASSIGN(kinds.emplace_back(), SpanAttention::Plan(context, paged, longest));
+  }
+  if (may_have_one_token) {
+    FRIT_ASSIGN(kinds.emplace_back(), SpanAttention::Plan(context, paged, 1));
+  }
+  return [kinds](const RunContext& run) {
+    for (const SpanAttention& kind : kinds) FRIT_TRY(kind.Run(run));
+    return OkStatus();
+  };
 }
 
 StatusOr<Step> PrepareChooseTokens(PrepareContext& context) {
@@ -83,8 +133,8 @@ StatusOr<Step> PrepareChooseTokens(PrepareContext& context) {
 }  // namespace
 
 void AddDecoding(KernelTable& table) {
-  table.Add("frit.CachedAttention", kAllTypes, PrepareCachedAttention).accepts = [](const Node& node) {
-    return node.input(kFilled) == nullptr;
+  table.Add("frit.PagedAttention", kAllTypes, PreparePagedAttention).accepts = [](const Node& node) {
+    return node.input(kKeyBlocks)->dtype() == node.input(kQuery)->dtype();
   };
   table.Add("frit.ChooseTokens", kAllTypes, PrepareChooseTokens);
 }

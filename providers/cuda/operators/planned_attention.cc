@@ -14,9 +14,7 @@ constexpr int64_t kMaxLength = 1 << 29;
 constexpr int64_t kFewQueries = 64;
 
 AttentionArgs ArgsOf(const AttentionProblem& problem) {
-  const auto within_reach = [&](int64_t side) {
-    return static_cast<int>(std::clamp(side, -problem.queries, problem.keys));
-  };
+  const auto within_reach = [](int64_t side) { return static_cast<int>(std::clamp(side, -kMaxLength, kMaxLength)); };
   return {
       .q = HeadsOf<const void*>(problem.q),
       .k = HeadsOf<const void*>(problem.k),
@@ -44,19 +42,23 @@ AttentionArgs ArgsOf(const AttentionProblem& problem) {
   };
 }
 
-// Few queries would leave most of the GPU idle, so their keys are shared out.
-int64_t KeysPerSplit(const AttentionProblem& problem) {
-  constexpr int64_t kEnoughBlocks = 256, kFewestKeys = 256;
-  const int64_t wanted = problem.queries > kFewQueries ? 1 : kEnoughBlocks / (problem.batch * problem.heads);
-  const int64_t splits = std::min(wanted, problem.keys / kFewestKeys);
-  return splits > 1 ? RoundUp(CeilDiv(problem.keys, splits), kSplitKeyMultiple) : problem.keys;
+int64_t CountSplits(const AttentionProblem& problem, PlannedAttention::Splits splits) {
+  using enum PlannedAttention::Splits;
+  constexpr int64_t kEnoughBlocks = 256, kMostForDecoding = 32;
+  // However many sequences there are, one of them may have nearly all the keys.
+  if (splits == kForDecoding) return std::min(kMostForDecoding, CeilDiv(problem.keys, kSplitKeys));
+  if (splits == kNone || problem.queries > kFewQueries) return 1;
+  // Few queries would leave most of the GPU idle.
+  return std::min(kEnoughBlocks / (problem.batch * problem.heads), problem.keys / kSplitKeys);
 }
 
 // The narrowest shape that holds the heads. Its blocks are large if there is still one for each multiprocessor.
 std::optional<int> ChooseFlashShape(Span<const FlashShape> shapes, const AttentionArgs& args) {
   constexpr int64_t kMultiprocessors = 128;  // An A100 has 108, an RTX 4090 128 and an H100 132.
+  // Runs of rows share their tokens, so all of them together have about the queries of the longest.
+  const int64_t heads = args.spans.row_tokens == 1 ? args.heads : args.items;
   const bool is_large =
-      args.queries > kFewQueries && args.items * CeilDiv(args.queries, 2 * kFewQueries) >= kMultiprocessors;
+      args.queries > kFewQueries && heads * CeilDiv(args.queries, 2 * kFewQueries) >= kMultiprocessors;
   const auto fits = [&](const FlashShape& shape) { return std::max(args.head_size, args.value_size) <= shape.size; };
   auto found = std::ranges::find_if(
       shapes, [&](const FlashShape& shape) { return fits(shape) && (shape.queries > kFewQueries) == is_large; });
@@ -76,9 +78,7 @@ StatusOr<PlannedAttention> PlannedAttention::Plan(PrepareContext& context, const
   attention.dtype_ = context.input(kQuery).dtype;
   attention.tf32_ = UsesTf32(context.node());
   AttentionArgs& args = attention.planned_ = ArgsOf(problem);
-  args.split_keys = splits == Splits::kOfStepKeys ? kStepKeys : args.keys;
-  if (splits == Splits::kIfQueriesAreFew) args.split_keys = static_cast<int>(KeysPerSplit(problem));
-  if (args.keys > args.split_keys) args.splits = static_cast<int>(CeilDiv(args.keys, args.split_keys));
+  args.splits = static_cast<int>(std::max<int64_t>(1, CountSplits(problem, splits)));
   args.items = problem.batch * problem.heads * args.splits;
   const int64_t partial_floats = args.splits > 1 ? args.items * problem.queries * (problem.value_size + 2) : 0;
   attention.partial_ = context.ReserveScratch(partial_floats * sizeof(float));

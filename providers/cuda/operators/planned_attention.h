@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "providers/cuda/kernels/attention_catalog.h"
 #include "providers/cuda/operators/families.h"
 #include "src/ops/attention.h"
 
@@ -21,7 +22,7 @@ inline bool IsInVectors(const Heads<const void*>& operand, DataType dtype) {
 class PlannedAttention {
  public:
   // How the keys are shared out among blocks.
-  enum class Splits : uint8_t { kNone, kIfQueriesAreFew, kOfStepKeys };
+  enum class Splits : uint8_t { kNone, kIfQueriesAreFew, kForDecoding };
 
   static StatusOr<PlannedAttention> Plan(PrepareContext& context, const AttentionProblem& problem, Splits splits);
 

@@ -9,9 +9,9 @@ namespace {
 constexpr std::string_view kMark = "tf32";
 
 bool HasTensorCoreForm(const Node& node) {
-  constexpr std::string_view kOperators[] = {"MatMul",         "TransposedMatMul", "Linear",    "BlockQuantizedLinear",
-                                             "Conv",           "ConvTranspose",    "Attention", "PackedAttention",
-                                             "CachedAttention"};
+  constexpr std::string_view kOperators[] = {"MatMul",        "TransposedMatMul", "Linear",    "BlockQuantizedLinear",
+                                             "Conv",          "ConvTranspose",    "Attention", "PackedAttention",
+                                             "PagedAttention"};
   return std::ranges::count(kOperators, node.def().short_name()) > 0 && node.input(0)->dtype() == kFloat32;
 }
 

@@ -14,7 +14,7 @@ namespace {
 using Names = Span<const std::string_view>;
 
 constexpr std::string_view kProducts[] = {"Conv", "ConvTranspose", "Linear", "MatMul", "TransposedMatMul"};
-constexpr std::string_view kAttentions[] = {"Attention", "CachedAttention", "PackedAttention"};
+constexpr std::string_view kAttentions[] = {"Attention", "PackedAttention", "PagedAttention"};
 constexpr std::string_view kRowNorms[] = {"LayerNormalization", "RMSNormalization", "SkipLayerNormalization"};
 constexpr std::string_view kAtMostOne[] = {"Cos", "Erf", "HardSigmoid", "Sigmoid", "Sin", "Softmax", "Tanh"};
 constexpr std::string_view kPickRows[] = {"Expand", "Gather", "Slice", "UnpackTokens"};

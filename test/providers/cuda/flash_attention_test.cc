@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "providers/cuda/kernels/attention_catalog.h"
 #include "providers/cuda/kernels/flash_shapes.h"
 #include "providers/cuda/operators/families.h"
 #include "src/ops/attention.h"
@@ -39,7 +40,6 @@ class OneHead {
     args = {.q = Rows(Random({queries_, size_}, 1, dtype)),
             .k = Rows(Random({keys_, size_}, 2, dtype)),
             .v = Rows(Random({keys_, size_}, 3, dtype)),
-            .split_keys = keys_,
             .heads = 1,
             .heads_per_kv = 1,
             .queries = queries_,

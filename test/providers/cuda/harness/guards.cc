@@ -8,7 +8,7 @@
 #include <list>
 
 #include "providers/cuda/kernels/arguments.h"
-#include "src/ops/transformer/cached_attention.h"
+#include "src/ops/transformer/paged_attention.h"
 
 namespace frit::test {
 namespace {
@@ -69,7 +69,7 @@ struct GuardedStep {
 
     for (const GuardedBuffer& buffer : buffers) FRIT_REQUIRE(buffer.intact(), "the step writes outside its operands");
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (has_stores && (i == kKeyStore || i == kValueStore)) {
+      if (has_blocks && (i == kKeyBlocks || i == kValueBlocks)) {
         std::memcpy(const_cast<void*>(run.input(i)), own_inputs[i], inputs[i].bytes);
       }
       FRIT_REQUIRE(own_inputs[i] == nullptr || std::memcmp(own_inputs[i], run.input(i), inputs[i].bytes) == 0,
@@ -84,7 +84,7 @@ struct GuardedStep {
   Step step;
   std::vector<Extent> inputs, outputs;
   Extent scratch;
-  bool has_stores = false;
+  bool has_blocks = false;
 };
 
 class GuardedKernel final : public Kernel {
@@ -97,7 +97,7 @@ class GuardedKernel final : public Kernel {
     for (size_t i = 0; i < context.input_count(); ++i) guarded.inputs.push_back(ExtentOf(context.input(i)));
     for (size_t i = 0; i < context.output_count(); ++i) guarded.outputs.push_back(ExtentOf(context.output(i)));
     guarded.scratch.bytes = context.scratch_bytes();
-    guarded.has_stores = context.node().is("frit.CachedAttention");
+    guarded.has_blocks = context.node().is("frit.PagedAttention");
     return guarded;
   }
 
