@@ -12,7 +12,7 @@ class GeneralAttention {
   static constexpr int kRows = 8;
   static constexpr int kKeys = kWarpSize;
   static constexpr int kColumnsPerLane = kGeneralValues / kWarpSize;
-  static_assert(kKeys == kGeneralQueries);
+  static_assert(kKeys == kGeneralQueries && kKeys == Spans::kBlockKeys);
 
   // Heads pass through in slices of 32 columns.
   struct alignas(kVectorBytes) Shared {
@@ -71,13 +71,13 @@ class GeneralAttention {
 
   FRIT_DEVICE void MultiplyKeys(float (&products)[kRows], int key) {
     const T* q = static_cast<const T*>(args_.q.data);
-    const T* k = static_cast<const T*>(args_.k.data);
+    const T* k = static_cast<const T*>(args_.k.data) + tile_.KeyOffset(args_.k, key);
     for (int slice = 0; slice < args_.head_size; slice += kWarpSize) {
       const int column = slice + Lane();
       const bool inside = column < args_.head_size;
       FRIT_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const int64_t key_row = tile_.KeyOffset(args_.k, Smaller(key + Row(r), tile_.keys - 1));
+        const int64_t key_row = Smaller(Row(r), tile_.keys - 1 - key) * args_.k.row;
         shared_.q[Row(r)][Lane()] = inside ? ToFloat(q[tile_.QueryOffset(args_.q, Row(r)) + column]) : 0;
         shared_.k[Row(r)][Lane()] = inside ? ToFloat(k[key_row + column]) : 0;
       }
@@ -110,8 +110,8 @@ class GeneralAttention {
   FRIT_DEVICE void MultiplyValues(int key) {
     SyncWarp();
     const int keys = Smaller(tile_.keys - key, int{kKeys});
-    for (int j = 0; j < keys; ++j) {
-      const T* row = static_cast<const T*>(args_.v.data) + tile_.KeyOffset(args_.v, key + j);
+    const T* row = static_cast<const T*>(args_.v.data) + tile_.KeyOffset(args_.v, key);
+    for (int j = 0; j < keys; ++j, row += args_.v.row) {
       FRIT_UNROLL
       for (int c = 0; c < kColumnsPerLane; ++c) {
         const int column = first_column_ + c * kWarpSize;

@@ -9,6 +9,7 @@ inline constexpr int kStepKeys = kSplitKeys;
 
 template <int kWidth>
 struct StepAttentionShared {
+  QueryTile tile;  // The same for all threads, whose registers would otherwise leave room for fewer blocks.
   const void* values[kStepKeys];
   float weights[kStepKeys];
   float sums[kWidth][kStepKeys];
@@ -27,12 +28,15 @@ class StepAttention : public BlockPerItem<kStepKeys, StepAttentionShared<kWidth>
  public:
   using Args = AppendArgs;
 
-  static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+  static constexpr int kResidentBlocks = 3;  // 80 registers a thread.
 
   static FRIT_DEVICE void Run(const Args& args) {
     for (int64_t item = BlockIndex(); item < args.attention.items; item += BlockCount()) {
-      const QueryTile tile(args.attention, item, 1);
-      if (tile.count <= 0) continue;
+      const QueryTile found(args.attention, item, 1);
+      if (found.count <= 0) continue;
+      QueryTile& tile = Block::spare().tile;
+      if (ThreadIndex() == 0) tile = found;
+      SyncBlock();
       for (int column = 0; column < args.attention.value_size; column += kMostColumns) {
         StepAttention(args, tile, column).Compute();
       }
@@ -40,6 +44,7 @@ class StepAttention : public BlockPerItem<kStepKeys, StepAttentionShared<kWidth>
         GrowingHead::Keys(args, tile).Append(kStepKeys);
         GrowingHead::Values(args, tile).Append(kStepKeys);
       }
+      SyncBlock();
     }
   }
 
