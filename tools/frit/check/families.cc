@@ -70,7 +70,7 @@ void Encoder(Sketch& m) {
 
 // Each token's successor leads by more than rounding can change. Attention still moves a beam's score.
 void Decoder(Sketch& m) {
-  constexpr int64_t kBatch = -1, kNew = -2, kPast = -3, kTokens = 128, kHead = 64;
+  constexpr int64_t kBatch = -1, kNew = -2, kPast = -3, kTokens = kVocabulary, kHead = 64;
   const Name ids = m.OpenInput("input_ids", {kBatch, kNew}, FRIT_INT64);
   const auto embed = [&](int64_t width) { return m.Op("Gather", {m.Weight({kTokens, width}, 2), ids}); };
   const auto past = [&](const Name& name) { return m.OpenInput(name, {kBatch, 1, kPast, kHead}); };
@@ -192,6 +192,8 @@ const Family kFamilies[] = {
 
     {"an encoder in mixed precision", Encoder, Storage::kConverted},
     {"beam search with a KV cache", Decoder, Storage::kConverted, R"({"max_new_tokens": 8, "num_beams": 2})"},
+    // The keys are split, and the beams pass into a new block.
+    {"a KV cache of many blocks", Decoder, Storage::kFloat32, R"({"max_new_tokens": 6, "num_beams": 2})", 286},
     {"top-k and top-p sampling", Decoder, Storage::kFloat32,
      R"({"max_new_tokens": 8, "do_sample": true, "top_k": 40, "top_p": 0.1, "seed": 1})"},
 };

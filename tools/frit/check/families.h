@@ -15,6 +15,9 @@ enum class Storage : uint8_t {
   kFloat32,    // It does not.
 };
 
+// Of the decoders.
+inline constexpr int64_t kVocabulary = 128;
+
 // A model that reaches one family of kernels.
 struct Family {
   std::string_view name;
@@ -22,6 +25,7 @@ struct Family {
   Storage storage = Storage::kNative;
   // A generator's, as JSON, if the model is a decoder.
   std::string_view settings;
+  int prompt_tokens = 12;
 };
 
 std::span<const Family> Families();

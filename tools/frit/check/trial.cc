@@ -33,11 +33,11 @@ Generator LoadGenerator(const Sketch& model, const Options& options) {
   return Generator(folder, options);
 }
 
-std::vector<Value> Continue(const Generator& generator, const std::string& settings, uint32_t seed) {
-  Ints prompt(12);
-  std::ranges::generate(prompt, [token = int64_t{seed}]() mutable { return token += 3; });
-  const auto [sequences, scores] =
-      generator.Run({{"input_ids", Value::Borrow(prompt.data(), {1, std::ssize(prompt)})}}, settings);
+std::vector<Value> Continue(const Generator& generator, const Family& family, uint32_t seed) {
+  Ints prompt(family.prompt_tokens);
+  std::ranges::generate(prompt, [token = int64_t{seed}]() mutable { return (token += 3) % kVocabulary; });
+  const auto [sequences, scores] = generator.Run({{"input_ids", Value::Borrow(prompt.data(), {1, std::ssize(prompt)})}},
+                                                 std::string(family.settings));
   std::vector<Value> results = {Value::Copy(sequences.at(0).data(), {std::ssize(sequences[0])})};
   if (!scores.empty()) results.push_back(Value::Copy(scores.data(), {std::ssize(scores)}));
   return results;
@@ -46,7 +46,7 @@ std::vector<Value> Continue(const Generator& generator, const std::string& setti
 Runner Load(const Family& family, Sketch model, const Options& options) {
   family.sketch(model);
   if (!family.settings.empty()) {
-    return std::bind_front(Continue, LoadGenerator(model, options), std::string(family.settings));
+    return std::bind_front(Continue, LoadGenerator(model, options), family);
   }
   return [session = Session::FromBytes(model.Serialize(), options), model](uint32_t seed) {
     return session.Run(model.Feeds(seed));
