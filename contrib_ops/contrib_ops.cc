@@ -2,6 +2,7 @@
 
 #include "contrib_ops/append_cache.h"
 #include "contrib_ops/families.h"
+#include "contrib_ops/hybrid_families.h"
 
 namespace frit::contrib {
 
@@ -14,6 +15,8 @@ const OpRegistry& AllOps() {
     DefineBlockQuantized(all);
     DefineEmbeddings(all);
     DefineExperimental(all);
+    DefineFloatQuantized(all);
+    DefineGates(all);
     DefineGroupQueryAttention(all);
     DefineImages(all);
     DefineLinearAlgebra(all);
@@ -27,6 +30,8 @@ const OpRegistry& AllOps() {
     DefineRecurrent(all);
     DefineSearches(all);
     DefineSelfAttention(all);
+    DefineSparseAttention(all);
+    DefineStateLayers(all);
     DefineTensors(all);
     DefineText(all);
     return all;

@@ -35,6 +35,55 @@ StatusOr<Values> LowerRotaryEmbedding(Builder& b, const Node& node) {
   return Values{RotateMergedHeads(b, x, heads.value(), angles)};
 }
 
+// For each pair of channels, whether its angle follows this axis of the positions: 1 for height or 2 for width.
+Tensor PairsOfAxis(const Shape& sections, int64_t axis, bool in_turns) {
+  const int64_t first = sections[0] + (axis == 2 ? sections[1] : 0);
+  std::vector<int64_t> follows(sections[0] + sections[1] + sections[2]);
+  for (int64_t pair = 0; pair < std::ssize(follows); ++pair) {
+    follows[pair] =
+        in_turns ? pair % 3 == axis && pair < 3 * sections[axis] : pair >= first && pair < first + sections[axis];
+  }
+  return Tensor::Vector<int64_t>(follows);
+}
+
+// Multimodal rotary embedding: a token has a position in time, height and width, and each pair of channels takes one.
+StatusOr<Values> LowerMRotaryEmbedding(Builder& b, const Node& node) {
+  constexpr int64_t kMaxPairs = 1 << 16;
+  const Attributes& attributes = node.attributes;
+  const Shape& sections = attributes.GetInts("mrope_section");
+  const auto is_count = [](int64_t pairs) { return pairs >= 0 && pairs <= kMaxPairs; };
+  FRIT_REQUIRE(sections.size() == 3 && std::ranges::all_of(sections, is_count), "mrope_section is ", ToString(sections),
+               ", but must hold three counts from 0 to ", kMaxPairs);
+  const int64_t layout = attributes.GetInt("mrope_layout");
+  FRIT_REQUIRE(layout == 0 || layout == 1, "mrope_layout is ", layout, ", but must be 0 (sections) or 1 (interleaved)");
+  Value* x = node.input(0);
+  FRIT_ASSIGN(const size_t rank, InputRank(node, 0, {3, 4}));
+  const int64_t heads = attributes.GetInt("num_heads");
+  FRIT_REQUIRE(rank == 4 || (heads > 0 && heads <= INT32_MAX), "an input of rank 3 needs a positive num_heads");
+  const int64_t declared = attributes.GetInt("rotary_embedding_dim");
+  const Dim width = declared != 0 ? Dim(declared) : KnownPart(x, rank == 3 ? heads : 1);
+  const int64_t pairs = sections[0] + sections[1] + sections[2];
+  FRIT_REQUIRE(!ProvablyDifferent(width, 2 * pairs), "mrope_section covers ", 2 * pairs, " channels, but ", width,
+               " are rotated");
+  FRIT_TRY(CheckInputShape(node, 1, {3, Dim::Unknown(), Dim::Unknown()}));
+  FRIT_TRY(CheckInputShape(node, 2, {Dim::Unknown(), pairs}));
+  FRIT_TRY(CheckInputShape(node, 3, {Dim::Unknown(), pairs}));
+
+  const auto choose = [&](Value* of_each_axis) {
+    Value* chosen = Gather(b, of_each_axis, b.Int(0));
+    for (const int64_t axis : {1, 2}) {
+      Value* follows = b.Cast(b.Constant(PairsOfAxis(sections, axis, layout == 1)), kBool);
+      chosen = b.Op("Where", {follows, Gather(b, of_each_axis, b.Int(axis)), chosen});
+    }
+    const float scale = attributes.GetFloat("scale");
+    return scale != 1 ? b.Op("Mul", {chosen, b.Scalar(scale, x)}) : chosen;
+  };
+  Angles angles = LookUpAngles(b, node.input(2), node.input(3), node.input(1), attributes.GetBool("interleaved"));
+  angles.cos = choose(angles.cos);
+  angles.sin = choose(angles.sin);
+  return Values{rank == 4 ? RotateHeads(b, x, angles) : RotateMergedHeads(b, x, heads, angles)};
+}
+
 // T5's bucket for a key that is `ahead` of its query: exact up to half of the buckets, logarithmic from there.
 int64_t Bucket(int64_t ahead, int64_t buckets, int64_t max_distance, bool bidirectional) {
   if (bidirectional) buckets /= 2;
@@ -86,10 +135,8 @@ StatusOr<Values> LowerGatedRelativePositionBias(Builder& b, const Node& node) {
   return Values{b.Op("Mul", {factor, node.input(2)})};
 }
 
-}  // namespace
-
-void DefinePositions(OpRegistry& ops) {
-  ops.Define("com.microsoft.RotaryEmbedding")
+OpDef& DefineRotation(OpRegistry& ops, std::string_view name) {
+  return ops.Define(name)
       .Input("input", kFloatTypes)
       .Input("position_ids", kInt64)
       .Input("cos_cache", SameAs(0))
@@ -99,8 +146,17 @@ void DefinePositions(OpRegistry& ops) {
       .Attr("rotary_embedding_dim", 0)
       .Attr("num_heads", 0)
       .Attr("scale", 1.0)
-      .Attr("is_packed_batching", 0)
-      .Decompose(LowerRotaryEmbedding);
+      .Attr("is_packed_batching", 0);
+}
+
+}  // namespace
+
+void DefinePositions(OpRegistry& ops) {
+  DefineRotation(ops, "com.microsoft.RotaryEmbedding").Decompose(LowerRotaryEmbedding);
+  DefineRotation(ops, "com.microsoft.MRotaryEmbedding")
+      .RequiredAttr("mrope_section", AttributeType::kInts)
+      .Attr("mrope_layout", 0)
+      .Decompose(LowerMRotaryEmbedding);
 
   ops.Define("com.microsoft.RelativePositionBias")
       .Input("bias_table", kFloatTypes)

@@ -189,6 +189,12 @@ Status GraphReader::CheckOperators() const {
     Survey(Repeated(onnx_FunctionProto_node, function), usage);
     Survey(Repeated(onnx_FunctionProto_attribute_proto, function), usage);
   }
+  if (usage.missing.contains("com.microsoft.PagedAttention") ||
+      usage.missing.contains("com.microsoft.VarlenCausalConvWithState")) {
+    return Unsupported("the model uses unsupported operators: ", absl::StrJoin(usage.missing, ", "),
+                       ". It was made for onnxruntime-genai's paged engine, and Frit pages the KV cache itself. Export "
+                       "it again without the builder's option use_paged_attention");
+  }
   if (!usage.missing.empty()) {
     return Unsupported("the model uses unsupported operators: ", absl::StrJoin(usage.missing, ", "),
                        ". Export it again with standard ONNX operators and no optimiser or converter after it, or "

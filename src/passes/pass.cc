@@ -64,6 +64,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("understand_mask", UnderstandMask),
           Sweeping("read_heads_in_place", ReadHeadsInPlace),
           Sweeping("write_heads_in_place", WriteHeadsInPlace),
+          Sweeping("gate_channels_last", GateChannelsLast),
       },
       {
           Sweeping("skip_unread_rows", SkipUnreadRows, Sweep::kBackwards),

@@ -29,6 +29,9 @@ void FuseRotary(Rewrite& at);
 void FusePartialRotary(Rewrite& at);
 void RotateBeforeTranspose(Rewrite& at);
 
+// fusions/causal_conv.cc
+void GateChannelsLast(Rewrite& at);
+
 // fusions/one_hot.cc
 void FuseOneHot(Rewrite& at);
 

@@ -17,6 +17,8 @@ constexpr std::string_view kProjection = "float[B, S, 8] x, float[8, 24] w, floa
 constexpr std::string_view kHeads = "float[B, S, 8] q, float[B, S, 8] k";
 constexpr std::string_view kGroups = "float[B, S, 32] q, float[B, S, 16] k, int32[B] n, int32[1] t";
 constexpr std::string_view kRotary = "float[B, S, 8] x, int64[B, S] p, float[9, 2] c";
+constexpr std::string_view kAxes = "float[B, S, 8] x, int64[3, B, S] p, float[9, 2] c";
+constexpr std::string_view kDeltas = "float[T, 2, 4] x, int32[N] n, float[3] s";
 constexpr std::string_view kBlocks = "float[B, 32] x, uint8[4, 2, 8] w, float[4, 2] s";
 constexpr std::string_view kLstm = "float[S, B, 2] x, int8[1, 2, 8] w, float[1] s, int8[1] z, float[1, 3] t";
 
@@ -42,6 +44,16 @@ constexpr BadNode kBadNodes[] = {
      "a quantized cache is not supported"},
     {kRotary, "RotaryEmbedding <rotary_embedding_dim = 8, num_heads = 1> (x, p, c, c)", "cover only 4 channels"},
     {kRotary, "RotaryEmbedding <num_heads = -1> (x, p, c, c)", "num_heads must be given, and positive"},
+    {kAxes, "MRotaryEmbedding <mrope_section = [1, 1], num_heads = 2> (x, p, c, c)", "must hold three counts"},
+    {kAxes, "MRotaryEmbedding <mrope_section = [1, 1, 1], num_heads = 2> (x, p, c, c)", "covers 6 channels, but 4"},
+    {kAxes, "MRotaryEmbedding <mrope_section = [1, 1, 0]> (x, p, c, c)", "needs a positive num_heads"},
+    {kHeads, "PagedAttention(q, k, k)", "without the builder's option use_paged_attention"},
+    {kDeltas, "GatedDeltaNet(x, x, x, n)", "without the builder's option use_paged_attention"},
+    {kDeltas, "GatedDeltaNet(x, x, x)", "needs initial_state"},
+    {kDeltas, "GatedRMSNorm(x, s, x)", "no multiple of the 3 of scale"},
+    {kDeltas, "GatedAdd(x, x, x)", "input 'gate' has shape"},
+    {kDeltas, "LinearAttentionGate(x, s, s)", "input 'dt_bias' has shape [3]"},
+    {kDeltas, "SparseAttention <num_heads = 1, kv_num_heads = 1> (x, x, x, x, x, n, n, n, n)", "sparse_block_size"},
     {"float[8, 2] t, int64 n", "RelativePositionBias <max_distance = 4> (t, n, n)", "max_distance is 4"},
     {"float[B, 2, 2, 6] x, float[6] g", "GroupNorm <groups = 4, activation = 0> (x, g, g)", "into 4 groups"},
     {"float[B, 2, 2, 6] x, float[6] g", "GroupNorm <groups = 2, activation = 2> (x, g, g)", "0 (none) or 1 (SiLU)"},
@@ -82,6 +94,21 @@ TEST(ContribOps, ANegativeIdDoesNotCountFromTheEndOfAnEmbedding) {
   EXPECT_EQ(Failure(kModel, inputs), "");
   inputs["ids"] = Make(kInt32, {1, 1}, {-1});
   EXPECT_NE(Failure(kModel, inputs), "");
+}
+
+TEST(ContribOps, BadLayersWithStateAreRefusedWithTheReason) {
+  const auto failure = [](std::string_view node) {
+    return Failure(
+        StrCat("g (float[B, 6, 6] x, float[6, 1, 3] w) => (y, state) { y, state = com.microsoft.", node, " }"));
+  };
+  EXPECT_THAT(failure("CausalConvWithState(x, w, , x)"), HasSubstr("past_state holds 6 tokens, but must hold 2"));
+  EXPECT_THAT(failure("CausalConvWithState <state_length = 1> (x, w)"), HasSubstr("too few for 3 taps"));
+  EXPECT_THAT(failure("CausalConvWithState <dilation = 0> (x, w)"), HasSubstr("dilation is 0"));
+  EXPECT_THAT(failure("CausalConvWithState <state_window = 9> (x, w)"), HasSubstr("must be from 0 to 8"));
+  EXPECT_THAT(failure("CausalConvWithState <ndim = 2> (x, w)"), HasSubstr("ndim is 2"));
+  EXPECT_THAT(failure("LinearAttention <q_num_heads = 2, kv_num_heads = 3> (x, x, x)"),
+              HasSubstr("must be a multiple"));
+  EXPECT_THAT(failure("LinearAttention <q_num_heads = 2, kv_num_heads = 2> (x, x, x)"), HasSubstr("needs decay"));
 }
 
 TEST(ContribOps, ABoxMustNameAnImageOfTheBatch) {

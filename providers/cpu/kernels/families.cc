@@ -1,6 +1,7 @@
 #include "providers/cpu/kernels/families.h"
 
 #include "providers/cpu/conv_chain/kernel.h"
+#include "providers/cpu/kernels/causal_conv.h"
 #include "providers/cpu/quantized/level_ops.h"
 
 namespace frit::cpu {
@@ -23,6 +24,7 @@ const KernelTable& Kernels() {
     AddBlockQuantizedProduct(table);
     AddGather(table);
     AddLinearAttention(table);
+    AddCausalConv(table);
     AddConv(table);
     AddPlainConv(table);
     AddConvChain(table);

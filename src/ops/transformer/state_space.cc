@@ -1,3 +1,5 @@
+#include "src/ops/transformer/state_space.h"
+
 #include "src/ops/choice.h"
 #include "src/ops/deferred.h"
 #include "src/ops/families.h"
@@ -52,26 +54,68 @@ Status LinearAttentionShapes(ShapeContext& context) {
   return OkStatus();
 }
 
-StatusOr<Values> DecomposeCausalConv(Builder& b, const Node& node) {
-  FRIT_TRY(RequireChoice(node.attributes, "activation", {"none", "silu", "swish"}));
-  Value* x = node.input(0);
-  Value* weight = node.input(1);
-  const Dim channels = FirstConstant({KnownExtent(weight, 0), KnownExtent(x, 1)});
-  if (!channels.is_constant()) return NeedsShapeOf("the input");
-  FRIT_TRY(CheckInputShape(node, 0, {Dim::Unknown(), channels, Dim::Unknown()}));
-  FRIT_TRY(CheckInputShape(node, 1, {channels, 1, Dim::Unknown()}));
-  FRIT_TRY(CheckInputShape(node, 3, {KnownExtent(x, 0), channels, KnownExtent(weight, 2) - 1}));
+Status CausalConvShapes(ShapeContext& context) {
+  for (const CausalConvInput input : {kConvTokens, kConvWeight, kConvPast}) FRIT_TRY(context.RequireRank(input, 3));
+  const Dims& x = context.shape(kConvTokens);
+  const Dim& taps = context.shape(kConvWeight)[2];
+  const Dim& kept = context.shape(kConvPast)[1];
+  const int64_t dilation = context.attributes().GetInt("dilation");
+  FRIT_REQUIRE(dilation > 0 && dilation <= INT32_MAX, "dilation is ", dilation,
+               ", but must be positive and fit 32 bits");
+  FRIT_TRY(context.RequireShape(kConvWeight, {x[2], 1, taps}));
+  FRIT_TRY(context.RequireShape(kConvBias, {x[2]}));
+  FRIT_TRY(context.RequireShape(kConvPast, {x[0], kept, x[2]}));
+  FRIT_REQUIRE(taps != 0, "the weight has no taps");
+  FRIT_REQUIRE(!ProvablyLessOrEqual(FloorDiv(kept, dilation) + 2, taps), "the state holds ", kept,
+               " tokens, which is too few for ", taps, " taps with a dilation of ", dilation);
+  context.SetShape(0, x);
+  context.SetShape(1, context.shape(kConvPast));
+  return OkStatus();
+}
 
-  Value* past = node.input(3);
-  if (past == nullptr)
-    past = Zeros(b, {b.Extent(x, 0), b.Extent(x, 1), b.Op("Sub", {b.Extent(weight, 2), b.Int(1)})}, x);
-  Value* history = Concat(b, {past, x}, 2);
-  Value* y = b.Op("Conv", {history, weight, node.input(2)}, {{"group", channels.value()}});
-  if (node.attributes.GetString("activation") != "none") y = b.Op("frit.Silu", {y});
-  return ResultsFor(node, {y, b.Op("Slice", {history, b.Extent(x, 2), b.Extent(history, 2), b.Ints({2})})});
+// How many tokens before the present one the taps reach.
+Value* Reach(Builder& b, Value* weight, int64_t dilation) {
+  return b.Op("Mul", {b.Op("Sub", {b.Extent(weight, 2), b.Int(1)}), b.Int(dilation)});
+}
+
+StatusOr<Values> DecomposeFusedCausalConv(Builder& b, const Node& node) {
+  Value* x = node.input(kConvTokens);
+  Value* weight = node.input(kConvWeight);
+  const Dim channels = FirstConstant({KnownExtent(weight, 0), KnownExtent(x, 2)});
+  if (!channels.is_constant()) return NeedsShapeOf("the input");
+  const int64_t dilation = node.attributes.GetInt("dilation");
+  Value* history = Concat(b, {node.input(kConvPast), x}, 1);
+  const auto from = [&](Value* first) { return b.Op("Slice", {history, first, b.Extent(history, 1), b.Ints({1})}); };
+  Value* reached = from(b.Op("Sub", {b.Extent(node.input(kConvPast), 1), Reach(b, weight, dilation)}));
+  Value* y = b.Op("Conv", {SwapTokensAndChannels(b, reached), weight, node.input(kConvBias)},
+                  {{"group", channels.value()}, {"dilations", Shape{dilation}}});
+  if (node.attributes.GetBool("silu")) y = b.Op("frit.Silu", {y});
+  return ResultsFor(node, {SwapTokensAndChannels(b, y), from(b.Extent(x, 1))});
+}
+
+StatusOr<Values> DecomposeCausalConv(Builder& b, const Node& node) {
+  FRIT_ASSIGN(Value * x, InputOfRank(b, node, kConvTokens, 3));
+  const Value* weight = node.input(kConvWeight);
+  FRIT_TRY(CheckInputShape(node, kConvPast, {KnownExtent(x, 0), KnownExtent(x, 1), KnownExtent(weight, 2) - 1}));
+  FRIT_ASSIGN(const Values results,
+              ConvolveCausally(b, node, SwapTokensAndChannels(b, x), SwapTokensAndChannels(b, node.input(kConvPast))));
+  return ResultsFor(node, {SwapTokensAndChannels(b, results[0]), SwapTokensAndChannels(b, results[1])});
 }
 
 }  // namespace
+
+StatusOr<Values> ConvolveCausally(Builder& b, const Node& node, Value* x, Value* past, int64_t dilation, int64_t kept) {
+  FRIT_TRY(RequireChoice(node.attributes, "activation", {"none", "silu", "swish"}));
+  Value* weight = node.input(kConvWeight);
+  FRIT_TRY(CheckInputShape(node, kConvWeight, {KnownExtent(x, 2), 1, Dim::Unknown()}));
+  if (past == nullptr) {
+    past = Zeros(b, {b.Extent(x, 0), kept > 0 ? b.Ints({kept}) : Reach(b, weight, dilation), b.Extent(x, 2)}, x);
+  }
+  return b.MultiOp("frit.CausalConv", {x, weight, node.input(kConvBias), past}, 2,
+                   {{"dilation", dilation}, {"silu", node.attributes.GetString("activation") != "none"}});
+}
+
+Value* SwapTokensAndChannels(Builder& b, Value* x) { return x != nullptr ? b.Transpose(x, {0, 2, 1}) : nullptr; }
 
 void DefineStateSpace(OpRegistry& ops) {
   constexpr TypeSet kTypes = kFloat32 | kHalfTypes;
@@ -101,6 +145,18 @@ void DefineStateSpace(OpRegistry& ops) {
       .Output("present_state")
       .Attr("activation", "none")
       .Decompose(DecomposeCausalConv);
+
+  ops.Define("frit.CausalConv")
+      .Input("input", kTypes)
+      .Input("weight", SameAs(0))
+      .Input("bias?", SameAs(0))
+      .Input("past_state", SameAs(0))
+      .Output("output")
+      .Output("present_state")
+      .Attr("dilation", 1)
+      .Attr("silu", 0)
+      .Shapes(CausalConvShapes)
+      .Decompose(DecomposeFusedCausalConv);
 }
 
 }  // namespace frit::ops
