@@ -101,13 +101,11 @@ StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, bool may_share,
   FRIT_ASSIGN(Decoder decoder, Recognize(*graph, nullptr));
   const Provider* device = MemoryOfAttention(*graph, context.providers);
   FRIT_ASSIGN(decoder.stores, PageAttention(*graph, decoder.signature, device));
-  if (!decoder.stores.empty()) FRIT_TRY(ReadNewKeysInPlace(*graph, context));
-
   if (std::shared_ptr<Graph> rows = may_share ? TokensAsRows(*graph, decoder.signature, context.providers) : nullptr) {
-    FRIT_TRY(ReadNewKeysInPlace(*rows, context));
-    decoder.tokens_are_rows = KeepsRowsApart(*rows);
-    if (decoder.tokens_are_rows) graph = std::move(rows);
+    decoder.tokens_are_rows = true;
+    graph = std::move(rows);
   }
+  if (!decoder.stores.empty()) FRIT_TRY(ReadNewKeysInPlace(*graph, context));
   FRIT_TRY(NarrowOutputLayer(*graph, decoder, context));
   if (!decoder.tokens_are_rows) {
     FRIT_TRY(MoveContextOut(*graph, decoder, device, context));

@@ -1,9 +1,10 @@
 // In a graph whose only symbol is its number of rows, the one extent of a value that is not a constant holds its rows.
 // A node keeps rows apart if it keeps that axis, and is known not to compute along it.
 
+#include "src/generate/row_independence.h"
+
 #include <algorithm>
 
-#include "src/generate/token_rows.h"
 #include "src/graph/constants.h"
 #include "src/ops/transformer/paged_attention.h"
 
@@ -58,11 +59,14 @@ bool SlicesOtherAxes(const Node& slice, int64_t row_axis) {
   return axes && std::ranges::none_of(*axes, [&](int64_t axis) { return (axis + rank) % rank == row_axis; });
 }
 
+}  // namespace
+
 bool KeepsRowsApart(const Node& node, const Dim& rows) {
   if (node.is("frit.Dims"))
     return ToShape(node.attributes.GetDims("dims")) || std::ranges::all_of(node.output()->uses(), OnlyShapes);
   const Span<Value* const> inputs =
-      absl::MakeConstSpan(node.inputs()).first(node.is("frit.PagedAttention") ? kKeyBlocks : node.inputs().size());
+      absl::MakeConstSpan(node.inputs())
+          .first(node.is("frit.PagedAttention") ? size_t{kKeyBlocks} : node.inputs().size());
   if (node.def().is(Trait::kRandom)) return false;
   if (std::ranges::none_of(inputs, HasRows) && std::ranges::none_of(node.outputs(), HasRows)) return true;
   const auto lacks_axis = [&](const Value* output) { return output != nullptr && !RowAxis(output, rows); };
@@ -80,21 +84,12 @@ bool KeepsRowsApart(const Node& node, const Dim& rows) {
     };
     return before_rows(first) == before_rows(node.output());
   }
-  if (node.is("frit.PagedAttention")) return node.output()->shape()[0] == rows && first->shape().end()[-2] == 1;
+  if (node.is("frit.PagedAttention")) return *row_axis == 0 || *row_axis == rank - 2;
   if (node.is("Slice")) return SlicesOtherAxes(node, *row_axis);
   if (IsAmong(kAlongLastAxis, node)) return *row_axis != rank - 1;
   const auto axis = [&] { return (node.attributes.GetInt("axis") + rank) % rank; };
   return (IsAmong(kAlongTheirAxis, node) && *row_axis != axis()) ||
          (IsAmong(kFromTheirAxisOn, node) && *row_axis < axis());
-}
-
-}  // namespace
-
-bool KeepsRowsApart(const Graph& graph) {
-  const Value* logits = graph.outputs()[0];
-  if (!logits->has_shape() || logits->rank() < 2 || !logits->shape()[0].is_symbol()) return false;
-  const Dim& rows = logits->shape()[0];
-  return std::ranges::all_of(graph.nodes(), [&](const Node* node) { return KeepsRowsApart(*node, rows); });
 }
 
 }  // namespace frit::generate

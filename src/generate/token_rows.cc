@@ -5,6 +5,7 @@
 
 #include "src/generate/network.h"
 #include "src/generate/rewrites.h"
+#include "src/generate/row_independence.h"
 #include "src/graph/constants.h"
 #include "src/ops/builder.h"
 #include "src/ops/inline.h"
@@ -91,71 +92,109 @@ Value* SameInput(Graph& graph, const Value& input) {
   return copy;
 }
 
-// What the inputs' symbols stand for when each of `rows` rows is one token.
-Substitution OneTokenEach(const Graph& graph, const Signature& signature, const Dim& rows) {
+// The shape of a step's tokens.
+struct Layout {
+  Dim batch, length;
+};
+
+// What the symbols of the inputs stand for in that layout. Those of the past and of the total length stay.
+Substitution SymbolsIn(const Layout& layout, const Graph& graph, const Signature& signature) {
   Substitution substitution;
+  const auto note = [&](const Dim& extent, const Dim& value) {
+    if (extent.is_symbol()) substitution.emplace_back(extent, value);
+  };
   for (const std::string& name : {signature.tokens, signature.positions, signature.mask}) {
     const Value* input = FindInput(graph, name);
     if (input == nullptr || !input->has_shape() || input->rank() < 2) continue;
-    if (const Dim& batch = input->shape().end()[-2]; batch.is_symbol()) substitution.emplace_back(batch, rows);
-    if (name != signature.mask && input->shape().back().is_symbol())
-      substitution.emplace_back(input->shape().back(), 1);
+    note(input->shape().end()[-2], layout.batch);
+    if (name != signature.mask) note(input->shape().back(), layout.length);
   }
   for (const Cache& cache : signature.caches) {
     const Dims& shape = FindInput(graph, cache.past)->shape();
-    if (shape[cache.batch_axis].is_symbol()) substitution.emplace_back(shape[cache.batch_axis], rows);
-    if (shape.back().is_symbol()) substitution.emplace_back(shape.back(), cache.shape.back());
+    note(shape[cache.batch_axis], layout.batch);
+    note(shape.back(), cache.shape.back());
   }
   return substitution;
 }
 
-bool IsOfTheCache(const Use& use) { return use.node->is("frit.PagedAttention") && use.index >= kKeyBlocks; }
-
-}  // namespace
-
-std::shared_ptr<Graph> TokensAsRows(const Graph& graph, const Signature& signature, const Providers& providers) {
-  const Value* tokens = FindInput(graph, signature.tokens);
-  const auto is_paged = [&](const Cache& cache) { return FindInput(graph, cache.past)->uses().empty(); };
-  if (signature.caches.empty() || !std::ranges::all_of(signature.caches, is_paged) || !tokens->has_shape() ||
-      tokens->rank() != 2 || !tokens->shape()[0].is_symbol() || !tokens->shape()[1].is_symbol()) {
-    return nullptr;
-  }
-  const std::shared_ptr<Graph> plain = CopyForLogits(graph, signature, SameInput);
-  if (plain == nullptr) return nullptr;
-  const Unmasked unmasked(*plain, signature, providers);
-  for (Node* node : plain->nodes()) {
-    if (!node->is("frit.PagedAttention")) continue;
-    if (!IsPlainlyCausal(*node, unmasked)) return nullptr;
-    for (const int operand : {kBias, kMask}) plain->SetInput(node, operand, nullptr);
-    node->attributes.Set("mask_value", -std::numeric_limits<float>::infinity());
-  }
-  EraseDeadNodes(*plain);
-
-  const Dim rows = Dim::Symbol("tokens");
-  const Substitution substitution = OneTokenEach(graph, signature, rows);
-  for (Node* node : plain->nodes()) {
+// Null if the graph needs any other length.
+std::shared_ptr<Graph> CopyIn(const Layout& layout, const Graph& graph, const Signature& signature) {
+  const std::shared_ptr<Graph> draft = CopyForLogits(graph, signature, SameInput);
+  if (draft == nullptr) return nullptr;
+  const Substitution substitution = SymbolsIn(layout, graph, signature);
+  for (Node* node : draft->nodes()) {
     if (!node->is("frit.Dims")) continue;
     Dims dims = node->attributes.GetDims("dims");
-    for (Dim& dim : dims) dim = Substituted(dim, substitution);
-    if (!std::ranges::all_of(dims, [&](const Dim& dim) { return dim.DependsOnlyOn({rows}); })) return nullptr;
+    for (Dim& dim : dims) {
+      dim = Substituted(dim, substitution);
+      if (!dim.DependsOnlyOn({layout.batch * layout.length})) return nullptr;
+    }
     node->attributes.Set("dims", std::move(dims));
   }
-  const auto is_fed = [&](const Value* input) {
-    return input->name == signature.tokens || input->name == signature.positions ||
-           input->name == signature.logits_to_keep || std::ranges::all_of(input->uses(), IsOfTheCache);
-  };
-  if (!std::ranges::all_of(plain->inputs(), is_fed) || FindInput(*plain, kSpansInput) == nullptr) return nullptr;
-  return CopyForLogits(*plain, signature, [&](Graph& copy, const Value& input) -> Value* {
+  return CopyForLogits(*draft, signature, [&](Graph& copy, const Value& input) -> Value* {
     if (input.name == signature.logits_to_keep) return copy.AddConstant(Tensor::Scalar(1, input.dtype()));
     if (input.name != signature.tokens && input.name != signature.positions) {
       return input.uses().empty() ? nullptr : SameInput(copy, input);
     }
-    Dims shape = {rows, 1};
+    Dims shape = {layout.batch, layout.length};
     if (input.name == signature.positions && signature.position_axes > 0) {
       shape.insert(shape.begin(), signature.position_axes);
     }
     return copy.AddInput(input.name, Fact::OfTensor(input.dtype(), shape));
   });
+}
+
+// A copy whose attentions have no mask and no bias; null if they need one, or anything but attention reads the past.
+std::shared_ptr<Graph> CopyWithoutMasks(const Graph& graph, const Signature& signature, const Providers& providers) {
+  std::shared_ptr<Graph> copy = CopyForLogits(graph, signature, SameInput);
+  if (copy == nullptr) return nullptr;
+  const Unmasked unmasked(*copy, signature, providers);
+  for (Node* node : copy->nodes()) {
+    if (!node->is("frit.PagedAttention")) continue;
+    if (!IsPlainlyCausal(*node, unmasked)) return nullptr;
+    for (const int operand : {kBias, kMask}) copy->SetInput(node, operand, nullptr);
+    node->attributes.Set("mask_value", -std::numeric_limits<float>::infinity());
+  }
+  EraseDeadNodes(*copy);
+  const auto is_of_the_cache = [](const Use& use) {
+    return use.node->is("frit.PagedAttention") && use.index >= kKeyBlocks;
+  };
+  const auto is_fed = [&](const Value* input) {
+    return input->name == signature.tokens || input->name == signature.positions ||
+           input->name == signature.logits_to_keep || std::ranges::all_of(input->uses(), is_of_the_cache);
+  };
+  return std::ranges::all_of(copy->inputs(), is_fed) ? copy : nullptr;
+}
+
+// What follows the last attention may pick the last token, as an output layer does.
+bool KeepsTokensApart(const Graph& prompt, const Dim& tokens) {
+  const std::vector<Node*> nodes = prompt.nodes();
+  const auto last =
+      std::find_if(nodes.rbegin(), nodes.rend(), [](const Node* node) { return node->is("frit.PagedAttention"); });
+  return last != nodes.rend() &&
+         std::all_of(last, nodes.rend(), [&](const Node* node) { return KeepsRowsApart(*node, tokens); });
+}
+
+}  // namespace
+
+std::shared_ptr<Graph> TokensAsRows(const Graph& graph, const Signature& signature, const Providers& providers) {
+  const Value* ids = FindInput(graph, signature.tokens);
+  const auto is_paged = [&](const Cache& cache) { return FindInput(graph, cache.past)->uses().empty(); };
+  if (signature.caches.empty() || !std::ranges::all_of(signature.caches, is_paged) || !ids->has_shape() ||
+      ids->rank() != 2 || !std::ranges::all_of(ids->shape(), &Dim::is_symbol)) {
+    return nullptr;
+  }
+  const std::shared_ptr<Graph> unmasked = CopyWithoutMasks(graph, signature, providers);
+  const Dim tokens = Dim::Symbol("tokens");
+  const std::shared_ptr<Graph> prompt = unmasked != nullptr ? CopyIn({1, tokens}, *unmasked, signature) : nullptr;
+  if (prompt == nullptr || !KeepsTokensApart(*prompt, tokens)) return nullptr;
+  std::shared_ptr<Graph> rows = CopyIn({tokens, 1}, *unmasked, signature);
+  if (rows == nullptr) return nullptr;
+  const Value* logits = rows->outputs()[0];
+  const bool is_right =
+      logits->has_shape() && logits->rank() >= 2 && logits->shape()[0] == tokens &&
+      std::ranges::all_of(rows->nodes(), [&](const Node* node) { return KeepsRowsApart(*node, tokens); });
+  return is_right ? rows : nullptr;
 }
 
 }  // namespace frit::generate

@@ -4,10 +4,8 @@
 
 #include <cmath>
 
-#include "providers/cpu/provider.h"
 #include "src/provider/module.h"
-#include "test/support/models.h"
-#include "test/support/tensors.h"
+#include "test/generate/loop.h"
 
 namespace frit::test {
 namespace {
@@ -16,35 +14,7 @@ using namespace generate;
 using testing::ElementsAre;
 using testing::FloatNear;
 using testing::HasSubstr;
-using Sequences = std::vector<Tokens>;
-
-class Loop {
- public:
-  explicit Loop(std::string_view text, Providers devices = {}) : providers_(std::move(devices)) {
-    providers_.push_back(cpu::CreateProvider());
-    Model model = Check(Import(text));
-    RewriteLog log;
-    Check(Optimize(*model.graph, {providers_, 1}, log));
-    generator_ = Generator::Compile({.decoder = std::move(model.graph)}, {providers_, pool_.threads(), log});
-  }
-
-  StatusOr<Results> Try(const Tensors& inputs, const Settings& settings, const TokenCallback& on_tokens = nullptr) {
-    FRIT_TRY(generator_.status());
-    return generator_->Run(inputs, settings, on_tokens, pool_);
-  }
-  Sequences Run(const Tokens& prompt, const Settings& settings, const TokenCallback& on_tokens = nullptr) {
-    return Check(Try({{"input_ids", Ints({1, std::ssize(prompt)}, prompt)}}, settings, on_tokens)).sequences;
-  }
-  std::string Failure(const Tensors& inputs, const Settings& settings = {}) {
-    return std::string(Try(inputs, settings).status().message());
-  }
-  const Decoder& decoder() const { return generator_->decoder(); }
-
- private:
-  Providers providers_;
-  ThreadPool pool_{2};
-  StatusOr<Generator> generator_;
-};
+using Loop = TextLoop;
 
 // Row t holds the probability of each token after token t.
 constexpr std::string_view kBigrams = R"(g (int64[batch, length] input_ids) => (logits)
@@ -127,6 +97,7 @@ TEST(Streaming, SeesEveryTokenAndCanStop) {
   const Results results = Check(loop.Try({{"input_ids", Ints({2, 1}, {0, 2})}}, {.eos_token_id = {3}}, record));
   EXPECT_EQ(steps, (Sequences{{1, 3}, {0, kNoToken}, {1, kNoToken}}));
   EXPECT_EQ(results.sequences, (Sequences{{0, 1, 0, 1}, {2, 3}}));
+  EXPECT_THAT(results.finishes, ElementsAre(Finish::kCallback, Finish::kEndToken));
 }
 
 TEST(Beams, FindWhatGreedyMissesAndRankByPenalizedScore) {
@@ -229,9 +200,10 @@ constexpr std::string_view kDecoder = R"(g (int64[b, s] input_ids, float[b, c, 4
 TEST(Decoder, AppendsInPlaceAndDoesNoWorkTwice) {
   const Loop loop(kDecoder);
   const Graph& step = loop.decoder().step.graph();
-  EXPECT_EQ(Count(step, "frit.CachedAttention"), 1);
+  EXPECT_EQ(Count(step, "frit.PagedAttention"), 1);
   EXPECT_EQ(Count(step, "Concat"), 0);
   ASSERT_TRUE(loop.decoder().prelude);
+  EXPECT_TRUE(loop.decoder().groups_context);
   EXPECT_TRUE(FindInput(step, "encoder_hidden_states")->uses().empty());
   const Value* hidden = FindOutput(step, "logits")->producer()->input(0);
   EXPECT_LE(hidden->shape()[1].upper_bound(), 1);
@@ -311,6 +283,7 @@ TEST(Decoder, StoresThatGrowAgreeWithACacheThatIsCopied) {
   for (const Settings& settings :
        {Settings{.max_new_tokens = 300, .do_sample = true, .seed = 1},
         Settings{.max_new_tokens = 100, .num_return_sequences = 3, .do_sample = true, .seed = 1},
+        Settings{.max_new_tokens = 50, .eos_token_id = {2}, .num_return_sequences = 6, .do_sample = true, .seed = 1},
         Settings{.max_new_tokens = 12, .num_return_sequences = 4, .no_repeat_ngram_size = 3, .num_beams = 4}}) {
     EXPECT_EQ(Check(in_place.Try(inputs, settings)).sequences, Check(copied.Try(inputs, settings)).sequences);
   }

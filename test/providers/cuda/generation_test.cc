@@ -77,7 +77,7 @@ void ExpectSame(Loop& actual, Loop& expected, const Tensors& inputs, const Setti
 
 void ExpectSteady(const Decoder& decoder) {
   EXPECT_FALSE(decoder.stores.empty());
-  EXPECT_TRUE(decoder.per_key && decoder.chooses) << decoder.step.graph().ToString();
+  EXPECT_TRUE(decoder.chooses) << decoder.step.graph().ToString();
   EXPECT_EQ(OperatorsOnCpu(decoder.step.graph()), "");
 }
 
@@ -110,7 +110,7 @@ TEST_P(Cuda, HalfPrecisionKeepsHalfStores) {
     options.passes.precision = kFloat16;
     Loop device(Files{.decoder = Zoo(name)}, options), host(Files{.decoder = Zoo(name)}, OnCpu());
     ExpectSteady(device.decoder());
-    EXPECT_EQ(device.decoder().stores.at(0).input->dtype(), kFloat16);
+    EXPECT_EQ(device.decoder().stores.at(0).dtype, kFloat16);
     EXPECT_LE(Count(device.decoder().step.graph(), "frit.CheckOverflow"), 2);
     ExpectSame(device, host, PaddedPrompts(), Beams(3), ToleranceOf(kFloat16));
   }
