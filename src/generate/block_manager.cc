@@ -10,11 +10,13 @@ int64_t BlocksFor(int64_t tokens) { return CeilDiv(tokens, kBlockTokens); }
 
 BlockManager::Key BlockManager::KeyOf(const Sequence& sequence, size_t index, int64_t end) const {
   const int64_t begin = static_cast<int64_t>(index) * kBlockTokens;
-  return {index > 0 ? entries_[sequence.blocks[index - 1]].serial : 0,
+  const int64_t root = sequence.is_long ? -1 : 0;
+  return {index > 0 ? entries_[sequence.blocks[index - 1]].serial : root,
           Tokens(sequence.tokens.begin() + begin, sequence.tokens.begin() + std::min(end, begin + kBlockTokens))};
 }
 
 void BlockManager::Reuse(Sequence& sequence) {
+  if (has_states() && !sequence.blocks.empty()) return;
   while (sequence.pending() > 1 && sequence.computed == std::ssize(sequence.blocks) * kBlockTokens) {
     const Key wanted = KeyOf(sequence, sequence.blocks.size(), std::ssize(sequence.tokens) - 1);
     const auto common = [&](Tree::iterator place) -> int64_t {
@@ -24,11 +26,12 @@ void BlockManager::Reuse(Sequence& sequence) {
     // The longest common start is that with a neighbour in the order.
     auto best = tree_.lower_bound(wanted);
     if (best != tree_.begin() && common(std::prev(best)) > common(best)) --best;
-    if (common(best) == 0) return;
+    if (common(best) == 0) break;
     Use(best->second);
     sequence.blocks.push_back(best->second);
     sequence.computed += common(best);
   }
+  if (has_states()) RewindToSnapshot(sequence);
 }
 
 bool BlockManager::Reserve(Sequence& sequence, int64_t count) {
@@ -59,6 +62,37 @@ void BlockManager::Commit(Sequence& sequence, int64_t count) {
   const int64_t first = sequence.computed / kBlockTokens;
   sequence.computed += count;
   for (int64_t index = first; index < sequence.computed / kBlockTokens; ++index) Publish(sequence, index);
+  sequence.state = std::move(sequence.next_state);
+  if (has_states() && sequence.computed % kBlockTokens == 0) KeepSnapshot(sequence, count == 1);
+}
+
+void BlockManager::KeepSnapshot(const Sequence& sequence, bool is_decoding) {
+  const size_t index = sequence.computed / kBlockTokens - 1;
+  const Block block = sequence.blocks[index];
+  if (index > 0 && is_decoding && entries_[sequence.blocks[index - 1]].ends_a_reply) {
+    DropSnapshot(sequence.blocks[index - 1]);
+  }
+  DropSnapshot(block);
+  entries_[block].snapshot = sequence.state;
+  entries_[block].ends_a_reply = is_decoding;
+  snapshots_.push_back(block);
+  if (std::ssize(snapshots_) > limits_.snapshots) DropSnapshot(snapshots_.front());
+}
+
+void BlockManager::DropSnapshot(Block block) {
+  if (std::exchange(entries_[block].snapshot, nullptr) != nullptr) snapshots_.remove(block);
+}
+
+void BlockManager::RewindToSnapshot(Sequence& sequence) {
+  for (; !sequence.blocks.empty(); sequence.blocks.pop_back()) {
+    const Block last = sequence.blocks.back();
+    if (std::ssize(sequence.blocks) * kBlockTokens <= sequence.computed && entries_[last].snapshot != nullptr) break;
+    Drop(last, &Entry::users);
+  }
+  sequence.computed = std::ssize(sequence.blocks) * kBlockTokens;
+  sequence.state = sequence.blocks.empty() ? nullptr : entries_[sequence.blocks.back()].snapshot;
+  if (sequence.state == nullptr) return;
+  snapshots_.splice(snapshots_.end(), snapshots_, std::ranges::find(snapshots_, sequence.blocks.back()));
 }
 
 // If another sequence has computed the same block meanwhile, this one takes that.
@@ -85,6 +119,7 @@ void BlockManager::Rewind(Sequence& sequence, int64_t length) {
   if (sequence.tail_source) length = std::min(length, sequence.computed / kBlockTokens * kBlockTokens);
   DropTailSource(sequence);
   sequence.computed = std::min(sequence.computed, length);
+  if (has_states()) RewindToSnapshot(sequence);
   for (; std::ssize(sequence.blocks) > BlocksFor(sequence.computed); sequence.blocks.pop_back()) {
     Drop(sequence.blocks.back(), &Entry::users);
   }
@@ -114,6 +149,7 @@ std::optional<Block> BlockManager::Allocate() {
     free_.push_back(idle_.front());
     idle_.pop_front();
     tree_.erase(*entries_[free_.back()].place);
+    DropSnapshot(free_.back());
   }
   const Block block = free_.back();
   free_.pop_back();

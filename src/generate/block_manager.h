@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -15,6 +16,9 @@ using Block = int32_t;
 
 int64_t BlocksFor(int64_t tokens);
 
+// What a decoder's recurrent layers hold after some tokens. It never changes.
+using State = std::shared_ptr<const struct StateTensors>;
+
 // Tokens, and the blocks that hold their keys and values.
 struct Sequence {
   int64_t pending() const { return std::ssize(tokens) - computed; }
@@ -24,13 +28,17 @@ struct Sequence {
   std::vector<Block> blocks;
   // Where the computed tokens of the block that it will write next still lie. The step that writes copies them.
   std::optional<Block> tail_source;
+  State state;           // After the computed tokens; null before the first.
+  State next_state;      // A step leaves it here.
+  bool is_long = false;  // As in LongRope. The same tokens then have other keys.
 };
 
 // Decides which sequence has which block of the KV cache. It touches no tensor, and is for one thread at a time.
 //
 // Sequences share the blocks of a common start, and one that would write to a shared block gets a copy. Blocks that are
 // finished form a tree of prefixes, in which a new sequence finds what has been computed before. A block of the tree
-// that no sequence uses is idle, and stays until its room is needed.
+// that no sequence uses is idle, and stays until its room is needed. A recurrent state cannot be taken back, so with
+// one a prefix counts only up to a block whose end has a snapshot of the state.
 class BlockManager {
  public:
   struct Limits {
@@ -38,6 +46,7 @@ class BlockManager {
     // The cache grows to this size rather than evict an idle block.
     int64_t blocks_for_idle;
     bool keeps_prefixes;
+    std::optional<int64_t> snapshots;  // Empty if the decoder has no state.
   };
   // Makes sure that there is memory for so many blocks, and returns whether there is.
   using Provide = std::function<bool(int64_t blocks)>;
@@ -45,6 +54,7 @@ class BlockManager {
   BlockManager(Limits limits, Provide provide) : limits_(limits), provide_(std::move(provide)) {}
 
   int64_t limit() const { return limits_.blocks; }
+  bool has_states() const { return limits_.snapshots.has_value(); }
   // The blocks that are free or idle, or that the cache may still grow by.
   int64_t available() const { return limits_.blocks - std::ssize(entries_) + std::ssize(free_) + std::ssize(idle_); }
 
@@ -55,7 +65,8 @@ class BlockManager {
   // After a step has written them.
   void Commit(Sequence& sequence, int64_t count);
   Sequence Fork(const Sequence& sequence);
-  // Gives up the blocks past the first `length` tokens, which become pending again.
+  // Gives up the blocks past the first `length` tokens, which become pending again. With a state it may go back
+  // further.
   void Rewind(Sequence& sequence, int64_t length);
   // Rewinds to the start, and leaves all that was computed in the tree.
   void Retire(Sequence& sequence);
@@ -71,6 +82,8 @@ class BlockManager {
     int readers = 0;  // Sequences whose tail_source it is.
     int64_t serial = 0;
     std::optional<Tree::iterator> place;
+    State snapshot;
+    bool ends_a_reply = false;  // The snapshot is from decoding, and the next block's will replace it.
     std::optional<std::list<Block>::iterator> idle;
   };
 
@@ -82,12 +95,16 @@ class BlockManager {
   void DropTailSource(Sequence& sequence);
   bool OwnTail(Sequence& sequence);
   void Publish(Sequence& sequence, size_t index);
+  void KeepSnapshot(const Sequence& sequence, bool is_decoding);
+  void DropSnapshot(Block block);
+  void RewindToSnapshot(Sequence& sequence);
 
   Limits limits_;
   Provide provide_;
   std::vector<Entry> entries_;
   std::vector<Block> free_;
-  std::list<Block> idle_;  // The longest idle first, and so a block before its parent.
+  std::list<Block> idle_;       // The longest idle first, and so a block before its parent.
+  std::list<Block> snapshots_;  // The longest unused first.
   Tree tree_;
   int64_t serials_ = 0;
 };

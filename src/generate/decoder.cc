@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "src/generate/hoisting.h"
-#include "src/generate/token_rows.h"
+#include "src/generate/shareable.h"
 #include "src/passes/simplify.h"
 
 namespace frit::generate {
@@ -85,7 +85,7 @@ Status MoveLengthsOut(Graph& graph, Decoder& decoder, const CompileContext& cont
 }
 
 Status NarrowOutputLayer(Graph& graph, const Decoder& decoder, const CompileContext& context) {
-  FRIT_TRY((decoder.tokens_are_rows ? KeepWantedRows : KeepLastPosition)(graph, decoder.signature));
+  FRIT_TRY((decoder.tokens_are_rows() ? KeepWantedRows : KeepLastPosition)(graph, decoder.signature));
   return ShareTiedEmbeddings(graph, std::ranges::none_of(context.providers, &Provider::has_own_memory));
 }
 
@@ -101,13 +101,14 @@ StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, bool may_share,
   FRIT_ASSIGN(Decoder decoder, Recognize(*graph, nullptr));
   const Provider* device = MemoryOfAttention(*graph, context.providers);
   FRIT_ASSIGN(decoder.stores, PageAttention(*graph, decoder.signature, device));
-  if (std::shared_ptr<Graph> rows = may_share ? TokensAsRows(*graph, decoder.signature, context.providers) : nullptr) {
-    decoder.tokens_are_rows = true;
-    graph = std::move(rows);
+  if (auto shareable = may_share ? MakeShareable(*graph, decoder.signature, context.providers) : std::nullopt) {
+    decoder.shares_steps = true;
+    decoder.long_rope = shareable->long_rope;
+    graph = std::move(shareable->graph);
   }
   if (!decoder.stores.empty()) FRIT_TRY(ReadNewKeysInPlace(*graph, context));
   FRIT_TRY(NarrowOutputLayer(*graph, decoder, context));
-  if (!decoder.tokens_are_rows) {
+  if (!decoder.shares_steps) {
     FRIT_TRY(MoveContextOut(*graph, decoder, device, context));
     if (!decoder.stores.empty()) FRIT_TRY(MoveLengthsOut(*graph, decoder, context));
   }

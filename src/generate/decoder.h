@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "src/generate/choice.h"
+#include "src/generate/long_rope.h"
 #include "src/generate/network.h"
 #include "src/generate/rewrites.h"
 #include "src/generate/signature.h"
@@ -11,7 +12,6 @@ namespace frit::generate {
 
 // A decoder's graph, rewritten and compiled for the loop.
 struct Decoder {
-  // Only if it `may_share` steps between requests do tokens become rows.
   static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, bool may_share, const CompileContext& context);
   // A decoder for the first step alone, after which `next` takes over.
   static StatusOr<Decoder> CompileFirst(std::shared_ptr<Graph> graph, const Decoder& next,
@@ -24,6 +24,7 @@ struct Decoder {
   // float32 [rows, vocabulary]
   StatusOr<Tensor> LogitsIn(const Tensors& outputs, int64_t rows) const;
 
+  bool tokens_are_rows() const { return shares_steps && !signature.has_state(); }
   size_t weight_bytes() const;
 
   Signature signature;
@@ -33,8 +34,11 @@ struct Decoder {
   Network step;
   // Whether the step answers questions about its logits itself.
   bool chooses = false;
-  // Whether the step is as TokensAsRows makes it. It then has none of the parts that follow.
-  bool tokens_are_rows = false;
+  // Whether the step is as MakeShareable gives it.
+  bool shares_steps = false;
+  std::optional<LongRope> long_rope;
+
+  // Only a decoder that runs requests apart has the rest.
 
   // Runs once, on the context. The step reads its outputs.
   std::optional<Network> prelude;

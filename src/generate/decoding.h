@@ -18,7 +18,7 @@ class Decoding {
   virtual int64_t reused_tokens() const { return 0; }
 };
 
-// For a decoder whose rows are tokens. The request shares its steps with all others.
+// For a decoder that shares its steps between requests.
 std::unique_ptr<Decoding> DecodeInSharedSteps(const Decoder& decoder, Engine& engine, Span<const Tokens> prompts,
                                               ThreadPool& pool);
 

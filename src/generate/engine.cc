@@ -15,26 +15,47 @@ constexpr auto kStopInterval = 20ms;
 constexpr int kPatienceDivisor = 3;
 constexpr auto kLeastPatience = 200us;
 constexpr size_t kLeastIdleBytes = size_t{64} << 20;
+// A decoder without stores still has its blocks' entries and tokens.
+constexpr size_t kBytesOfAnEmptyBlock = 512;
+constexpr int64_t kMostSnapshots = 64;
 
-BlockManager::Limits LimitsOf(const Decoder& decoder, const KvCache& cache, size_t bytes) {
-  const auto blocks = [&](size_t room) -> int64_t {
-    return cache.block_bytes() > 0 ? std::min<size_t>(room / cache.block_bytes(), INT32_MAX) : INT32_MAX;
-  };
-  if (bytes > 0) return {blocks(bytes), blocks(bytes), decoder.tokens_are_rows};
+size_t StateBytes(const Signature& signature) {
+  size_t bytes = 0;
+  for (const Cache& cache : signature.caches) {
+    if (cache.is_state) bytes += ElementCount(cache.ShapeFor(1, 0)) * ElementSize(cache.dtype);
+  }
+  return bytes;
+}
+
+BlockManager::Limits LimitsOf(const Decoder& decoder, const KvCache& cache, size_t limit) {
   // Steps need memory too. Prefixes that may never be asked for again should not dwarf the model.
   const size_t ceiling = MemoryAccount::Ceiling(cache.is_on_host() ? Memory::kHost : Memory::kDevice);
   const size_t weights = decoder.weight_bytes();
-  return {std::max<int64_t>(blocks((ceiling - std::min(ceiling, weights)) / 4 * 3), 1),
-          blocks(std::max(weights, kLeastIdleBytes)), decoder.tokens_are_rows};
+  size_t bytes = limit > 0 ? limit : std::max((ceiling - std::min(ceiling, weights)) / 4 * 3, cache.block_bytes());
+  size_t idle_bytes = limit > 0 ? limit : std::min(std::max(weights, kLeastIdleBytes), bytes);
+  BlockManager::Limits limits = {.keeps_prefixes = decoder.shares_steps};
+  if (decoder.shares_steps && decoder.signature.has_state()) {
+    const size_t each = std::max<size_t>(StateBytes(decoder.signature), 1);
+    limits.snapshots = std::min<int64_t>(idle_bytes / 2 / each, kMostSnapshots);
+    bytes -= *limits.snapshots * each;
+    idle_bytes -= *limits.snapshots * each;
+  }
+  const auto blocks = [&](size_t room) -> int64_t {
+    return std::min<size_t>(room / (cache.block_bytes() > 0 ? cache.block_bytes() : kBytesOfAnEmptyBlock), INT32_MAX);
+  };
+  limits.blocks = blocks(bytes);
+  limits.blocks_for_idle = blocks(idle_bytes);
+  return limits;
 }
 
 }  // namespace
 
 Engine::Engine(const Decoder& decoder, size_t cache_bytes)
-    : shares_steps_(decoder.tokens_are_rows),
+    : shares_steps_(decoder.shares_steps),
       cache_(decoder),
       scheduler_({LimitsOf(decoder, cache_, cache_bytes),
-                  [this](int64_t blocks) { return cache_.Provide(blocks, block_limit()); }}) {}
+                  [this](int64_t blocks) { return cache_.Provide(blocks, block_limit()); }},
+                 decoder.long_rope) {}
 
 void Engine::Serve(Request& caller, Runner run, Lock& lock) {
   const Clock::time_point now = Clock::now();

@@ -60,7 +60,7 @@ StatusOr<Generator> Generator::Compile(Graphs graphs, const CompileContext& cont
   generator.needs_full_rows_ = graphs.needs_full_rows;
   generator.mixes_rows_ = graphs.encoder == nullptr && QuantizesDynamically(*graphs.decoder);
   FRIT_ASSIGN(generator.decoder_, Decoder::Compile(std::move(graphs.decoder), cache.is_shared, context));
-  if (graphs.first != nullptr && !generator.decoder_.tokens_are_rows) {
+  if (graphs.first != nullptr && !generator.decoder_.shares_steps) {
     FRIT_ASSIGN(generator.first_, Decoder::CompileFirst(std::move(graphs.first), generator.decoder_, context));
   }
   if (graphs.encoder != nullptr) {
@@ -88,8 +88,7 @@ bool Generator::Takes(std::string_view name) const {
 // Without position ids, padding would shift the tokens that follow it. No mask hides it from a recurrent state.
 bool Generator::TakesPadding() const {
   const auto takes = [](const Signature& signature) {
-    return !signature.mask.empty() && !signature.positions.empty() &&
-           std::ranges::none_of(signature.caches, &Cache::is_state);
+    return !signature.mask.empty() && !signature.positions.empty() && !signature.has_state();
   };
   return !needs_full_rows_ && takes(decoder_.signature) && (!first_ || takes(first_->signature));
 }
@@ -127,7 +126,7 @@ StatusOr<Batch> Generator::Read(Tensors inputs, const Settings& settings) const 
 
 std::unique_ptr<Decoding> Generator::Start(const Batch& batch, int64_t rows, int64_t new_tokens,
                                            ThreadPool& pool) const {
-  if (decoder_.tokens_are_rows) return DecodeInSharedSteps(decoder_, *engine_, batch.prompts, pool);
+  if (decoder_.shares_steps) return DecodeInSharedSteps(decoder_, *engine_, batch.prompts, pool);
   return DecodeApart(decoder_, first_ ? &*first_ : nullptr, *engine_, batch, {rows, new_tokens}, pool);
 }
 
@@ -240,7 +239,7 @@ StatusOr<Results> Generator::Run(Tensors inputs, const Settings& settings, const
   if (builds_prompt) FRIT_TRY(PromptWhisper(batch, settings, pool));
   FRIT_ASSIGN(Task task, TaskFor(batch, settings, builds_prompt ? batch.tokens.shape()[1] : 0));
   task.began = began;
-  if (mixes_rows_ || (batch.has_padding() && !decoder_.tokens_are_rows && !TakesPadding())) {
+  if (mixes_rows_ || (batch.has_padding() && !decoder_.shares_steps && !TakesPadding())) {
     return DecodeInTurn(batch, task, on_tokens, pool);
   }
   Results results;

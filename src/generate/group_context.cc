@@ -20,9 +20,9 @@ bool IsCrossAttention(const Node& node, const std::set<Value*>& context, const D
     return x == nullptr || (x->has_shape() && x->shape()[2] == 1 && (context.contains(x) || x->shape()[0] == 1));
   };
   Value* query = node.input(kQuery);
-  return query->has_shape() && query->rank() == 3 && query->shape()[0] == rows && query->shape()[2].is_constant() &&
-         !context.contains(query) && context.contains(node.input(kKey)) && context.contains(node.input(kValue)) &&
-         is_per_key(node.input(kMask)) && is_per_key(node.input(kBias));
+  return node.output()->has_shape() && query->has_shape() && query->rank() == 3 && query->shape()[0] == rows &&
+         query->shape()[2].is_constant() && !context.contains(query) && context.contains(node.input(kKey)) &&
+         context.contains(node.input(kValue)) && is_per_key(node.input(kMask)) && is_per_key(node.input(kBias));
 }
 
 Status StackQueries(Graph& graph, Node* attention, const Dim& groups) {
@@ -31,8 +31,7 @@ Status StackQueries(Graph& graph, Node* attention, const Dim& groups) {
   Value* query = inputs[kQuery];
   inputs[kQuery] = b.Op("Reshape", {query, b.DimsVector({groups, -1, query->shape()[2]})});
   Value* stacked = b.MultiOp(attention->def(), inputs, 1, attention->attributes)[0];
-  Value* shape = b.Op("Concat", {b.Op("Shape", {query}, {{"end", 2}}), b.Extent(stacked, 2)}, {{"axis", 0}});
-  Value* output = b.Op("Reshape", {stacked, shape});
+  Value* output = b.Op("Reshape", {stacked, b.DimsVector({query->shape()[0], -1, attention->output()->shape()[2]})});
   FRIT_TRY(b.status());
   Replace(graph, attention, {output});
   return OkStatus();

@@ -34,6 +34,10 @@ constexpr std::string_view kAlongTheirAxis[] = {
     "ArgMax", "Concat", "Gather", "GatherElements", "LogSoftmax", "ScatterElements", "Softmax", "Split", "TopK"};
 constexpr std::string_view kFromTheirAxisOn[] = {"LayerNormalization", "RMSNormalization"};
 
+// They run along the tokens of [batch, length, width], from a state.
+constexpr std::string_view kRecurrent[] = {"LinearAttention", "frit.CausalConv"};
+constexpr size_t kPastState = 3;
+
 bool IsAmong(Span<const std::string_view> names, const Node& node) { return std::ranges::count(names, node.op()) > 0; }
 
 bool HasRows(const Value* value) { return value != nullptr && (!value->has_shape() || !ToShape(value->shape())); }
@@ -68,6 +72,11 @@ bool KeepsRowsApart(const Node& node, const Dim& rows) {
       absl::MakeConstSpan(node.inputs())
           .first(node.is("frit.PagedAttention") ? size_t{kKeyBlocks} : node.inputs().size());
   if (node.def().is(Trait::kRandom)) return false;
+  if (IsAmong(kRecurrent, node)) {
+    const Value* past = node.input(kPastState);
+    return past != nullptr && past->constant() == nullptr && node.output() != nullptr &&
+           RowAxis(node.output(), rows).value_or(2) < 2;
+  }
   if (std::ranges::none_of(inputs, HasRows) && std::ranges::none_of(node.outputs(), HasRows)) return true;
   const auto lacks_axis = [&](const Value* output) { return output != nullptr && !RowAxis(output, rows); };
   if (std::ranges::any_of(node.outputs(), lacks_axis)) return false;

@@ -26,6 +26,11 @@ Status CacheTooSmall(int64_t block_limit) {
              " tokens, or fewer if memory runs out; send fewer tokens or sequences, or raise the cache's limit"));
 }
 
+void Scheduler::Add(Request& request) {
+  for (Sequence& row : request.rows) row.is_long = IsLong(row);
+  requests_.push_back(&request);
+}
+
 void Scheduler::Release(Request& request) {
   for (Sequence& row : request.rows) blocks_.Retire(row);
   request.admitted = false;
@@ -49,6 +54,11 @@ void Scheduler::Continue(Request& request, const Continuation& next) {
     Sequence& source = request.rows[next.sources[row]];
     rows.push_back(--heirs[next.sources[row]] > 0 ? blocks_.Fork(source) : std::exchange(source, {}));
     rows.back().tokens.push_back(next.tokens[row]);
+  }
+  for (Sequence& row : rows) {
+    if (row.is_long || !IsLong(row) || !long_rope_->recomputes()) continue;
+    blocks_.Retire(row);
+    row.is_long = true;
   }
   request.rows = std::move(rows);
 }
@@ -74,44 +84,58 @@ bool Scheduler::PreemptYoungerThan(const Request& request) {
   return youngest != &request;
 }
 
-bool Scheduler::AddChunks(Request& request, int64_t& budget, Chunks& step) {
+int64_t Scheduler::ChunkSize(const Sequence& row, const Room& room) const {
+  if (row.pending() <= 1) return room.single_tokens ? row.pending() : 0;
+  const int64_t count = std::min(row.pending(), room.prompt_tokens);
+  // A snapshot can be taken only where both a chunk and a block end.
+  const int64_t to_block_end =
+      std::min(row.computed + count, std::ssize(row.tokens) - 1) / kBlockTokens * kBlockTokens - row.computed;
+  return blocks_.has_states() && to_block_end > 0 ? to_block_end : count;
+}
+
+bool Scheduler::AddChunks(Request& request, Room& room, Chunks& step) {
   for (size_t index = 0; index < request.rows.size(); ++index) {
     Sequence& row = request.rows[index];
     blocks_.Reuse(row);
-    const auto count = [&] { return row.pending() > 1 ? std::min(row.pending(), budget) : row.pending(); };
-    if (count() == 0) continue;
-    while (!blocks_.Reserve(row, count())) {
+    if (ChunkSize(row, room) == 0) continue;
+    while (!blocks_.Reserve(row, ChunkSize(row, room))) {
       if (PreemptYoungerThan(request)) continue;
       if (!step.empty() || !IsOldestAdmitted(request)) return false;
-      if (row.computed % kBlockTokens == 0) {
+      if (row.computed % kBlockTokens == 0 || blocks_.has_states()) {
         Wake(request, CacheTooSmall(blocks_.limit()));
         return false;
       }
       // A block that is reused in part takes room twice while it is copied.
       blocks_.Rewind(row, row.computed / kBlockTokens * kBlockTokens);
     }
-    step.push_back({&request, index, count()});
-    if (row.pending() > 1) budget -= step.back().count;
+    step.push_back({&request, index, ChunkSize(row, room)});
+    if (row.pending() > 1) room.prompt_tokens -= blocks_.has_states() ? room.prompt_tokens : step.back().count;
   }
   return true;
 }
 
-Chunks Scheduler::NextOf(bool suspects) {
-  int64_t budget = std::ranges::any_of(requests_, IsDecoding) ? kPromptTokensBesideDecoding : kPromptTokens;
+Chunks Scheduler::NextOf(bool suspects, Room room) {
   bool admits = true;
   Chunks step;
   for (Request* request : requests_) {
     if (!request->waiting || request->suspect != suspects) continue;
-    if (!request->admitted) admits = admits && budget > 0 && Admit(*request);
+    if (!request->admitted) admits = admits && (room.prompt_tokens > 0 || step.empty()) && Admit(*request);
     if (!request->admitted) continue;
-    if (!AddChunks(*request, budget, step) || suspects) break;
+    if (!AddChunks(*request, room, step) || (suspects && !step.empty())) break;
   }
   return step;
 }
 
 Chunks Scheduler::NextForAll() {
-  Chunks alone = NextOf(/*suspects=*/true);
-  return !alone.empty() ? alone : NextOf(/*suspects=*/false);
+  const int64_t tokens = std::ranges::any_of(requests_, IsDecoding) ? kPromptTokensBesideDecoding : kPromptTokens;
+  for (const bool suspects : {true, false}) {
+    for (int turn = 0; turn < (blocks_.has_states() ? 2 : 1); ++turn) {
+      const bool prompts = std::exchange(is_prompts_turn_, !is_prompts_turn_);
+      Chunks step = NextOf(suspects, blocks_.has_states() ? Room{prompts ? tokens : 0, !prompts} : Room{tokens, true});
+      if (!step.empty()) return step;
+    }
+  }
+  return {};
 }
 
 Chunks Scheduler::NextApart(Request& request) {

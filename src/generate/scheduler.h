@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/generate/block_manager.h"
+#include "src/generate/long_rope.h"
 #include "src/generate/search.h"
 
 namespace frit::generate {
@@ -43,16 +44,18 @@ class Scheduler {
   static constexpr int64_t kPromptTokens = 512;
   static constexpr int64_t kPromptTokensBesideDecoding = 128;
 
-  explicit Scheduler(BlockManager blocks) : blocks_(std::move(blocks)) {}
+  explicit Scheduler(BlockManager blocks, std::optional<LongRope> long_rope = {})
+      : blocks_(std::move(blocks)), long_rope_(long_rope) {}
 
   int64_t block_limit() const { return blocks_.limit(); }
 
-  void Add(Request& request) { requests_.push_back(&request); }
+  void Add(Request& request);
   void Remove(Request& request);
   // Forks and drops the request's rows, and gives each one more token.
   void Continue(Request& request, const Continuation& next);
 
-  // A step for all requests that wait. It is empty if none can go on.
+  // A step for all requests that wait. It is empty if none can go on. With a recurrent state, its chunks are equally
+  // long: it has one prompt's, or the next token of every other row, and the two kinds take turns.
   Chunks NextForAll();
   // A step of all the pending tokens of one request, once the cache has room for its worst case.
   Chunks NextApart(Request& request);
@@ -60,15 +63,25 @@ class Scheduler {
   void Complete(const Chunks& step, const Status& status);
 
  private:
+  // What a step may still take.
+  struct Room {
+    int64_t prompt_tokens;
+    bool single_tokens;
+  };
+
   bool IsOldestAdmitted(const Request& request) const;
   bool Admit(Request& request);
   bool PreemptYoungerThan(const Request& request);
   void Release(Request& request);
   // Returns whether the cache had room.
-  bool AddChunks(Request& request, int64_t& budget, Chunks& step);
-  Chunks NextOf(bool suspects);
+  bool AddChunks(Request& request, Room& room, Chunks& step);
+  int64_t ChunkSize(const Sequence& row, const Room& room) const;
+  Chunks NextOf(bool suspects, Room room);
+  bool IsLong(const Sequence& row) const { return long_rope_ && std::ssize(row.tokens) > long_rope_->threshold; }
 
   BlockManager blocks_;
+  std::optional<LongRope> long_rope_;
+  bool is_prompts_turn_ = true;
   std::vector<Request*> requests_;  // The oldest first.
 };
 

@@ -1,9 +1,10 @@
-// A step here has a row for each token, of whichever request, and logits only for the tokens that end a sequence.
+// A step here has a row for each token, of whichever request, and logits only for the tokens that end a sequence. With
+// a recurrent state it has a row, and logits, for each chunk.
 
 #include <algorithm>
-#include <numeric>
 
 #include "src/generate/decoding.h"
+#include "src/generate/states.h"
 
 namespace frit::generate {
 namespace {
@@ -26,10 +27,13 @@ class SharedStep {
   Status Run(KvCache& cache, ThreadPool& pool) {
     FRIT_ASSIGN(Tensors feeds, FeedTokens());
     const std::optional<Questions> questions = decoder_.chooses ? JoinQuestions() : std::nullopt;
-    FRIT_TRY(decoder_.FeedQuestions(questions ? &*questions : nullptr, std::ssize(ending_), feeds));
+    const Chunks& with_logits = decoder_.tokens_are_rows() ? ending_ : chunks_;
+    FRIT_TRY(decoder_.FeedQuestions(questions ? &*questions : nullptr, std::ssize(with_logits), feeds));
+    FRIT_TRY(FeedStates(decoder_.signature, chunks_, feeds));
     const auto pin = cache.Pin();
     FRIT_TRY(cache.Feed(chunks_, feeds).status());
     FRIT_ASSIGN(const Tensors outputs, decoder_.step.Run(feeds, pool));
+    FRIT_TRY(KeepStates(decoder_.signature, chunks_, outputs));
     if (ending_.empty()) return OkStatus();
     if (!questions) return HandOutLogits(outputs);
     FRIT_ASSIGN(Answers answers, AnswersIn(outputs));
@@ -44,11 +48,13 @@ class SharedStep {
       const Sequence& sequence = chunk.sequence();
       for (int64_t position = sequence.computed; position < sequence.computed + chunk.count; ++position) {
         tokens.push_back(sequence.tokens[position]);
-        positions.push_back(position);
+        const int64_t threshold = decoder_.long_rope ? decoder_.long_rope->threshold : 0;
+        positions.push_back(position + (sequence.is_long || position >= threshold ? threshold : 0));
       }
       if (chunk.is_last()) wanted.push_back(std::ssize(tokens) - 1);
     }
-    const Shape shape = {std::ssize(tokens), 1};
+    const int64_t rows = decoder_.tokens_are_rows() ? std::ssize(tokens) : std::ssize(chunks_);
+    const Shape shape = {rows, std::ssize(tokens) / rows};
     Tensors feeds = {{decoder_.signature.tokens, Tensor::Of<int64_t>(shape, tokens)},
                      {std::string(kWantedRowsInput), Tensor::Vector<int64_t>(wanted)}};
     FRIT_TRY(decoder_.FeedPositions(Tensor::Of<int64_t>(shape, positions), feeds));

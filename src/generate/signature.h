@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,7 @@ struct Cache {
 // What a decoder's inputs and outputs are for, going by their names. A role that it lacks has an empty name.
 struct Signature {
   static StatusOr<Signature> Recognize(const Graph& decoder);
+  bool has_state() const { return std::ranges::any_of(caches, &Cache::is_state); }
 
   std::string tokens, mask, positions, cache_positions, logits_to_keep;
   std::string logits;

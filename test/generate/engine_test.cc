@@ -5,6 +5,8 @@
 #include <random>
 #include <thread>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "src/runtime/stop_scope.h"
 #include "test/generate/loop.h"
 
@@ -43,6 +45,30 @@ std::string SmallDecoder(std::string_view middle = "y = Identity(x)", std::strin
   })");
 }
 
+// The same with a recurrent layer before the attention.
+std::string HybridDecoder() {
+  const std::string text = SmallDecoder(R"(fade = Abs(wave)
+    slow = Neg(fade)
+    y, present_state = LinearAttention <q_num_heads = 2, kv_num_heads = 2, update_rule = "gated">
+      (x, word, x, past_state, slow))");
+  return absl::StrReplaceAll(text, {{"past_value) =>", "past_value, float[b, 2, 2, 2] past_state) =>"},
+                                    {"present_value)", "present_value, present_state)"}});
+}
+
+// The same with a table of positions, and another for sequences longer than `threshold`.
+std::string LongRopeDecoder(int64_t threshold) {
+  const auto table = [](std::string_view name, int64_t rows, int seed) {
+    const std::string numbers = absl::StrJoin(RandomInts({rows}, -9, 9, seed).ToInts(), ",");
+    return StrCat(name, " () => (t) <float[", rows, ", 1] t = {", numbers, "}> {}");
+  };
+  const std::string choice =
+      StrCat("total = Shape <start = 1> (attention_mask) most = Constant <value_ints = [", threshold,
+             "]> () is_long = Greater(total, most) table = If <then_branch = ", table("long", threshold + 50, 1),
+             ", else_branch = ", table("short", threshold, 2), "> (is_long) column = Gather(table, position_ids)");
+  return absl::StrReplaceAll(
+      SmallDecoder(), {{"place = Cast <to = 1> (position_ids)", ""}, {"column = Unsqueeze(place, last)", choice}});
+}
+
 // The vocabulary's last token has no embedding, so the model fails on it.
 constexpr int64_t kFaultyToken = 6;
 
@@ -55,11 +81,11 @@ Tokens RandomPrompt(int64_t length, int seed) {
 
 Settings Greedy(int64_t tokens) { return {.max_new_tokens = tokens, .suppress_tokens = {kFaultyToken}}; }
 
-TEST(Engine, TokensBecomeRowsOnlyWhereThatIsCertainToBeRight) {
-  const auto tokens_are_rows = [](const std::string& text) { return TextLoop(text).decoder().tokens_are_rows; };
-  EXPECT_TRUE(tokens_are_rows(SmallDecoder()));
-  EXPECT_TRUE(tokens_are_rows(SmallDecoder("y = Softmax(x)")));
-  EXPECT_FALSE(tokens_are_rows(SmallDecoder("y = Identity(x)", "is_causal = 0")));
+TEST(Engine, StepsAreSharedOnlyWhereThatIsCertainToBeRight) {
+  const auto shares_steps = [](const std::string& text) { return TextLoop(text).decoder().shares_steps; };
+  EXPECT_TRUE(shares_steps(SmallDecoder()));
+  EXPECT_TRUE(shares_steps(SmallDecoder("y = Softmax(x)")));
+  EXPECT_FALSE(shares_steps(SmallDecoder("y = Identity(x)", "is_causal = 0")));
   for (const char* middle :
        {"y = Softmax <axis = 0> (x)", "top = ReduceMax(x) y = Div(x, top)",
         "q, scale, zero = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, zero)",
@@ -67,13 +93,13 @@ TEST(Engine, TokensBecomeRowsOnlyWhereThatIsCertainToBeRight) {
         "n = Shape <end = 1> (x) f = Cast <to = 1> (n) y = Div(x, f)",
         // These join the tokens of a prompt, which no step of one token would show.
         "y = Softmax <axis = 1> (x)", "n = Shape <start = 1> (input_ids) f = Cast <to = 1> (n) y = Div(x, f)"}) {
-    EXPECT_FALSE(tokens_are_rows(SmallDecoder(middle))) << middle;
+    EXPECT_FALSE(shares_steps(SmallDecoder(middle))) << middle;
   }
 }
 
 TEST(Engine, SharedStepsGiveTheTokensOfTheModelAsExported) {
   TextLoop shared(SmallDecoder()), apart(SmallDecoder(), {}, {.is_shared = false});
-  ASSERT_FALSE(apart.decoder().tokens_are_rows);
+  ASSERT_FALSE(apart.decoder().shares_steps);
   Tensor mask = RandomInts({3, 600}, 1, 1, 0);
   std::fill_n(mask.mutable_data<int64_t>(), 590, 0);
   const Tensors inputs = {{"input_ids", RandomInts({3, 600}, 0, 5, 1)}, {"attention_mask", mask}};
@@ -94,6 +120,33 @@ TEST(Engine, TheNextTurnComputesOnlyWhatIsNew) {
   const Results turn = Check(loop.Try(Prompt(history), Greedy(20)));
   EXPECT_EQ(turn.reused_tokens, 69);
   EXPECT_EQ(turn.sequences, TextLoop(SmallDecoder()).Run(history, Greedy(20)));
+}
+
+TEST(Engine, ARecurrentStateResumesFromTheEndOfABlock) {
+  TextLoop loop(HybridDecoder()), apart(HybridDecoder(), {}, {.is_shared = false});
+  const Tokens prompt = RandomPrompt(70, 1);
+  Tokens history = loop.Run(prompt, Greedy(80))[0];
+  // A template may leave the reply out of the next prompt.
+  for (const auto& [kept, reused] : {std::pair{150, 128}, {110, 64}}) {
+    history.resize(kept);
+    const Results turn = Check(loop.Try(Prompt(history), Greedy(9)));
+    EXPECT_EQ(turn.reused_tokens, reused);
+    EXPECT_EQ(turn.sequences, apart.Run(history, Greedy(9)));
+  }
+}
+
+TEST(Engine, EachSequenceTakesTheRotaryTableForItsOwnLength) {
+  TextLoop loop(LongRopeDecoder(40)), apart(LongRopeDecoder(40), {}, {.is_shared = false});
+  ASSERT_TRUE(loop.decoder().long_rope);
+  for (const int64_t length : {35, 45, 40, 41}) {
+    EXPECT_EQ(loop.Run(RandomPrompt(length, 1), Greedy(20)), apart.Run(RandomPrompt(length, 1), Greedy(20))) << length;
+  }
+}
+
+TEST(Engine, ASequenceThatBecomesLongIsComputedAgain) {
+  TextLoop loop(LongRopeDecoder(4096)), apart(LongRopeDecoder(4096), {}, {.is_shared = false});
+  const Tokens grown = loop.Run(RandomPrompt(4090, 1), Greedy(27))[0];
+  EXPECT_EQ(grown, apart.Run({grown.begin(), grown.begin() + 4097}, Greedy(20))[0]);
 }
 
 TEST(Engine, RefusesWhatCanNeverFit) {
@@ -128,6 +181,7 @@ TEST(Engine, ARecurrentStateStartsAsZerosAndFollowsItsBeam) {
 
 TEST(Engine, ConcurrentRequestsOutliveOneThatHasStalled) {
   TextLoop loop(SmallDecoder(), {}, {.limit = 4 * kBlockBytes});
+  ASSERT_TRUE(loop.decoder().shares_steps);
   std::latch stalled(1), released(1);
   const std::jthread slow([&] {
     loop.Run(RandomPrompt(40, 1), Greedy(9), [&](Span<const int64_t> /*tokens*/) {
@@ -176,11 +230,20 @@ StatusOr<Results> Serve(TextLoop& loop, const Case& request) {
   return loop.Try(request.inputs, request.settings, [&](Span<const int64_t>) { return ++steps < request.steps_seen; });
 }
 
-class Engines : public testing::TestWithParam<CacheOptions> {};
+struct Service {
+  const char* name;
+  std::string decoder;
+  CacheOptions cache;
+};
+
+void PrintTo(const Service& service, std::ostream* out) { *out << service.name; }
+
+class Engines : public testing::TestWithParam<Service> {};
 
 TEST_P(Engines, ConcurrentRequestsGiveWhatTheyGiveAlone) {
   constexpr int kRequests = 200, kThreads = 16;
-  TextLoop loop(SmallDecoder(), {}, GetParam()), alone(SmallDecoder(), {}, {.is_shared = false});
+  TextLoop loop(GetParam().decoder, {}, GetParam().cache), alone(GetParam().decoder, {}, {.is_shared = false});
+  ASSERT_EQ(loop.decoder().shares_steps, GetParam().cache.is_shared);
   std::vector<StatusOr<Results>> results(kRequests);
   std::atomic<int> next = 0;
   const auto work = [&] {
@@ -205,18 +268,18 @@ TEST_P(Engines, ConcurrentRequestsGiveWhatTheyGiveAlone) {
     const StatusOr<Results> expected = Serve(alone, RandomCase(i));
     ASSERT_EQ(results[i].status().code(), expected.status().code()) << i << ": " << results[i].status();
     failed += expected.ok() ? 0 : 1;
-    if (expected.ok()) EXPECT_EQ(results[i]->sequences, expected->sequences) << i;
+    EXPECT_EQ(results[i].value_or(Results()).sequences, expected.value_or(Results()).sequences) << i;
   }
   EXPECT_GT(stopped, 0);
   EXPECT_GT(failed, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(With, Engines,
-                         testing::Values(CacheOptions{}, CacheOptions{.limit = 32 * kBlockBytes},
-                                         CacheOptions{32 * kBlockBytes, false}),
-                         [](const auto& info) {
-                           return !info.param.is_shared ? "StepsApart" : info.param.limit > 0 ? "LittleRoom" : "Room";
-                         });
+                         testing::Values(Service{"Room", SmallDecoder()},
+                                         Service{"LittleRoom", SmallDecoder(), {32 * kBlockBytes}},
+                                         Service{"AState", HybridDecoder(), {34 * kBlockBytes}},
+                                         Service{"StepsApart", SmallDecoder(), {32 * kBlockBytes, false}}),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace frit::test

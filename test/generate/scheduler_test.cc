@@ -140,7 +140,7 @@ TEST(Scheduler, BeamsShareTheirPastAndEndedRowsCostNothing) {
   run.Step();
   run.Continue(request, {{0, 0, 0}, {1, 2, 3}});
   EXPECT_THAT(run.Step(), ElementsAre(1, 1, 1));
-  EXPECT_EQ(run.blocks(), 2 + 3 + 1);
+  EXPECT_EQ(run.blocks(), 2 + 3);
 }
 
 TEST(Scheduler, AFullCacheMakesRequestsWaitAndRefusesOneThatCannotFit) {

@@ -1,4 +1,4 @@
-#include "src/generate/token_rows.h"
+#include "src/generate/shareable.h"
 
 #include <algorithm>
 #include <map>
@@ -24,6 +24,10 @@ class Unmasked {
  public:
   Unmasked(const Graph& graph, const Signature& signature, const Providers& providers)
       : host_{providers.back()}, evaluate_(graph, host_, pool_) {
+    if (const auto keys = std::ranges::find(signature.caches, false, &Cache::is_state);
+        keys != signature.caches.end()) {
+      lengths_ = LoopLengths(graph, signature, FindInput(graph, keys->past)->shape()[keys->length_axis()]);
+    }
     if (const Value* mask = FindInput(graph, signature.mask)) scalars_[mask] = Tensor::Scalar(1, mask->dtype());
     for (const Node* node : graph.nodes()) {
       if (Tensor scalar = ResultOf(*node); scalar.defined()) scalars_[node->output()] = std::move(scalar);
@@ -39,13 +43,22 @@ class Unmasked {
     if (const auto found = scalars_.find(value); found != scalars_.end()) return found->second;
     // Weights are never read for this.
     const Tensor* constant = value != nullptr ? value->constant() : nullptr;
-    const std::optional<double> number = constant != nullptr && constant->count() == 1 ? ScalarOf(value) : std::nullopt;
+    const bool is_small = constant != nullptr && constant->count() <= kMaxTrackedElements;
+    const std::optional<double> number = is_small ? UniformOf(value) : std::nullopt;
     return number ? Tensor::Scalar(*number, value->dtype()) : Tensor();
+  }
+
+  bool PadsNothing(const Node& node) const {
+    return node.is("Pad") && node.input(1)->fact.elements &&
+           std::ranges::all_of(*node.input(1)->fact.elements,
+                               [&](const Dim& pad) { return Substituted(pad, lengths_) == 0; });
   }
 
   Tensor ResultOf(const Node& node) {
     if (node.outputs().size() != 1 || node.inputs().empty()) return {};
-    if (node.def().is(Trait::kView) || std::ranges::count(kSelections, node.op()) > 0) return Of(node.input(0));
+    if (node.def().is(Trait::kView) || std::ranges::count(kSelections, node.op()) > 0 || PadsNothing(node)) {
+      return Of(node.input(0));
+    }
     if (!std::ranges::all_of(node.inputs(), [&](const Value* input) { return Of(input).defined(); })) return {};
     if (!node.def().is(Trait::kElementwise) || node.def().is(Trait::kRandom)) return {};
     Graph scalar(node.graph().ops());
@@ -60,6 +73,7 @@ class Unmasked {
   Providers host_;
   ThreadPool pool_{1};
   Evaluator evaluate_;
+  Substitution lengths_;
   std::map<const Value*, Tensor> scalars_;
 };
 
@@ -71,17 +85,23 @@ bool IsPlainlyCausal(const Node& attention, const Unmasked& unmasked) {
          unmasked.IsAbsentOr(attention.input(kMask), 1) && unmasked.IsAbsentOr(attention.input(kBias), 0);
 }
 
-// A copy of what leads to the logits. `input_for` adds each input to it, or gives a constant, or null if it is unread.
-std::shared_ptr<Graph> CopyForLogits(const Graph& graph, const Signature& signature,
-                                     absl::FunctionRef<Value*(Graph&, const Value&)> input_for) {
+// A copy of what leads to the logits and the states. `input_for` adds each input to it, or gives a constant, or null if
+// it is unread.
+std::shared_ptr<Graph> CopyStep(const Graph& graph, const Signature& signature,
+                                absl::FunctionRef<Value*(Graph&, const Value&)> input_for) {
   std::shared_ptr<Graph> copy = EmptyLike(graph);
   Values inputs;
   for (const Value* input : graph.inputs()) inputs.push_back(input_for(*copy, *input));
   Builder builder(*copy);
   const StatusOr<Values> outputs = Inline(builder, graph, inputs);
   if (!outputs.ok()) return nullptr;
-  const size_t index = std::ranges::find(graph.output_names(), signature.logits) - graph.output_names().begin();
-  copy->AddOutput(signature.logits, (*outputs)[index]);
+  const auto keep = [&](const std::string& name) {
+    copy->AddOutput(name, (*outputs)[std::ranges::find(graph.output_names(), name) - graph.output_names().begin()]);
+  };
+  keep(signature.logits);
+  for (const Cache& cache : signature.caches) {
+    if (cache.is_state) keep(cache.present);
+  }
   EraseDeadNodes(*copy);
   return copy;
 }
@@ -90,6 +110,11 @@ Value* SameInput(Graph& graph, const Value& input) {
   Value* copy = graph.AddInput(input.name, input.fact);
   copy->device = input.device;
   return copy;
+}
+
+const Cache* FindState(const Signature& signature, const Value& input) {
+  const auto found = std::ranges::find(signature.caches, input.name, &Cache::past);
+  return found != signature.caches.end() && found->is_state ? &*found : nullptr;
 }
 
 // The shape of a step's tokens.
@@ -119,7 +144,7 @@ Substitution SymbolsIn(const Layout& layout, const Graph& graph, const Signature
 
 // Null if the graph needs any other length.
 std::shared_ptr<Graph> CopyIn(const Layout& layout, const Graph& graph, const Signature& signature) {
-  const std::shared_ptr<Graph> draft = CopyForLogits(graph, signature, SameInput);
+  const std::shared_ptr<Graph> draft = CopyStep(graph, signature, SameInput);
   if (draft == nullptr) return nullptr;
   const Substitution substitution = SymbolsIn(layout, graph, signature);
   for (Node* node : draft->nodes()) {
@@ -127,18 +152,20 @@ std::shared_ptr<Graph> CopyIn(const Layout& layout, const Graph& graph, const Si
     Dims dims = node->attributes.GetDims("dims");
     for (Dim& dim : dims) {
       dim = Substituted(dim, substitution);
-      if (!dim.DependsOnlyOn({layout.batch * layout.length})) return nullptr;
+      if (!dim.DependsOnlyOn({layout.batch, layout.length})) return nullptr;
     }
     node->attributes.Set("dims", std::move(dims));
   }
-  return CopyForLogits(*draft, signature, [&](Graph& copy, const Value& input) -> Value* {
+  return CopyStep(*draft, signature, [&](Graph& copy, const Value& input) -> Value* {
     if (input.name == signature.logits_to_keep) return copy.AddConstant(Tensor::Scalar(1, input.dtype()));
-    if (input.name != signature.tokens && input.name != signature.positions) {
-      return input.uses().empty() ? nullptr : SameInput(copy, input);
-    }
     Dims shape = {layout.batch, layout.length};
-    if (input.name == signature.positions && signature.position_axes > 0) {
-      shape.insert(shape.begin(), signature.position_axes);
+    if (const Cache* state = FindState(signature, input)) {
+      shape = ToDims(state->shape);
+      shape[0] = layout.batch;
+    } else if (input.name == signature.positions) {
+      if (signature.position_axes > 0) shape.insert(shape.begin(), signature.position_axes);
+    } else if (input.name != signature.tokens) {
+      return input.uses().empty() ? nullptr : SameInput(copy, input);
     }
     return copy.AddInput(input.name, Fact::OfTensor(input.dtype(), shape));
   });
@@ -146,7 +173,7 @@ std::shared_ptr<Graph> CopyIn(const Layout& layout, const Graph& graph, const Si
 
 // A copy whose attentions have no mask and no bias; null if they need one, or anything but attention reads the past.
 std::shared_ptr<Graph> CopyWithoutMasks(const Graph& graph, const Signature& signature, const Providers& providers) {
-  std::shared_ptr<Graph> copy = CopyForLogits(graph, signature, SameInput);
+  std::shared_ptr<Graph> copy = CopyStep(graph, signature, SameInput);
   if (copy == nullptr) return nullptr;
   const Unmasked unmasked(*copy, signature, providers);
   for (Node* node : copy->nodes()) {
@@ -161,40 +188,53 @@ std::shared_ptr<Graph> CopyWithoutMasks(const Graph& graph, const Signature& sig
   };
   const auto is_fed = [&](const Value* input) {
     return input->name == signature.tokens || input->name == signature.positions ||
-           input->name == signature.logits_to_keep || std::ranges::all_of(input->uses(), is_of_the_cache);
+           input->name == signature.logits_to_keep || FindState(signature, *input) != nullptr ||
+           std::ranges::all_of(input->uses(), is_of_the_cache);
   };
   return std::ranges::all_of(copy->inputs(), is_fed) ? copy : nullptr;
 }
 
-// What follows the last attention may pick the last token, as an output layer does.
+// What follows the last layer that remembers may pick the last token, as an output layer does.
 bool KeepsTokensApart(const Graph& prompt, const Dim& tokens) {
+  const auto remembers = [&](const Node* node) {
+    return node->is("frit.PagedAttention") ||
+           std::any_of(prompt.outputs().begin() + 1, prompt.outputs().end(),
+                       [&](const Value* state) { return state->producer() == node; });
+  };
   const std::vector<Node*> nodes = prompt.nodes();
-  const auto last =
-      std::find_if(nodes.rbegin(), nodes.rend(), [](const Node* node) { return node->is("frit.PagedAttention"); });
+  const auto last = std::find_if(nodes.rbegin(), nodes.rend(), remembers);
   return last != nodes.rend() &&
          std::all_of(last, nodes.rend(), [&](const Node* node) { return KeepsRowsApart(*node, tokens); });
 }
 
+bool KeepsSequencesApart(const Graph& step, const Dim& rows) {
+  const auto has_rows = [&](const Value* x) { return x->has_shape() && x->rank() >= 2 && x->shape()[0] == rows; };
+  return std::ranges::all_of(step.outputs(), has_rows) &&
+         std::ranges::all_of(step.nodes(), [&](const Node* node) { return KeepsRowsApart(*node, rows); });
+}
+
 }  // namespace
 
-std::shared_ptr<Graph> TokensAsRows(const Graph& graph, const Signature& signature, const Providers& providers) {
+std::optional<Shareable> MakeShareable(const Graph& graph, const Signature& signature, const Providers& providers) {
   const Value* ids = FindInput(graph, signature.tokens);
-  const auto is_paged = [&](const Cache& cache) { return FindInput(graph, cache.past)->uses().empty(); };
-  if (signature.caches.empty() || !std::ranges::all_of(signature.caches, is_paged) || !ids->has_shape() ||
+  const auto fits = [&](const Cache& cache) {
+    return cache.is_state ? cache.batch_axis == 0 : FindInput(graph, cache.past)->uses().empty();
+  };
+  if (signature.caches.empty() || !std::ranges::all_of(signature.caches, fits) || !ids->has_shape() ||
       ids->rank() != 2 || !std::ranges::all_of(ids->shape(), &Dim::is_symbol)) {
-    return nullptr;
+    return std::nullopt;
   }
   const std::shared_ptr<Graph> unmasked = CopyWithoutMasks(graph, signature, providers);
-  const Dim tokens = Dim::Symbol("tokens");
-  const std::shared_ptr<Graph> prompt = unmasked != nullptr ? CopyIn({1, tokens}, *unmasked, signature) : nullptr;
-  if (prompt == nullptr || !KeepsTokensApart(*prompt, tokens)) return nullptr;
-  std::shared_ptr<Graph> rows = CopyIn({tokens, 1}, *unmasked, signature);
-  if (rows == nullptr) return nullptr;
-  const Value* logits = rows->outputs()[0];
-  const bool is_right =
-      logits->has_shape() && logits->rank() >= 2 && logits->shape()[0] == tokens &&
-      std::ranges::all_of(rows->nodes(), [&](const Node* node) { return KeepsRowsApart(*node, tokens); });
-  return is_right ? rows : nullptr;
+  if (unmasked == nullptr) return std::nullopt;
+  const std::optional<LongRope> long_rope = JoinRotaryTables(*unmasked, signature);
+
+  const Dim rows = Dim::Symbol("rows"), tokens = Dim::Symbol("tokens");
+  const std::shared_ptr<Graph> prompt = CopyIn({1, tokens}, *unmasked, signature);
+  if (prompt == nullptr || !KeepsTokensApart(*prompt, tokens)) return std::nullopt;
+  std::shared_ptr<Graph> step = CopyIn({rows, 1}, *unmasked, signature);
+  if (step == nullptr || !KeepsSequencesApart(*step, rows)) return std::nullopt;
+  if (signature.has_state()) step = CopyIn({rows, tokens}, *unmasked, signature);
+  return step != nullptr ? std::optional(Shareable{std::move(step), long_rope}) : std::nullopt;
 }
 
 }  // namespace frit::generate
