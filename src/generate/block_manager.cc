@@ -1,12 +1,17 @@
 #include "src/generate/block_manager.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "src/ops/transformer/paged_attention.h"
 
 namespace frit::generate {
 
 int64_t BlocksFor(int64_t tokens) { return CeilDiv(tokens, kBlockTokens); }
+
+BlockManager::BlockManager(Limits limits, Provide provide) : limits_(limits), provide_(std::move(provide)) {
+  snapshots_.reserve(limits_.snapshots.value_or(0) + 1);
+}
 
 BlockManager::Key BlockManager::KeyOf(const Sequence& sequence, size_t index, int64_t end) const {
   const int64_t begin = static_cast<int64_t>(index) * kBlockTokens;
@@ -27,8 +32,8 @@ void BlockManager::Reuse(Sequence& sequence) {
     auto best = tree_.lower_bound(wanted);
     if (best != tree_.begin() && common(std::prev(best)) > common(best)) --best;
     if (common(best) == 0) break;
-    Use(best->second);
     sequence.blocks.push_back(best->second);
+    Use(best->second);
     sequence.computed += common(best);
   }
   if (has_states()) RewindToSnapshot(sequence);
@@ -37,6 +42,7 @@ void BlockManager::Reuse(Sequence& sequence) {
 bool BlockManager::Reserve(Sequence& sequence, int64_t count) {
   if (!OwnTail(sequence)) return false;
   while (std::ssize(sequence.blocks) < BlocksFor(sequence.computed + count)) {
+    sequence.blocks.reserve(std::bit_ceil(sequence.blocks.size() + 1));  // So that no block is lost.
     const std::optional<Block> block = Allocate();
     if (!block) return false;
     sequence.blocks.push_back(*block);
@@ -80,7 +86,7 @@ void BlockManager::KeepSnapshot(const Sequence& sequence, bool is_decoding) {
 }
 
 void BlockManager::DropSnapshot(Block block) {
-  if (std::exchange(entries_[block].snapshot, nullptr) != nullptr) snapshots_.remove(block);
+  if (std::exchange(entries_[block].snapshot, nullptr) != nullptr) std::erase(snapshots_, block);
 }
 
 void BlockManager::RewindToSnapshot(Sequence& sequence) {
@@ -92,26 +98,26 @@ void BlockManager::RewindToSnapshot(Sequence& sequence) {
   sequence.computed = std::ssize(sequence.blocks) * kBlockTokens;
   sequence.state = sequence.blocks.empty() ? nullptr : entries_[sequence.blocks.back()].snapshot;
   if (sequence.state == nullptr) return;
-  snapshots_.splice(snapshots_.end(), snapshots_, std::ranges::find(snapshots_, sequence.blocks.back()));
+  std::erase(snapshots_, sequence.blocks.back());
+  snapshots_.push_back(sequence.blocks.back());
 }
 
 // If another sequence has computed the same block meanwhile, this one takes that.
-void BlockManager::Publish(Sequence& sequence, size_t index) {
+void BlockManager::Publish(Sequence& sequence, size_t index) try {
   if (!limits_.keeps_prefixes) return;
   Block& block = sequence.blocks[index];
   const auto [place, is_new] = tree_.emplace(KeyOf(sequence, index, sequence.computed), block);
   if (is_new) {
     entries_[block].place = place;
-    entries_[block].serial = ++serials_;
   } else {
     Use(place->second);
     Drop(std::exchange(block, place->second), &Entry::users);
   }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the block is then only not found again.
 }
 
-Sequence BlockManager::Fork(const Sequence& sequence) {
-  for (const Block block : sequence.blocks) Use(block);
-  return sequence;
+void BlockManager::Share(const Sequence& copy) {
+  for (const Block block : copy.blocks) Use(block);
 }
 
 void BlockManager::Rewind(Sequence& sequence, int64_t length) {
@@ -134,44 +140,42 @@ void BlockManager::Retire(Sequence& sequence) {
   Rewind(sequence, 0);
 }
 
-std::optional<Block> BlockManager::Allocate() {
+void BlockManager::Grow() {
   const int64_t size = std::ssize(entries_);
-  if (free_.empty() && size < (idle_.empty() ? limits_.blocks : std::min(limits_.blocks, limits_.blocks_for_idle))) {
-    if (provide_(size + 1)) {
-      free_.push_back(static_cast<Block>(size));
-      entries_.emplace_back();
-    } else {
-      limits_.blocks_for_idle = size;
-    }
+  if (size >= (idle_.empty() ? limits_.blocks : std::min(limits_.blocks, limits_.blocks_for_idle))) return;
+  if (!provide_(size + 1)) {
+    limits_.blocks_for_idle = size;
+    return;
   }
-  if (free_.empty() && idle_.empty()) return std::nullopt;
-  if (free_.empty()) {
-    free_.push_back(idle_.front());
-    idle_.pop_front();
-    tree_.erase(*entries_[free_.back()].place);
-    DropSnapshot(free_.back());
-  }
-  const Block block = free_.back();
-  free_.pop_back();
-  entries_[block] = {.users = 1};
+  std::list<Block> node = {static_cast<Block>(size)};
+  entries_.push_back({.node = node.begin()});
+  free_.splice(free_.end(), node);
+}
+
+std::optional<Block> BlockManager::Allocate() {
+  if (free_.empty()) Grow();
+  std::list<Block>& source = !free_.empty() ? free_ : idle_;
+  if (source.empty()) return std::nullopt;
+  const Block block = source.front();
+  Entry& entry = entries_[block];
+  if (entry.place) tree_.erase(*entry.place);
+  DropSnapshot(block);
+  busy_.splice(busy_.end(), source, entry.node);
+  entry = {.users = 1, .serial = ++serials_, .node = entry.node};
   return block;
 }
 
 void BlockManager::Use(Block block) {
   Entry& entry = entries_[block];
-  ++entry.users;
-  if (entry.idle) idle_.erase(*std::exchange(entry.idle, std::nullopt));
+  if (entry.users++ == 0 && entry.readers == 0) busy_.splice(busy_.end(), idle_, entry.node);
 }
 
 void BlockManager::Drop(Block block, int Entry::* count) {
   Entry& entry = entries_[block];
   --(entry.*count);
   if (entry.users > 0 || entry.readers > 0) return;
-  if (entry.place) {
-    entry.idle = idle_.insert(idle_.end(), block);
-  } else {
-    free_.push_back(block);
-  }
+  // The latest free block is used first, as it may still be in the processor's cache.
+  entry.place ? idle_.splice(idle_.end(), busy_, entry.node) : free_.splice(free_.begin(), busy_, entry.node);
 }
 
 void BlockManager::DropTailSource(Sequence& sequence) {

@@ -51,20 +51,24 @@ class BlockManager {
   // Makes sure that there is memory for so many blocks, and returns whether there is.
   using Provide = std::function<bool(int64_t blocks)>;
 
-  BlockManager(Limits limits, Provide provide) : limits_(limits), provide_(std::move(provide)) {}
+  BlockManager(Limits limits, Provide provide);
 
   int64_t limit() const { return limits_.blocks; }
   bool has_states() const { return limits_.snapshots.has_value(); }
   // The blocks that are free or idle, or that the cache may still grow by.
-  int64_t available() const { return limits_.blocks - std::ssize(entries_) + std::ssize(free_) + std::ssize(idle_); }
+  int64_t available() const { return limits_.blocks - std::ssize(busy_); }
 
   // Takes from the tree what it has of the pending tokens, short of the last, whose logits are wanted.
   void Reuse(Sequence& sequence);
   // Gives the sequence blocks of its own for `count` more tokens, and returns whether there were enough.
   bool Reserve(Sequence& sequence, int64_t count);
+
+  // The rest cannot fail, even when memory runs out.
+
   // After a step has written them.
   void Commit(Sequence& sequence, int64_t count);
-  Sequence Fork(const Sequence& sequence);
+  // Makes the copy of a sequence a user of its blocks.
+  void Share(const Sequence& copy);
   // Gives up the blocks past the first `length` tokens, which become pending again. With a state it may go back
   // further.
   void Rewind(Sequence& sequence, int64_t length);
@@ -83,11 +87,12 @@ class BlockManager {
     int64_t serial = 0;
     std::optional<Tree::iterator> place;
     State snapshot;
-    bool ends_a_reply = false;  // The snapshot is from decoding, and the next block's will replace it.
-    std::optional<std::list<Block>::iterator> idle;
+    bool ends_a_reply = false;        // The snapshot is from decoding, and the next block's will replace it.
+    std::list<Block>::iterator node;  // In one of the three lists.
   };
 
   Key KeyOf(const Sequence& sequence, size_t index, int64_t end) const;
+  void Grow();
   std::optional<Block> Allocate();
   void Use(Block block);
   // Lowers one of the block's counts.
@@ -102,9 +107,9 @@ class BlockManager {
   Limits limits_;
   Provide provide_;
   std::vector<Entry> entries_;
-  std::vector<Block> free_;
-  std::list<Block> idle_;       // The longest idle first, and so a block before its parent.
-  std::list<Block> snapshots_;  // The longest unused first.
+  std::list<Block> free_, busy_;
+  std::list<Block> idle_;         // The longest idle first, and so a block before its parent.
+  std::vector<Block> snapshots_;  // The longest unused first.
   Tree tree_;
   int64_t serials_ = 0;
 };

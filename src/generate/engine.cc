@@ -1,5 +1,7 @@
 #include "src/generate/engine.h"
 
+#include <algorithm>
+
 #include "absl/cleanup/cleanup.h"
 #include "src/base/memory_account.h"
 #include "src/runtime/stop_scope.h"
@@ -59,29 +61,31 @@ Engine::Engine(const Decoder& decoder, size_t cache_bytes)
 
 void Engine::Serve(Request& caller, Runner run, Lock& lock) {
   const Clock::time_point now = Clock::now();
-  if (now >= expected_until_) expected_.clear();
-  const Chunks step = !shares_steps_                          ? scheduler_.NextApart(caller)
-                      : running_.empty() && expected_.empty() ? scheduler_.NextForAll()
-                                                              : Chunks();
+  const std::vector<Request*>& requests = scheduler_.requests();
+  const bool expects = now < expected_until_ && std::ranges::any_of(requests, &Request::expected);
+  const Chunks step = !shares_steps_                                                  ? scheduler_.NextApart(caller)
+                      : !expects && std::ranges::none_of(requests, &Request::running) ? scheduler_.NextForAll()
+                                                                                      : Chunks();
   if (!step.empty()) {
     Run(step, caller, run, lock);
   } else if (caller.waiting) {
-    changed_.wait_until(lock, expected_.empty() ? now + kStopInterval : std::min(now + kStopInterval, expected_until_));
+    changed_.wait_until(lock, expects ? std::min(now + kStopInterval, expected_until_) : now + kStopInterval);
   }
 }
 
 void Engine::Run(const Chunks& step, const Request& caller, Runner run, Lock& lock) {
-  for (const Chunk& chunk : step) running_.insert(chunk.request);
   const Clock::time_point began = Clock::now();
   Status status = absl::InternalError("a step ended with an exception");
+  for (Request* request : scheduler_.requests()) request->expected = false;
+  for (const Chunk& chunk : step) chunk.request->running = true;
   lock.unlock();
   const absl::Cleanup complete = [&] {
     const Clock::time_point ended = Clock::now();
     lock.lock();
     scheduler_.Complete(step, status);
     for (const Chunk& chunk : step) {
-      running_.erase(chunk.request);
-      if (shares_steps_ && !chunk.request->waiting) expected_.insert(chunk.request);
+      chunk.request->running = false;
+      chunk.request->expected = shares_steps_ && !chunk.request->waiting;
     }
     expected_until_ = ended + std::max<Clock::duration>((ended - began) / kPatienceDivisor, kLeastPatience);
     if (shares_steps_) changed_.notify_all();
@@ -101,8 +105,7 @@ Engine::Seat::Seat(Engine& engine, Request& request) : engine_(engine), request_
 Engine::Seat::~Seat() {
   Lock lock(engine_.mutex_);
   request_.waiting = false;
-  engine_.changed_.wait(lock, [&] { return !engine_.running_.contains(&request_); });
-  engine_.expected_.erase(&request_);
+  engine_.changed_.wait(lock, [&] { return !request_.running; });
   engine_.scheduler_.Remove(request_);
   engine_.changed_.notify_all();
 }
@@ -118,7 +121,7 @@ Status Engine::Seat::Compute(Runner run) {
     Lock lock(engine_.mutex_);
     if (is_new) {
       request_.waiting = true;
-      engine_.expected_.erase(&request_);
+      request_.expected = false;
     }
     if (request_.waiting) engine_.Serve(request_, run, lock);
     if (!request_.waiting) return request_.status;

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
-#include <set>
 
 #include "absl/functional/function_ref.h"
 #include "src/generate/kv_cache.h"
@@ -57,10 +56,7 @@ class Engine {
   std::mutex mutex_;
   std::condition_variable changed_;
   Scheduler scheduler_;
-  std::set<const Request*> running_;
-  // Those that the last step answered, and that will soon want another.
-  std::set<const Request*> expected_;
-  Clock::time_point expected_until_;
+  Clock::time_point expected_until_;  // When the next step stops waiting for expected requests.
 };
 
 }  // namespace frit::generate

@@ -42,25 +42,23 @@ void Scheduler::Remove(Request& request) {
 }
 
 void Scheduler::Continue(Request& request, const Continuation& next) {
-  std::vector<int> heirs(request.rows.size());
-  for (const int64_t source : next.sources) ++heirs[source];
-  // A beam that loses is of no use to anyone. A row that leaves the batch has ended, and may be continued later.
-  const bool ends = next.sources.size() < request.rows.size();
-  for (size_t row = 0; row < heirs.size(); ++row) {
-    if (heirs[row] == 0) ends ? blocks_.Retire(request.rows[row]) : blocks_.Rewind(request.rows[row], 0);
+  if (!std::ranges::equal(next.sources, std::views::iota(int64_t{0}, std::ssize(request.rows)))) {
+    std::vector<Sequence> rows;
+    rows.reserve(next.sources.size());
+    for (const int64_t source : next.sources) rows.push_back(request.rows[source]);
+    for (const Sequence& row : rows) blocks_.Share(row);
+    // A beam that loses is of no use to anyone. A row that leaves the batch has ended, and may be continued later.
+    const bool some_end = rows.size() < request.rows.size();
+    for (Sequence& row : request.rows) some_end ? blocks_.Retire(row) : blocks_.Rewind(row, 0);
+    request.rows = std::move(rows);
   }
-  std::vector<Sequence> rows;
-  for (size_t row = 0; row < next.sources.size(); ++row) {
-    Sequence& source = request.rows[next.sources[row]];
-    rows.push_back(--heirs[next.sources[row]] > 0 ? blocks_.Fork(source) : std::exchange(source, {}));
-    rows.back().tokens.push_back(next.tokens[row]);
-  }
-  for (Sequence& row : rows) {
+  for (size_t index = 0; index < request.rows.size(); ++index) {
+    Sequence& row = request.rows[index];
+    row.tokens.push_back(next.tokens[index]);
     if (row.is_long || !IsLong(row) || !long_rope_->recomputes()) continue;
     blocks_.Retire(row);
     row.is_long = true;
   }
-  request.rows = std::move(rows);
 }
 
 bool Scheduler::IsOldestAdmitted(const Request& request) const {

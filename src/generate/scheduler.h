@@ -19,6 +19,8 @@ struct Request {
 
   bool admitted = false;  // Whether it may hold blocks.
   bool suspect = false;   // It was in a shared step that failed.
+  bool running = false;   // It is in a step that has not ended.
+  bool expected = false;  // The last step has answered it, and it will soon want another.
 };
 
 // The next tokens of one sequence.
@@ -48,6 +50,7 @@ class Scheduler {
       : blocks_(std::move(blocks)), long_rope_(long_rope) {}
 
   int64_t block_limit() const { return blocks_.limit(); }
+  const std::vector<Request*>& requests() const { return requests_; }
 
   void Add(Request& request);
   void Remove(Request& request);
