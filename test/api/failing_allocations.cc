@@ -1,6 +1,7 @@
 // Fails each allocation in turn, while a model is loaded and run through the C interface.
 #include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <new>
 
@@ -114,19 +115,21 @@ TEST(FailedAllocations, LeakNothingAndLeaveTheSessionWorking) {
 
 // The cache has just room for the request, so a block that is lost fails the next one.
 TEST(FailedAllocations, LeaveAGeneratorItsWholeCache) {
-  const std::string path = testing::TempDir() + "failing_allocations.onnx";
-  std::ofstream(path, std::ios::binary) << Serialize(R"(
+  const std::string path = testing::TempDir() + "failing_allocations";
+  std::filesystem::create_directory(path);
+  // Not as a call's settings: the JSON library allocates in its destructor, and so ends the process if that fails.
+  std::ofstream(path + "/generation_config.json") << R"({"max_new_tokens": 3, "num_beams": 2})";
+  std::ofstream(path + "/model.onnx", std::ios::binary) << Serialize(R"(
     g (int64[b, s] input_ids, float[b, 1, p, 2] past_k, float[b, 1, p, 2] past_v) => (logits, present_k, present_v)
       <float[2, 2] words = {1, -2, 0.5, 3}> {
       x = Gather(words, input_ids)
       logits, present_k, present_v = Attention <q_num_heads = 1, kv_num_heads = 1, is_causal = 1> (x, x, x, , past_k, past_v)
     })");
   const Generator generator(path, Options().SetThreads(1).SetKvCacheLimit(size_t{4} * 32 * 4 * sizeof(float)));
-  std::remove(path.c_str());
+  std::filesystem::remove_all(path);
   std::vector<int64_t> tokens(40, 1);
   const Inputs inputs = {{"input_ids", Value::Borrow(tokens.data(), {1, 40})}};
-  const char* settings = R"({"max_new_tokens": 3, "num_beams": 2})";
-  const auto expected = generator.Run(inputs, settings).sequences;
+  const auto expected = generator.Run(inputs).sequences;
   const std::vector<int64_t> filling(size_t{4} * 32, 0);
   FailEachAllocation(
       [&] {
@@ -134,12 +137,12 @@ TEST(FailedAllocations, LeaveAGeneratorItsWholeCache) {
         const frit_value* input = inputs.begin()->second.handle();
         frit_value* output = nullptr;
         frit_status* status =
-            frit_generator_run(generator.handle(), &name, &input, 1, settings, nullptr, nullptr, &output, nullptr);
+            frit_generator_run(generator.handle(), &name, &input, 1, nullptr, nullptr, nullptr, &output, nullptr);
         frit_value_free(output);
         return status;
       },
       [&] {
-        EXPECT_EQ(generator.Run(inputs, settings).sequences, expected);
+        EXPECT_EQ(generator.Run(inputs).sequences, expected);
         generator.Run({{"input_ids", Value::Borrow(filling.data(), {1, std::ssize(filling)})}},
                       R"({"max_new_tokens": 1})");
       });
