@@ -9,8 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <ctime>
 
 #include "frit/frit.hpp"
@@ -307,6 +309,36 @@ void BindSession(nb::module_& module) {
              });
 }
 
+// The callback gets copies, which it may keep: the tokens as bytes, and the logits as a bytearray.
+void EditInPython(const nb::object& edit, size_t prompt, const int64_t* tokens, size_t length, float* logits,
+                  size_t vocabulary) {
+  const nb::gil_scoped_acquire gil;
+  const nb::bytearray copy(logits, vocabulary * sizeof(float));
+  edit(prompt, nb::bytes(tokens, length * sizeof(int64_t)), copy);
+  std::memcpy(logits, copy.data(), std::min(copy.size(), vocabulary * sizeof(float)));
+}
+
+nb::tuple Generate(const Generator& generator, const Inputs& inputs, RunOptions& options,
+                   const std::vector<const Flag*>& stops, const std::string& settings,
+                   const Generator::Callback& on_tokens, const nb::object& edit) {
+  SignalWatch watch;
+  const auto is_raised = [](const Flag* stop) { return stop->raised.load(); };
+  options.SetStop([&] { return std::any_of(stops.begin(), stops.end(), is_raised) || watch.Interrupted(); });
+  // Python must not run while a handler's exception is pending.
+  const auto go_on = [&](const std::vector<int64_t>& tokens) {
+    return !watch.Interrupted() && (!on_tokens || OrSleepAtExit([&] { return on_tokens(tokens); }));
+  };
+  Generator::LogitsCallback edit_logits;
+  if (!edit.is_none()) {
+    edit_logits = [&](auto... arguments) {
+      if (!watch.Interrupted()) OrSleepAtExit([&] { EditInPython(edit, arguments...); });
+    };
+  }
+  const Generation made = watch.Run([&] { return generator.Run(inputs, options, settings, go_on, edit_logits); });
+  const std::vector<int> finishes(made.finishes.begin(), made.finishes.end());
+  return nb::make_tuple(made.sequences, made.scores, finishes, made.reused_tokens);
+}
+
 void BindGenerator(nb::module_& module) {
   nb::class_<Generator>(module, "Generator")
       .def_static("load",
@@ -315,18 +347,8 @@ void BindGenerator(nb::module_& module) {
                     const GilRelease release;
                     return Generator(file, options);
                   })
-      .def(
-          "run",
-          [](const Generator& generator, const Inputs& inputs, const std::string& settings,
-             const Generator::Callback& on_tokens) {
-            SignalWatch watch;
-            const auto go_on = [&](const std::vector<int64_t>& tokens) {
-              return (!on_tokens || OrSleepAtExit([&] { return on_tokens(tokens); })) && !watch.Interrupted();
-            };
-            Generated generated = watch.Run([&] { return generator.Run(inputs, settings, go_on); });
-            return std::pair(std::move(generated.sequences), std::move(generated.scores));
-          },
-          nb::arg(), nb::arg(), nb::arg().none());
+      .def("describe", &Generator::Describe)
+      .def("run", Generate, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace

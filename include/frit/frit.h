@@ -24,6 +24,7 @@ typedef struct frit_run_options frit_run_options;
 typedef struct frit_session frit_session;
 typedef struct frit_port frit_port;
 typedef struct frit_generator frit_generator;
+typedef struct frit_generation frit_generation;
 struct DLManagedTensorVersioned;
 
 /* NOLINTBEGIN(performance-enum-size): C has no narrower enumerations. */
@@ -80,6 +81,14 @@ typedef enum frit_field {
   FRIT_DESCRIPTION = 4,
   FRIT_GRAPH_DESCRIPTION = 5
 } frit_field;
+
+/* Why a generated sequence ended. */
+typedef enum frit_finish {
+  FRIT_FINISH_END_TOKEN = 0,
+  FRIT_FINISH_LENGTH = 1,
+  FRIT_FINISH_TIME = 2,    /* The setting max_time. */
+  FRIT_FINISH_CALLBACK = 3 /* The token callback returned zero. */
+} frit_finish;
 
 /* NOLINTEND(performance-enum-size) */
 
@@ -251,7 +260,7 @@ typedef struct frit_result {
 frit_status* frit_options_add_operator(frit_options* options, const char* domain, const char* name,
                                        const frit_result* results, size_t result_count, frit_operator run,
                                        void* user_data, void (*release)(void* user_data));
-/* An error for an operator's function to return. */
+/* An error for an operator's function, or another callback, to return. */
 frit_status* frit_status_create(frit_code code, const char* message);
 
 size_t frit_call_input_count(const frit_call* call);
@@ -429,8 +438,35 @@ frit_status* frit_generator_run(const frit_generator* generator, const char* con
                                 const frit_value* const* inputs, size_t count, const char* settings,
                                 frit_token_callback callback, void* user, frit_value** sequences, frit_value** scores);
 
+/* Sees the model's logits for what follows `tokens`, before any setting applies, and may change them. In each step it
+ * is called for every sequence or beam that goes on; `prompt` is the row of the inputs which that started from. An
+ * error fails the run. */
+typedef frit_status* (*frit_logits_callback)(void* user, size_t prompt, const int64_t* tokens, size_t length,
+                                             float* logits, size_t vocabulary);
+
+/* As frit_generator_run. Of the run's options only the stop and the timeout may be set, which also end a run that waits
+ * for its turn. Both callbacks get `user`, on the calling thread. `options`, `settings` and either callback may be
+ * NULL. */
+frit_status* frit_generator_run_with(const frit_generator* generator, const frit_run_options* options,
+                                     const char* const* names, const frit_value* const* inputs, size_t count,
+                                     const char* settings, frit_token_callback on_tokens,
+                                     frit_logits_callback edit_logits, void* user, frit_generation** generation);
+void frit_generation_free(frit_generation* generation);
+/* The number of sequences, which `index` must be below. */
+size_t frit_generation_count(const frit_generation* generation);
+/* The decoder's prompt without padding, and then the new tokens. */
+const int64_t* frit_generation_tokens(const frit_generation* generation, size_t index, size_t* length);
+frit_finish frit_generation_finish(const frit_generation* generation, size_t index);
+/* One for each sequence. NULL unless the search has beams. */
+const float* frit_generation_scores(const frit_generation* generation);
+/* How many of the prompts' tokens the KV cache held already. */
+size_t frit_generation_reused_tokens(const frit_generation* generation);
+
 /* ---- Inspection. Later releases may add members to the JSON objects. ---- */
 
+/* A generator's defaults for the end tokens, the lengths and the kind of search, by the settings' names, as JSON. It
+ * also has "has_encoder", the size of the "vocabulary", and the model's "positions". What is unknown is null. */
+frit_status* frit_generator_describe(const frit_generator* generator, char** json);
 /* What was fused and refused, where nodes run, and the memory taken, as JSON. */
 frit_status* frit_session_explain(const frit_session* session, char** json);
 /* The graph that runs, in Graphviz's DOT language. */

@@ -231,39 +231,52 @@ struct Generated {
   std::vector<float> scores;
 };
 
+// A type of its own, so that Generated still binds to two names.
+struct Generation : Generated {
+  std::vector<frit_finish> finishes;
+  size_t reused_tokens = 0;
+};
+
 // A decoding loop around a model, ready to run from any number of threads. Copies share it.
 class Generator {
  public:
   // Returns whether to go on.
   using Callback = std::function<bool(const std::vector<int64_t>& tokens)>;
+  using LogitsCallback =
+      std::function<void(size_t prompt, const int64_t* tokens, size_t length, float* logits, size_t vocabulary)>;
 
   explicit Generator(const std::string& path, const Options& options = Options())
       : handle_(detail::Receive<frit_generator>(frit_generator_load, path.c_str(), options.handle()),
                 frit_generator_free) {}
   const frit_generator* handle() const { return handle_.get(); }
 
-  // An exception from the callback ends the run and passes on to the caller.
+  std::string Describe() const { return detail::TakeText(detail::Receive<char>(frit_generator_describe, handle())); }
+
+  // An exception from a callback ends the run and passes on to the caller.
   Generated Run(const Inputs& inputs, const std::string& settings = "{}", const Callback& callback = nullptr) const {
+    Generation generation = Run(inputs, RunOptions(), settings, callback);
+    return {std::move(generation.sequences), std::move(generation.scores)};
+  }
+  Generation Run(const Inputs& inputs, const RunOptions& options, const std::string& settings = "{}",
+                 const Callback& callback = nullptr, const LogitsCallback& edit_logits = nullptr) const {
     const Session::Feeds feeds(inputs);
-    Relay relay = {callback, nullptr};
-    frit_value* sequence_handle = nullptr;
-    frit_value* score_handle = nullptr;
-    detail::Check(frit_generator_run(handle(), feeds.names.data(), feeds.values.data(), inputs.size(), settings.c_str(),
-                                     callback ? Relay::Call : nullptr, &relay, &sequence_handle, &score_handle));
-    const Value sequences(sequence_handle);
-    const Value scores(score_handle);
-    if (relay.failure) std::rethrow_exception(relay.failure);
-    Generated generated = {{}, {scores.data<float>(), scores.data<float>() + scores.count()}};
-    for (size_t index = 0; index < sequences.count(); ++index) {
-      const Value tokens = sequences.item(index);
-      generated.sequences.emplace_back(tokens.data<int64_t>(), tokens.data<int64_t>() + tokens.count());
+    Relay relay = {callback, edit_logits, nullptr};
+    frit_generation* result = nullptr;
+    frit_status* status = frit_generator_run_with(handle(), options.handle(), feeds.names.data(), feeds.values.data(),
+                                                  inputs.size(), settings.c_str(), callback ? Relay::OnTokens : nullptr,
+                                                  edit_logits ? Relay::EditLogits : nullptr, &relay, &result);
+    const std::unique_ptr<frit_generation, void (*)(frit_generation*)> owner(result, frit_generation_free);
+    if (relay.failure) {
+      frit_status_free(status);
+      std::rethrow_exception(relay.failure);
     }
-    return generated;
+    detail::Check(status);
+    return Copy(result);
   }
 
  private:
   struct Relay {
-    static int Call(void* user, const int64_t* tokens, size_t count) {
+    static int OnTokens(void* user, const int64_t* tokens, size_t count) {
       Relay& relay = *static_cast<Relay*>(user);
       try {
         return relay.callback({tokens, tokens + count}) ? 1 : 0;
@@ -272,10 +285,36 @@ class Generator {
         return 0;
       }
     }
+    static frit_status* EditLogits(void* user, size_t prompt, const int64_t* tokens, size_t length, float* logits,
+                                   size_t vocabulary) {
+      Relay& relay = *static_cast<Relay*>(user);
+      try {
+        relay.edit_logits(prompt, tokens, length, logits, vocabulary);
+        return nullptr;
+      } catch (...) {
+        relay.failure = std::current_exception();
+        return frit_status_create(FRIT_FAILED, "the logits callback threw an exception");
+      }
+    }
 
     const Callback& callback;
+    const LogitsCallback& edit_logits;
     std::exception_ptr failure;
   };
+
+  static Generation Copy(const frit_generation* result) {
+    Generation generation;
+    const size_t count = frit_generation_count(result);
+    for (size_t index = 0; index < count; ++index) {
+      size_t length = 0;
+      const int64_t* tokens = frit_generation_tokens(result, index, &length);
+      generation.sequences.emplace_back(tokens, tokens + length);
+      generation.finishes.push_back(frit_generation_finish(result, index));
+    }
+    if (const float* scores = frit_generation_scores(result)) generation.scores.assign(scores, scores + count);
+    generation.reused_tokens = frit_generation_reused_tokens(result);
+    return generation;
+  }
 
   std::shared_ptr<frit_generator> handle_;
 };

@@ -1,17 +1,20 @@
 """Frit, an ONNX inference runtime. `import frit as ort` runs code that was written for ONNX Runtime."""
 
 from . import _core
+from ._completion import Completion, Piece, TokenLogprob
 from ._cuda_libraries import preload_dlls
-from ._errors import Fail, InvalidArgument, NoSuchFile, OutOfMemory, Unsupported
-from ._generator import Generated, Generator
+from ._errors import Fail, InvalidArgument, NoSuchFile, OutOfMemory, PromptTooLong, Unsupported
+from ._generator import Generator
 from ._io_binding import IOBinding
 from ._metadata import ModelMetadata, NodeArg
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from ._ort_value import OrtValue
 from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import InferenceSession
+from ._token_generator import Generated
 
 __all__ = [
+    "Completion",
     "ExecutionMode",
     "ExecutionOrder",
     "Fail",
@@ -26,8 +29,11 @@ __all__ = [
     "NodeArg",
     "OrtValue",
     "OutOfMemory",
+    "Piece",
+    "PromptTooLong",
     "RunOptions",
     "SessionOptions",
+    "TokenLogprob",
     "Unsupported",
     "disable_telemetry_events",
     "get_all_providers",

@@ -108,9 +108,17 @@ class Session:
 class Generator:
     @staticmethod
     def load(path: bytes, options: Options, /) -> Generator: ...
+    def describe(self) -> str: ...
     def run(
-        self, inputs: Mapping[str, Value], settings: str, on_tokens: Callable[[list[int]], bool] | None, /
-    ) -> tuple[list[list[int]], list[float]]: ...
+        self,
+        inputs: Mapping[str, Value],
+        options: RunOptions,
+        stops: Sequence[Flag],
+        settings: str,
+        on_tokens: Callable[[list[int]], bool] | None,
+        edit_logits: Callable[[int, bytes, bytearray], None] | None,
+        /,
+    ) -> tuple[list[list[int]], list[float], list[int], int]: ...
 
 def version() -> str: ...
 def pass_names() -> list[str]: ...

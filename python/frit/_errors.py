@@ -12,6 +12,10 @@ class InvalidArgument(Fail, ValueError):
     """The model, an input or an option is wrong."""
 
 
+class PromptTooLong(InvalidArgument):
+    """A prompt leaves no room for a reply in the model's context."""
+
+
 class Unsupported(Fail, NotImplementedError):
     """The request is valid, but Frit cannot serve it."""
 

@@ -1,183 +1,253 @@
-"""Text generation, on Frit's decoding loop."""
+"""Text generation and chat, on Frit's decoding loop."""
 
-import copy
-import json
-import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from collections.abc import Generator as Stream
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, NamedTuple, overload
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
+from typing import Any, overload
 
 import numpy as np
 
-from . import _convert, _core, _options, _providers
-from ._errors import InvalidArgument, NoSuchFile, Unsupported
-from ._options import SessionOptions, encode_path
-from ._providers import Providers
-from ._stop_strings import StopStrings
+from . import _chat_template
+from ._chat_template import Conversation
+from ._completion import Completer, Completion, Piece, TextSettings
+from ._errors import InvalidArgument, PromptTooLong, Unsupported
+from ._json_schema import SchemaMatcher
+from ._options import RunOptions
+from ._text_codec import TextCodec
+from ._token_generator import TokenGenerator
+
+# Text, tokens or messages.
+Prompt = str | Sequence[int] | Sequence[Mapping[str, Any]]
+Prompts = Sequence[str] | Sequence[Sequence[int]] | Sequence[Sequence[Mapping[str, Any]]]
+OnPiece = Callable[[Piece], object]
+
+# For a model that tells nothing of its positions.
+_LONGEST_REPLY = 4096
+# The most requests that one call has in the engine at a time.
+_CONCURRENT_REQUESTS = 32
+# The engine refuses any num_return_sequences but 1 to this, and explains why.
+_MOST_COPIES = 1024
 
 
-class Generated(NamedTuple):
-    """Each sequence is the decoder's prompt and then the new tokens. Only a beam search has scores."""
+@dataclass
+class _Request:
+    """One run, checked and ready."""
 
-    sequences: list[list[int]]
-    scores: list[float]
+    prompts: list[list[int]]
+    contexts: list[list[int]]  # What each prompt's new text continues.
+    copies: int  # The sequences of each prompt.
+    settings: dict[str, Any]
+    text_settings: TextSettings
+    matcher: SchemaMatcher | None
 
 
-class Generator:
+class Generator(TokenGenerator):
     """A language model with its decoding loop. Settings go by the names in Hugging Face's generation_config.json."""
 
-    def __init__(
+    _known_codec: TextCodec | None = None
+
+    @overload
+    def generate(self, prompts: Prompt, /, **settings: Any) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def generate(self, prompts: Prompts, /, **settings: Any) -> list[str]: ...
+    def generate(self, prompts: Any, /, **settings: Any) -> str | list[str]:
+        """The new text for a prompt or a conversation. For a list of them, num_return_sequences texts for each."""
+        result: Completion | list[Completion] = self.complete(prompts, **settings)
+        return [each.text for each in result] if isinstance(result, list) else result.text
+
+    @overload
+    def complete(self, prompts: Prompt, /, **settings: Any) -> Completion: ...  # type: ignore[overload-overlap]
+    @overload
+    def complete(self, prompts: Prompts, /, **settings: Any) -> list[Completion]: ...
+    def complete(
         self,
-        path: str | os.PathLike[str],
-        sess_options: SessionOptions | None = None,
-        providers: Providers | None = None,
-        tokenizer: str | os.PathLike[str] | None = None,
-    ) -> None:
-        """`path` is a model's folder or its decoder. `tokenizer` is a tokenizer.json, by default the model's."""
-        self._path = Path(path).absolute()
-        self._sess_options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
-        self._chosen = _providers.choose(providers)
-        self._core = _core.Generator.load(encode_path(self._path), _options.to_core(self._sess_options, self._chosen))
-        folder = self._path if self._path.is_dir() else self._path.parent
-        self._has_encoder = any(folder.glob("encoder_model*.onnx")) or any(folder.glob("onnx/encoder_model*.onnx"))
-        self._defaults = _read_defaults(folder)
-        self._tokenizer_path = Path(
-            tokenizer or (folder.parent if folder.name == "onnx" else folder) / "tokenizer.json"
-        ).absolute()
-
-    @cached_property
-    def tokenizer(self) -> Any:
-        """The model's tokenizer, from the `tokenizers` package."""
-        if not self._tokenizer_path.is_file():
-            raise NoSuchFile(f"there is no {self._tokenizer_path}; name one with tokenizer=, or give tokens to run()")
-        try:
-            from tokenizers import Tokenizer
-        except ImportError as error:
-            raise ImportError("generating from text needs `pip install tokenizers`") from error
-        tokenizer = Tokenizer.from_file(str(self._tokenizer_path))
-        # A file keeps whatever was set when it was saved.
-        if hasattr(tokenizer, "compile"):  # Since tokenizers 1.0, which transformers may not allow.
-            tokenizer.padding = tokenizer.truncation = None
-            return tokenizer.compile()
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        return tokenizer
-
-    def run(
-        self, inputs: Mapping[str, Any], on_tokens: Callable[[list[int]], bool | None] | None = None, **settings: Any
-    ) -> Generated:
-        """Generates from tensors, such as input_ids. `on_tokens` gets each step's tokens; False from it stops."""
-        if isinstance(bias := settings.get("sequence_bias"), Mapping):
-            settings["sequence_bias"] = list(bias.items())
-        text = json.dumps(settings | {"stop_strings": None}, default=lambda value: np.asarray(value).tolist())
-        values = _convert.to_values(inputs, {})
-        go_on = (lambda tokens: on_tokens(tokens) in (None, True)) if on_tokens else None
-        if (stops := self._stop_strings(inputs, self._defaults | settings)) is None:
-            return Generated(*self._core.run(values, text, go_on))
-
-        def watch(tokens: list[int]) -> bool:
-            tokens = stops.advance(tokens)
-            return (go_on is None or max(tokens) < 0 or go_on(tokens)) and not stops.all_ended
-
-        sequences, scores = self._core.run(values, text, watch)
-        return Generated(stops.cut(sequences), scores)
-
-    @overload
-    def generate(self, prompts: str, /, **settings: Any) -> str: ...
-    @overload
-    def generate(self, prompts: Sequence[str], /, **settings: Any) -> list[str]: ...
-    def generate(self, prompts: str | Sequence[str], /, **settings: Any) -> str | list[str]:
-        """The new text for a prompt. For a list of prompts, a list with num_return_sequences texts for each."""
-        if isinstance(prompts, str):
+        prompts: Any,
+        /,
+        *,
+        on_piece: OnPiece | None = None,
+        run_options: RunOptions | None = None,
+        **settings: Any,
+    ) -> Completion | list[Completion]:
+        """As `generate`, with the details. `on_piece` gets the text as it comes, for a list perhaps on other threads."""
+        if is_one := _is_one(prompts):
             _require_one(settings, "num_return_sequences", "give a list of prompts to get a list of texts")
-            return self.generate([prompts], **settings)[0]
-        if not prompts:
-            return []
-        rows = [self._encode(prompt) for prompt in prompts]
-        sequences = self.run(_pad(rows), **settings).sequences
-        results_each = len(sequences) // len(rows)
-        starts = [1 if self._has_encoder else len(row) for row in rows for _ in range(results_each)]
-        return [self._decode(tokens[:start], tokens[start:]) for tokens, start in zip(sequences, starts, strict=True)]
+        requests = self._prepare([prompts] if is_one else list(prompts), settings, streams=on_piece is not None)
+        options = [run_options] if run_options else []
+        if len(requests) != 1:
+            return self._complete_together(requests, on_piece, options)
+        completions = self._complete(requests[0], on_piece, options)
+        return completions[0] if is_one else completions
 
-    def stream(self, prompt: str, /, **settings: Any) -> Stream[str, None, None]:
+    def stream(
+        self, prompt: Prompt, /, *, run_options: RunOptions | None = None, **settings: Any
+    ) -> Stream[str, None, None]:
         """The new text, piece by piece as it is generated. Closing or dropping the iterator ends the run."""
         for name in ("num_beams", "num_return_sequences"):
             _require_one(settings, name, "a stream is one sequence that is never revised")
-        return self._stream(self._encode(prompt), settings)
+        if not _is_one(prompt):
+            raise InvalidArgument("a stream takes one prompt or conversation, and not a list of them")
+        (request,) = self._prepare([prompt], settings, streams=True)
+        return self._stream(request, [run_options] if run_options else [])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._path, self._sess_options, _providers.portable(self._chosen), self._tokenizer_path)
+    def apply_chat_template(self, messages: Conversation, /, **arguments: Any) -> str:
+        """The prompt that a conversation becomes."""
+        return _chat_template.render(self._files, messages, **arguments)
 
-    def _stop_strings(self, inputs: Mapping[str, Any], settings: Mapping[str, Any]) -> StopStrings | None:
-        if not (strings := settings.get("stop_strings")):
-            return None
-        if settings.get("num_beams") not in (1, None):
-            raise Unsupported("stop_strings does not combine with beams: pass stop_strings=None or num_beams=1")
-        if "tokenizer" not in vars(self) and not self._tokenizer_path.is_file():
-            raise NoSuchFile(
-                f"stop_strings needs {self._tokenizer_path}; name one with tokenizer=, or pass stop_strings=None"
+    @property
+    def _codec(self) -> TextCodec:
+        # The caller may assign another tokenizer.
+        if self._known_codec is None or self._known_codec.tokenizer is not self.tokenizer:
+            self._known_codec = TextCodec(self.tokenizer, self._files)
+        return self._known_codec
+
+    def _prepare(self, prompts: list[Any], settings: dict[str, Any], streams: bool) -> list[_Request]:
+        if not prompts:
+            return []
+        text_settings = TextSettings.take_from(settings)
+        if (streams or text_settings.stop or text_settings.reads_logits) and self._has_beams(settings):
+            raise Unsupported(
+                "beams do not combine with on_piece, stop, logprobs, json_schema, presence_penalty or "
+                "frequency_penalty; pass num_beams=1"
             )
-        prefix = "decoder_" if self._has_encoder else ""
-        ids = np.asarray(inputs.get(f"{prefix}input_ids", [[]]))
-        mask = np.asarray(inputs.get(f"{prefix}attention_mask", np.ones_like(ids)))
-        # The run itself explains what is wrong with any others.
-        usable = ids.ndim == 2 and ids.size > 0 and mask.shape == ids.shape
-        prompts = [row[flags != 0].tolist() for row, flags in zip(ids, mask, strict=True)] if usable else [[]]
-        return StopStrings(strings, prompts, partial(self.tokenizer.decode, skip_special_tokens=False))
+        arguments = {name: settings.pop(name) for name in _chat_template.ARGUMENTS if name in settings}
+        rows, contexts = zip(*(self._encode(prompt, arguments) for prompt in prompts), strict=True)
+        runs_to_end = text_settings.json_schema is not None or any(map(_is_conversation, prompts))
+        if runs_to_end and "eos_token_id" not in settings and (end := self._codec.end_token) is not None:
+            settings["eos_token_id"] = list(dict.fromkeys([*self._end_tokens(settings), end]))
+        matcher = None
+        if text_settings.json_schema is not None:
+            matcher = SchemaMatcher.compile(text_settings.json_schema, self._codec, self._end_tokens(settings))
+        copies = self._setting("num_return_sequences", settings)
+        copies = int(copies) if copies in range(1, _MOST_COPIES + 1) else 1
+        if not settings.pop("fit_context", runs_to_end):
+            return [_Request(list(rows), list(contexts), copies, settings, text_settings, matcher)]
+        # Each has a length of its own, and so is a request of its own.
+        return [
+            _Request([row], [context], copies, self._fit(len(row), settings), text_settings, matcher)
+            for row, context in zip(rows, contexts, strict=True)
+        ]
 
-    def _encode(self, prompt: str) -> list[int]:
-        if not (tokens := self.tokenizer.encode(prompt).ids):
+    def _encode(self, prompt: Any, arguments: dict[str, Any]) -> tuple[list[int], list[int]]:
+        """Its tokens, and those that the new text continues."""
+        continues = not self._description["has_encoder"]
+        if _is_conversation(prompt):
+            # The template writes the special tokens that it wants.
+            tokens = self._codec.encode(self.apply_chat_template(prompt, **arguments), add_special_tokens=False)
+            continues = continues and bool(arguments.get("continue_final_message"))
+        elif given := [name for name, value in arguments.items() if value is not None]:
+            raise InvalidArgument(f"{given[0]} is for a list of messages, and this prompt is not one")
+        elif isinstance(prompt, str):
+            tokens = self._codec.encode(prompt)
+        elif _is_list(prompt) and all(isinstance(token, int | np.integer) and 0 <= token < 2**32 for token in prompt):
+            tokens = [int(token) for token in prompt]
+        else:
+            raise InvalidArgument("a prompt must be a string, a list of messages or a list of tokens")
+        if not tokens:
             raise InvalidArgument("the prompt is empty")
-        return list(tokens)
+        return tokens, tokens if continues else []
 
-    def _decode(self, context: list[int], tokens: list[int]) -> str:
-        """The context decides whether the first token opens with a space."""
-        before: str = self.tokenizer.decode(context)
-        whole: str = self.tokenizer.decode(context + tokens)
-        return whole[len(before) :] if whole.startswith(before) else str(self.tokenizer.decode(tokens))
+    def _has_beams(self, settings: Mapping[str, Any]) -> bool:
+        return self._setting("num_beams", settings) not in (1, None)
 
-    def _stream(self, prompt: list[int], settings: dict[str, Any]) -> Stream[str, None, None]:
-        steps: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-        closed = threading.Event()
+    def _end_tokens(self, settings: Mapping[str, Any]) -> list[int]:
+        given = self._setting("eos_token_id", settings)
+        return [] if given is None else np.ravel(given).tolist()
 
-        def on_tokens(tokens: list[int]) -> bool:
-            steps.put(tokens[0])
-            return not closed.is_set()
+    def _fit(self, prompt_length: int, settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings, with a length that ends where the model's positions do, if not before."""
+        positions = self._description["positions"]
+        taken = 1 if self._description["has_encoder"] else prompt_length
+        if positions is not None and taken >= positions:
+            raise PromptTooLong(
+                f"the prompt has {taken} tokens, which leaves no room in the model's context of {positions}"
+            )
+        # The model's own max_length counts the prompt, and is often a mere 20.
+        if settings.get("max_length") is not None and settings.get("max_new_tokens") is None:
+            name, room = "max_length", positions
+        else:
+            name, room = "max_new_tokens", positions and positions - taken
+        if (wanted := self._setting(name, settings)) is None:
+            return settings | {name: room or _LONGEST_REPLY}
+        return settings | {name: min(wanted, room) if room and isinstance(wanted, int | np.integer) else wanted}
 
-        with ThreadPoolExecutor(1) as worker:
-            run = worker.submit(self.run, _pad([prompt]), on_tokens, **settings)
-            run.add_done_callback(lambda _: steps.put(None))
-            try:
-                context, pending = [] if self._has_encoder else prompt, []
-                while (token := steps.get()) is not None:
-                    pending.append(token)
-                    text = self._decode(context, pending)
-                    # A character may span several tokens.
-                    if text and not text.endswith("\N{REPLACEMENT CHARACTER}"):
-                        yield text
-                        context, pending = pending, []
+    def _complete(self, request: _Request, on_piece: OnPiece | None, options: list[RunOptions]) -> list[Completion]:
+        prompts, settings, text_settings = request.prompts, request.settings, request.text_settings
+        completer = Completer(self._codec, text_settings, request.contexts, request.copies, request.matcher, on_piece)
+        if on_piece or text_settings.stop or text_settings.reads_logits:
+            edit_logits = completer.edit_logits if text_settings.reads_logits else None
+            result = self._run(_pad(prompts), settings, completer.on_tokens, edit_logits, options)
+        else:
+            result = self._run(_pad(prompts), settings, None, None, options)
+            has_encoder = self._description["has_encoder"]
+            starts = [1 if has_encoder else len(row) for row in prompts for _ in range(request.copies)]
+            completer.add_all([tokens[start:] for tokens, start in zip(result.sequences, starts, strict=True)])
+        return completer.finish(result.finish_reasons, prompts, result.reused_tokens)
+
+    def _complete_together(
+        self, requests: list[_Request], on_piece: OnPiece | None, options: list[RunOptions]
+    ) -> list[Completion]:
+        """Each request calls the engine from a thread, and the engine batches them."""
+        abandoned = RunOptions()
+
+        def complete(number: int, request: _Request) -> list[Completion]:
+            first = number * request.copies
+            renumber = (lambda piece: on_piece(replace(piece, index=first + piece.index))) if on_piece else None
+            return self._complete(request, renumber, [*options, abandoned])
+
+        pool = ThreadPoolExecutor(_CONCURRENT_REQUESTS)
+        try:
+            runs = [pool.submit(complete, *numbered) for numbered in enumerate(requests)]
+            for run in as_completed(runs):
                 run.result()
-                if text := self._decode(context, pending):
-                    yield text
-            finally:
-                closed.set()
+            return [completion for run in runs for completion in run.result()]
+        finally:
+            abandoned.terminate = True
+            pool.shutdown(cancel_futures=True)
+
+    def _stream(self, request: _Request, options: list[RunOptions]) -> Stream[str, None, None]:
+        events: queue.SimpleQueue[Piece | BaseException | None] = queue.SimpleQueue()
+        closed = RunOptions()
+
+        def work() -> None:
+            try:
+                self._complete(request, events.put, [*options, closed])
+                events.put(None)
+            except BaseException as error:
+                events.put(error)
+
+        # A stream that is left open must not keep the process alive.
+        worker = threading.Thread(target=work, daemon=True)
+        try:
+            worker.start()
+            while (event := events.get()) is not None:
+                if isinstance(event, BaseException):
+                    raise event
+                if event.text:
+                    yield event.text
+        finally:
+            closed.terminate = True
+            # The garbage collector closes a dropped stream on any thread, and at exit.
+            if worker.is_alive() and worker is not threading.current_thread() and not sys.is_finalizing():
+                worker.join()
 
 
-def _read_defaults(folder: Path) -> dict[str, Any]:
-    """The settings that this package acts on itself, from the file that the library has read the others from."""
-    if not any(folder.glob("*.onnx")):
-        folder /= "onnx"
-    places = [folder, folder.parent] if folder.name == "onnx" else [folder]
-    for path in (place / name for name in ("generation_config.json", "config.json") for place in places):
-        if path.is_file():
-            members = json.loads(path.read_bytes())
-            return {name: members.get(name) for name in ("stop_strings", "num_beams")}
-    return {}
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str | bytes)
+
+
+def _is_one(prompts: Any) -> bool:
+    """Whether this is a prompt, and not a list of them."""
+    if not _is_list(prompts):
+        return isinstance(prompts, str | bytes | Mapping) or not hasattr(prompts, "__iter__")
+    return len(prompts) > 0 and not isinstance(prompts[0], str) and not _is_list(prompts[0])
+
+
+def _is_conversation(prompt: Any) -> bool:
+    return _is_list(prompt) and len(prompt) > 0 and (isinstance(prompt[0], Mapping) or hasattr(prompt[0], "role"))
 
 
 def _require_one(settings: dict[str, Any], name: str, advice: str) -> None:

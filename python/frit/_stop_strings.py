@@ -15,6 +15,7 @@ class _Row:
     tokens: list[int]
     started: bool = False
     ended: bool = False
+    matched: bool = False
     surplus: int = 0  # The loop's tokens since it ended, as the loop ends only for all rows at once.
 
 
@@ -41,6 +42,9 @@ class StopStrings:
             self._rows = [_Row(self._prompts[i * len(self._prompts) // len(tokens)][:]) for i in range(len(tokens))]
         return [self._append(row, token) for row, token in zip(self._rows, tokens, strict=True)]
 
+    def matched(self, row: int) -> bool:
+        return self._rows[row].matched
+
     def cut(self, sequences: list[list[int]]) -> list[list[int]]:
         return [tokens[: len(tokens) - row.surplus] for tokens, row in zip(sequences, self._rows, strict=True)]
 
@@ -57,5 +61,5 @@ class StopStrings:
             text = self._decode([*before, token])
             old = len(commonprefix([self._decode(before), text]))
             row.started = True
-            row.ended = any(string in text[max(old - len(string) + 1, 0) :] for string in self._strings)
+            row.ended = row.matched = any(string in text[max(old - len(string) + 1, 0) :] for string in self._strings)
         return token

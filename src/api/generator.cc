@@ -1,11 +1,15 @@
 #include "src/generate/generator.h"
 
+#include "src/api/custom_kernel.h"
 #include "src/api/generation_settings.h"
 #include "src/api/handles.h"
+#include "src/api/json.h"
+#include "src/api/stop_request.h"
 #include "src/base/denormals.h"
 #include "src/base/input_file.h"
 #include "src/base/processors.h"
 #include "src/provider/weight_store.h"
+#include "src/runtime/stop_scope.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -19,6 +23,10 @@ struct frit_generator {
   bool flush_denormals;
   DefaultSettings defaults;
   generate::Generator generator;
+};
+
+struct frit_generation {
+  generate::Results results;
 };
 
 namespace {
@@ -40,6 +48,47 @@ StatusOr<generate::Generator> Compile(const generate::Files& files, const Import
   RewriteLog log;
   return generate::Generator::Compile(std::move(graphs),
                                       {options.providers, threads, log, options.strict, options.rewrites, &weights});
+}
+
+struct Callbacks {
+  frit_token_callback on_tokens;
+  frit_logits_callback edit_logits;
+  void* user;
+};
+
+StatusOr<generate::Results> Run(const frit_generator& handle, const frit_run_options& options, generate::Tensors inputs,
+                                const char* json, const Callbacks& callbacks) {
+  FRIT_REQUIRE(options.requested.empty() && options.destinations.empty() && !options.run.stream,
+               "a generator's run takes only a stop and a timeout as options, and no outputs or stream");
+  FRIT_ASSIGN(generate::Settings settings, handle.defaults.With(json != nullptr ? json : "{}"));
+  const MemoryAccount::Scope account(handle.account.get());
+  const StopRequest should_stop(options);
+  const StopScope stop(should_stop);
+
+  const uint32_t callers_mode = DenormalMode();
+  const FlushDenormals flushing(handle.flush_denormals);
+  const auto in_callers_mode = [&, own_mode = DenormalMode()](auto callback, auto... arguments) {
+    SetDenormalMode(callers_mode);
+    const auto result = callback(callbacks.user, arguments...);
+    SetDenormalMode(own_mode);
+    return result;
+  };
+  // An edit has no way to fail, so its error waits here until the step ends.
+  Status edited;
+  if (callbacks.edit_logits != nullptr) {
+    settings.edit_logits = [&](size_t prompt, Span<const int64_t> tokens, Span<float> logits) {
+      if (!edited.ok()) return;
+      edited = TakeStatus(
+          in_callers_mode(callbacks.edit_logits, prompt, tokens.data(), tokens.size(), logits.data(), logits.size()));
+    };
+  }
+  const auto on_tokens = [&](Span<const int64_t> tokens) {
+    return edited.ok() &&
+           (callbacks.on_tokens == nullptr || in_callers_mode(callbacks.on_tokens, tokens.data(), tokens.size()) != 0);
+  };
+  StatusOr<generate::Results> results = handle.generator.Run(std::move(inputs), settings, on_tokens, *handle.pool);
+  FRIT_TRY(edited);
+  return results;
 }
 
 }  // namespace
@@ -75,20 +124,9 @@ frit_status* frit_generator_run(const frit_generator* generator, const char* con
                                 frit_token_callback callback, void* user, frit_value** sequences, frit_value** scores) {
   return Guard([&] {
     FRIT_TRY(RequirePointers({generator, sequences}));
-    const MemoryAccount::Scope scope(generator->account.get());
     FRIT_ASSIGN(generate::Tensors tensors, MakeTensors(names, inputs, count));
-    FRIT_ASSIGN(const generate::Settings chosen, generator->defaults.With(settings != nullptr ? settings : "{}"));
-    const uint32_t callers_mode = DenormalMode();
-    const FlushDenormals flushing(generator->flush_denormals);
-    const auto on_tokens = [&, own_mode = DenormalMode()](Span<const int64_t> tokens) {
-      SetDenormalMode(callers_mode);
-      const bool goes_on = callback == nullptr || callback(user, tokens.data(), tokens.size()) != 0;
-      SetDenormalMode(own_mode);
-      return goes_on;
-    };
     FRIT_ASSIGN(const generate::Results results,
-                generator->generator.Run(std::move(tensors), chosen, on_tokens, *generator->pool));
-
+                Run(*generator, {}, std::move(tensors), settings, {callback, nullptr, user}));
     std::vector<Datum> items;
     items.reserve(results.sequences.size());
     for (const generate::Tokens& tokens : results.sequences) items.emplace_back(Tensor::Vector<int64_t>(tokens));
@@ -98,3 +136,59 @@ frit_status* frit_generator_run(const frit_generator* generator, const char* con
     return OkStatus();
   });
 }
+
+frit_status* frit_generator_run_with(const frit_generator* generator, const frit_run_options* options,
+                                     const char* const* names, const frit_value* const* inputs, size_t count,
+                                     const char* settings, frit_token_callback on_tokens,
+                                     frit_logits_callback edit_logits, void* user, frit_generation** generation) {
+  return Guard([&] {
+    FRIT_TRY(RequirePointers({generator, generation}));
+    FRIT_ASSIGN(generate::Tensors tensors, MakeTensors(names, inputs, count));
+    FRIT_ASSIGN(generate::Results results, Run(*generator, options != nullptr ? *options : frit_run_options(),
+                                               std::move(tensors), settings, {on_tokens, edit_logits, user}));
+    *generation = new frit_generation{std::move(results)};
+    return OkStatus();
+  });
+}
+
+frit_status* frit_generator_describe(const frit_generator* generator, char** json) {
+  return Guard([&] {
+    FRIT_TRY(RequirePointers({generator}));
+    const generate::Decoder& decoder = generator->generator.decoder();
+    Json description = Json::parse(generator->defaults.Describe());
+    description["vocabulary"] = decoder.vocabulary ? Json(*decoder.vocabulary) : Json();
+    if (decoder.position_limit) description["positions"] = *decoder.position_limit;
+    return ReturnJson(description, json);
+  });
+}
+
+void frit_generation_free(frit_generation* generation) { delete generation; }
+
+size_t frit_generation_count(const frit_generation* generation) { return generation->results.sequences.size(); }
+
+const int64_t* frit_generation_tokens(const frit_generation* generation, size_t index, size_t* length) {
+  const generate::Tokens& tokens = generation->results.sequences[index];
+  *length = tokens.size();
+  return tokens.data();
+}
+
+frit_finish frit_generation_finish(const frit_generation* generation, size_t index) {
+  switch (generation->results.finishes[index]) {
+    case generate::Finish::kEndToken:
+      return FRIT_FINISH_END_TOKEN;
+    case generate::Finish::kLength:
+      return FRIT_FINISH_LENGTH;
+    case generate::Finish::kTime:
+      return FRIT_FINISH_TIME;
+    case generate::Finish::kCallback:
+      break;
+  }
+  return FRIT_FINISH_CALLBACK;
+}
+
+const float* frit_generation_scores(const frit_generation* generation) {
+  const std::vector<float>& scores = generation->results.scores;
+  return scores.empty() ? nullptr : scores.data();
+}
+
+size_t frit_generation_reused_tokens(const frit_generation* generation) { return generation->results.reused_tokens; }

@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <chrono>
 
 #include "absl/strings/str_join.h"
 #include "src/api/devices.h"
 #include "src/api/handles.h"
+#include "src/api/stop_request.h"
 #include "src/runtime/stop_scope.h"
 
 using namespace frit;
@@ -25,12 +25,7 @@ bool HasBuffer(const frit_run_options& options, const std::string& output) {
 }
 
 StatusOr<std::vector<Datum>> Run(const frit_session& handle, Span<const Feed> feeds, const frit_run_options& options) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = options.timeout ? Clock::now() : Clock::time_point();
-  const auto should_stop = [&] {
-    return (options.should_stop != nullptr && options.should_stop(options.user) != 0) ||
-           (options.timeout && std::chrono::duration<double>(Clock::now() - start).count() >= *options.timeout);
-  };
+  const StopRequest should_stop(options);
   const StopScope scope(should_stop);
 
   const Session& session = *handle.session;

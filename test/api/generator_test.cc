@@ -43,6 +43,41 @@ TEST_F(GeneratorApi, TheCallbackEndsTheRun) {
   EXPECT_THROW(generator_.Run(prompt_, "{}", fail), std::logic_error);
 }
 
+TEST_F(GeneratorApi, TellsWhyEachSequenceEnded) {
+  const std::vector<int64_t> tokens = {1, 2};
+  const Inputs prompts = {{"input_ids", Value::Borrow(tokens.data(), {2, 1})}};
+  EXPECT_EQ(generator_.Run(prompts, RunOptions(), R"({"max_new_tokens": 1, "eos_token_id": 0})").finishes,
+            (std::vector{FRIT_FINISH_LENGTH, FRIT_FINISH_END_TOKEN}));
+  EXPECT_EQ(generator_.Run(prompt_, RunOptions(), R"({"max_time": 0})").finishes, std::vector{FRIT_FINISH_TIME});
+  const auto never = [](const std::vector<int64_t>&) { return false; };
+  EXPECT_EQ(generator_.Run(prompt_, RunOptions(), "{}", never).finishes, std::vector{FRIT_FINISH_CALLBACK});
+}
+
+TEST_F(GeneratorApi, ACallbackEditsTheLogits) {
+  const auto repeat = [](size_t /*prompt*/, const int64_t* tokens, size_t length, float* logits, size_t vocabulary) {
+    EXPECT_EQ(std::vector(logits, logits + vocabulary), (std::vector<float>{0, 0, 1}));
+    logits[tokens[length - 1]] = 2;
+  };
+  EXPECT_EQ(generator_.Run(prompt_, RunOptions(), R"({"max_new_tokens": 2})", nullptr, repeat).sequences,
+            (Sequences{{1, 1, 1}}));
+  const auto fail = [](auto... /*arguments*/) { throw std::logic_error("enough"); };
+  const auto unreached = [](const std::vector<int64_t>&) -> bool { throw std::runtime_error("the run went on"); };
+  EXPECT_THROW(generator_.Run(prompt_, RunOptions(), "{}", unreached, fail), std::logic_error);
+}
+
+TEST_F(GeneratorApi, TakesOnlyAStopAndATimeoutAsOptions) {
+  EXPECT_FAILS(generator_.Run(prompt_, RunOptions().SetStop([] { return true; })), FRIT_STOPPED, "stopped");
+  EXPECT_FAILS(generator_.Run(prompt_, RunOptions().SetTimeout(std::chrono::seconds(0))), FRIT_STOPPED, "stopped");
+  EXPECT_FAILS(generator_.Run(prompt_, RunOptions().RequestOutput("logits")), FRIT_INVALID, "only a stop");
+  const auto [sequences, scores] = generator_.Run(prompt_, R"({"max_new_tokens": 1})");
+  EXPECT_EQ(sequences, (Sequences{{1, 2}}));
+}
+
+TEST_F(GeneratorApi, DescribesItself) {
+  EXPECT_THAT(generator_.Describe(),
+              testing::AllOf(testing::HasSubstr(R"("vocabulary":3)"), testing::HasSubstr(R"("has_encoder":false)")));
+}
+
 TEST_F(GeneratorApi, DeeplyNestedSettingsNeedNoDeepStack) {
   const std::string nest = std::string(300'000, '[') + std::string(300'000, ']');
   EXPECT_FAILS(generator_.Run(prompt_, R"({"seed": )" + nest + R"(, "top_k": 1})"), FRIT_INVALID, "seed must be");
