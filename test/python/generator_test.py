@@ -29,6 +29,14 @@ class Tokens(unittest.TestCase):
         self.assertEqual(len(self.generator.run(PROMPT, lambda _: False, **SETTINGS).sequences[0]), 4)
         self.assertRaises(ZeroDivisionError, self.generator.run, PROMPT, lambda _: 1 / 0)
 
+    def test_a_callback_edits_the_logits(self):
+        def count_up(prompt, tokens, logits):
+            logits[tokens[-1] + 1 + prompt] = 1e9
+
+        result = self.generator.run({"input_ids": [[5], [5]]}, edit_logits=count_up, max_new_tokens=2, eos_token_id=9)
+        self.assertEqual((result.sequences, result.finish_reasons), ([[5, 6, 7], [5, 7, 9]], ["length", "stop"]))
+        self.assertRaises(ZeroDivisionError, self.generator.run, PROMPT, edit_logits=lambda *_: 1 / 0)
+
     def test_beams_have_scores(self):
         result = self.generator.run(PROMPT, num_beams=np.int64(3), num_return_sequences=2, **SETTINGS)
         self.assertEqual(len(result.sequences), 2)

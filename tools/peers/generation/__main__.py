@@ -5,7 +5,10 @@ import os
 import sys
 
 from .benchmark import benchmark, timed_model
+from .chat import check_chat
 from .transformers_checks import CHECKS
+
+CHECKS["chat"] = check_chat
 
 
 def main() -> int:
