@@ -191,7 +191,7 @@ def _environment() -> Any:
 
         def __setitem__(self, name: str, value: Any) -> None:
             if str(name).startswith("_"):
-                raise jinja2.sandbox.SecurityError(f"a namespace cannot have the attribute {name!r}")
+                raise jinja2.exceptions.SecurityError(f"a namespace cannot have the attribute {name!r}")
             jinja2.utils.Namespace.__setitem__(self, name, value)
 
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(

@@ -51,7 +51,7 @@ class Generator(TokenGenerator):
     _known_codec: TextCodec | None = None
 
     @overload
-    def generate(self, prompts: Prompt, /, **settings: Any) -> str: ...  # type: ignore[overload-overlap]
+    def generate(self, prompts: Prompt, /, **settings: Any) -> str: ...
     @overload
     def generate(self, prompts: Prompts, /, **settings: Any) -> list[str]: ...
     def generate(self, prompts: Any, /, **settings: Any) -> str | list[str]:
@@ -60,7 +60,7 @@ class Generator(TokenGenerator):
         return [each.text for each in result] if isinstance(result, list) else result.text
 
     @overload
-    def complete(self, prompts: Prompt, /, **settings: Any) -> Completion: ...  # type: ignore[overload-overlap]
+    def complete(self, prompts: Prompt, /, **settings: Any) -> Completion: ...
     @overload
     def complete(self, prompts: Prompts, /, **settings: Any) -> list[Completion]: ...
     def complete(
@@ -72,7 +72,7 @@ class Generator(TokenGenerator):
         run_options: RunOptions | None = None,
         **settings: Any,
     ) -> Completion | list[Completion]:
-        """As `generate`, with the details. `on_piece` gets the text as it comes, for a list perhaps on other threads."""
+        """As `generate`, with the details. `on_piece` gets the text as it comes, perhaps on other threads."""
         if is_one := _is_one(prompts):
             _require_one(settings, "num_return_sequences", "give a list of prompts to get a list of texts")
         requests = self._prepare([prompts] if is_one else list(prompts), settings, streams=on_piece is not None)

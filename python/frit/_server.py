@@ -145,9 +145,13 @@ class Server:
         loop, options = asyncio.get_running_loop(), RunOptions()
         pieces: asyncio.Queue[Piece | None] = asyncio.Queue()
 
+        def forward(piece: Piece) -> None:
+            loop.call_soon_threadsafe(pieces.put_nowait, piece)
+
         def work() -> list[Completion]:
-            forward = partial(loop.call_soon_threadsafe, pieces.put_nowait) if on_piece else None
-            return self._generator.complete(call.prompts, on_piece=forward, run_options=options, **call.settings)
+            settings = call.settings | {"on_piece": forward if on_piece else None, "run_options": options}
+            completions: list[Completion] = self._generator.complete(call.prompts, **settings)
+            return completions
 
         def on_done(_: object) -> None:
             # The next request need not wait until a slow client has read this one.

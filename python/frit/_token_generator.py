@@ -48,7 +48,7 @@ class TokenGenerator:
         providers: Providers | None = None,
         tokenizer: str | os.PathLike[str] | None = None,
     ) -> None:
-        """`path` is a model's folder, its decoder or its hub name. `tokenizer` is a tokenizer.json, if not the model's."""
+        """`path` is a model's folder, decoder or hub name. `tokenizer` is a tokenizer.json, by default the model's."""
         self._path = _model_folder.locate(path)
         self._sess_options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
         self._chosen = _providers.choose(providers)

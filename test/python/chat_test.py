@@ -85,7 +85,9 @@ class Templates(WithModel):
         generate = self.load().generate
         self.assertRaisesRegex(frit.InvalidArgument, "message 1 has no role", generate, [*HELLO, {"content": "a"}])
         self.assertRaisesRegex(frit.InvalidArgument, "content of message 0", generate, [{"role": "user"}])
-        self.assertRaisesRegex(frit.Unsupported, "only text", generate, [{"role": "user", "content": [{"type": "image"}]}])
+        self.assertRaisesRegex(
+            frit.Unsupported, "only text", generate, [{"role": "user", "content": [{"type": "image"}]}]
+        )
         self.assertRaisesRegex(frit.InvalidArgument, "list of messages", generate, HELLO[0])
         self.assertRaisesRegex(frit.InvalidArgument, "tools is for", generate, "text", tools=[])
         self.assertRaisesRegex(frit.InvalidArgument, "Unicode", generate, "\ud800")
@@ -105,7 +107,9 @@ class Replies(WithModel):
         longer = [{"role": "user", "content": "x" * 50}]
         for settings in ({}, {"max_new_tokens": 1000}, {"max_length": 1000}):
             replies = self.generator.complete([HELLO, longer], eos_token_id=None, **settings)
-            self.assertEqual([(len(each.tokens), each.finish_reason) for each in replies], [(58, "length"), (10, "length")])
+            self.assertEqual(
+                [(len(each.tokens), each.finish_reason) for each in replies], [(58, "length"), (10, "length")]
+            )
         self.assertRaisesRegex(frit.PromptTooLong, "context of 64", self.generator.stream, longer * 2)
 
     def test_stop_is_removed_and_never_shown(self):
@@ -119,7 +123,8 @@ class Replies(WithModel):
             self.assertEqual(self.generator.generate(HELLO, stop=stop), "".join(pieces))
         stopped = self.generator.complete(HELLO, stop="wo")
         self.assertEqual((stopped.finish_reason, stopped.tokens), ("stop", self.tokens[1:3]))
-        self.assertEqual(self.generator.generate(["<|assistant|>", self.tokens[3:4]], stop=["ld", "<|end|>"]), ["Hello wor", " café ."])  # fmt: skip
+        batch = ["<|assistant|>", self.tokens[3:4]]
+        self.assertEqual(self.generator.generate(batch, stop=["ld", "<|end|>"]), ["Hello wor", " café ."])
 
     def test_stop_strings_stay_in_the_text(self):
         completion = self.generator.complete(HELLO, stop_strings="wo")
@@ -145,7 +150,7 @@ class Replies(WithModel):
             self.assertEqual(generator.generate(self.tokens[1:2], max_new_tokens=5, **settings).count("Hello"), repeats)
 
     def test_a_schema_holds_every_sample(self):
-        settings = {"json_schema": SCHEMA, "do_sample": True, "seed": 0, "num_return_sequences": 8}
+        settings = {"json_schema": SCHEMA, "do_sample": True, "seed": 0, "num_return_sequences": 16}
         samples = self.generator.complete([HELLO, "Plain text"], **settings)
         self.assertEqual({each.finish_reason for each in samples}, {"stop"})
         answers = {tuple(json.loads(each.text).values()) for each in samples}
@@ -153,8 +158,11 @@ class Replies(WithModel):
 
     def test_text_is_cleaned_up_unless_the_tokenizer_is_bpe(self):
         script = ["▁On", "▁Monday", "▁", ".", "<|end|>"]
-        tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram([(each, -1) for each in script]))
-        tokenizer.pre_tokenizer, tokenizer.decoder = tokenizers.pre_tokenizers.Metaspace(), tokenizers.decoders.Metaspace()
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram([(each, -1) for each in [*script, "?"]], 5))
+        tokenizer.pre_tokenizer, tokenizer.decoder = (
+            tokenizers.pre_tokenizers.Metaspace(),
+            tokenizers.decoders.Metaspace(),
+        )
         generator = self.load(tokenizer=tokenizer, script=script, clean_up_tokenization_spaces=True)
         self.assertEqual(list(generator.stream("On", max_new_tokens=4)), [" Monday", "."])
         self.assertEqual(generator.generate("On", max_new_tokens=4, clean_up_tokenization_spaces=False), " Monday .")
@@ -209,7 +217,9 @@ class Terminal(WithModel):
 
     def test_piped_lines_are_turns_until_the_context_is_full(self):
         lines = "Hi\r\n\nHi\nHi\n" + "x" * 200 + "\nHi"
-        result = subprocess.run(self.command("--system", "Be"), input=lines, capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            self.command("--system", "Be"), input=lines, capture_output=True, text=True, check=False
+        )
         self.assertEqual((result.stdout, result.returncode), (f"{REPLY}\n" * 4, 1))
         self.assertRegex(result.stderr, r"(?s)oldest messages are forgotten.*208 tokens, but the model's context is 64")
 
@@ -227,4 +237,6 @@ class Terminal(WithModel):
     def test_importing_frit_imports_no_library_of_an_extra(self):
         code = "import sys, frit.__main__; print(*sys.modules)"
         modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-        self.assertFalse({"huggingface_hub", "jinja2", "llguidance", "starlette", "tokenizers", "uvicorn"} & set(modules))
+        self.assertFalse(
+            {"huggingface_hub", "jinja2", "llguidance", "starlette", "tokenizers", "uvicorn"} & set(modules)
+        )

@@ -3,10 +3,12 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import unittest
+import warnings
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import openai
@@ -24,7 +26,9 @@ class WithServer(unittest.TestCase):
         folder = write_model(cls.enterClassContext(tempfile.TemporaryDirectory()), positions)
         command = [sys.executable, "-m", "frit", "serve", folder, "--port", "0", "--name", "acme/tiny", *words]
         environment = os.environ | {"FRIT_API_KEY": KEY}
-        cls.server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True)
+        cls.server = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True
+        )
         cls.addClassCleanup(cls.server.kill)
         cls.port = int(re.fullmatch(r"Serving .* at http://127.0.0.1:(\d+)/v1\n", cls.server.stdout.readline())[1])
         direct = openai.DefaultHttpxClient(trust_env=False)
@@ -103,6 +107,7 @@ class Api(WithServer):
         def complete(prompt, **fields):
             return self.client.completions.create(model="any", prompt=prompt, temperature=0, **fields)
 
+        self.enterContext(warnings.catch_warnings(action="ignore", category=DeprecationWarning))
         self.assertEqual(complete("x", **ENDLESS).choices[0].text, "a" * 16)
         reply = complete([[TOKENS["Hello"]], [TOKENS["ld"]]], max_tokens=1, echo=True, n=2)
         self.assertEqual([each.text for each in reply.choices], ["Hello wor"] * 2 + ["ld caf"] * 2)
@@ -174,7 +179,7 @@ class Queue(WithServer):
             others = [self.send({"messages": HELLO} | ENDLESS) for _ in range(2)]
             self.assertEqual(next(as_completed([pool.submit(status, each) for each in others])).result(), 429)
             for connection in others:
-                connection.sock.shutdown(2)
+                connection.sock.shutdown(socket.SHUT_RDWR)
         # The place in the queue is free while the first request still runs.
         self.assertRaises(openai.APITimeoutError, self.until_admitted, lambda: self.chat(timeout=0.1))
         running.close()
