@@ -114,8 +114,9 @@ class Generator(TokenGenerator):
                 "frequency_penalty; pass num_beams=1"
             )
         arguments = {name: settings.pop(name) for name in _chat_template.ARGUMENTS if name in settings}
-        rows, contexts = zip(*(self._encode(prompt, arguments) for prompt in prompts), strict=True)
         runs_to_end = text_settings.json_schema is not None or any(map(_is_conversation, prompts))
+        fits = settings.pop("fit_context", runs_to_end)
+        rows, contexts = zip(*(self._encode(prompt, arguments, fits) for prompt in prompts), strict=True)
         if runs_to_end and "eos_token_id" not in settings and (end := self._codec.end_token) is not None:
             settings["eos_token_id"] = list(dict.fromkeys([*self._end_tokens(settings), end]))
         matcher = None
@@ -123,7 +124,7 @@ class Generator(TokenGenerator):
             matcher = SchemaMatcher.compile(text_settings.json_schema, self._codec, self._end_tokens(settings))
         copies = self._setting("num_return_sequences", settings)
         copies = int(copies) if copies in range(1, _MOST_COPIES + 1) else 1
-        if not settings.pop("fit_context", runs_to_end):
+        if not fits:
             return [_Request(list(rows), list(contexts), copies, settings, text_settings, matcher)]
         # Each has a length of its own, and so is a request of its own.
         return [
@@ -131,17 +132,19 @@ class Generator(TokenGenerator):
             for row, context in zip(rows, contexts, strict=True)
         ]
 
-    def _encode(self, prompt: Any, arguments: dict[str, Any]) -> tuple[list[int], list[int]]:
+    def _encode(self, prompt: Any, arguments: dict[str, Any], fits: bool) -> tuple[list[int], list[int]]:
         """Its tokens, and those that the new text continues."""
         continues = not self._description["has_encoder"]
+        positions = self._description["positions"] if fits and continues else None
         if _is_conversation(prompt):
             # The template writes the special tokens that it wants.
-            tokens = self._codec.encode(self.apply_chat_template(prompt, **arguments), add_special_tokens=False)
+            text = self.apply_chat_template(prompt, **arguments)
+            tokens = self._codec.encode(text, add_special_tokens=False, positions=positions)
             continues = continues and bool(arguments.get("continue_final_message"))
         elif given := [name for name, value in arguments.items() if value is not None]:
             raise InvalidArgument(f"{given[0]} is for a list of messages, and this prompt is not one")
         elif isinstance(prompt, str):
-            tokens = self._codec.encode(prompt)
+            tokens = self._codec.encode(prompt, positions=positions)
         elif _is_list(prompt) and all(isinstance(token, int | np.integer) and 0 <= token < 2**32 for token in prompt):
             tokens = [int(token) for token in prompt]
         else:

@@ -102,4 +102,4 @@ class TerminalChat:
 
     def _length(self, turns: list[dict[str, str]]) -> int:
         prompt = self._generator.apply_chat_template(self._opening + turns, chat_template=self._template)
-        return len(self._generator.tokenizer.encode(prompt, add_special_tokens=False).ids)
+        return len(self._generator._codec.encode(prompt, add_special_tokens=False))

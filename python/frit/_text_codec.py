@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-from ._errors import InvalidArgument
+from ._errors import InvalidArgument, PromptTooLong
 from ._tokenizer_files import TokenizerFiles
 
 # A byte-level vocabulary spells the printable bytes of Latin-1 as themselves, and the others in turn from U+0100 on.
@@ -12,6 +12,9 @@ _PRINTABLE = [byte for byte in range(256) if chr(byte).isprintable() and byte !=
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(256 + index): byte for index, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
 }
+
+# Only encode_batch lets other requests run meanwhile, but it starts threads, which a short text is not worth.
+_LONG_TEXT = 10_000
 
 
 class TextCodec:
@@ -26,12 +29,17 @@ class TextCodec:
             type(getattr(tokenizer, "model", None)).__name__ != "BPE"
         )
 
-    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+    def encode(self, text: str, add_special_tokens: bool = True, positions: int | None = None) -> list[int]:
+        """A text that is far beyond `positions` is refused from its start alone, as all of it would take seconds."""
         try:
             text.encode()
         except UnicodeEncodeError as error:
             raise InvalidArgument(f"the prompt is not valid Unicode: {error}") from None
-        return list(self.tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+        if len(text) < _LONG_TEXT:
+            return list(self.tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+        if positions is not None and len(self.encode(text[: len(text) // 8], False, positions)) > 2 * positions:
+            raise PromptTooLong(f"the prompt has far more tokens than the model's context of {positions}")
+        return list(self.tokenizer.encode_batch([text], add_special_tokens=add_special_tokens)[0].ids)
 
     def decode(self, tokens: list[int], skip_special_tokens: bool = True) -> str:
         if skip_special_tokens:

@@ -111,6 +111,7 @@ class Replies(WithModel):
                 [(len(each.tokens), each.finish_reason) for each in replies], [(58, "length"), (10, "length")]
             )
         self.assertRaisesRegex(frit.PromptTooLong, "context of 64", self.generator.stream, longer * 2)
+        self.assertRaisesRegex(frit.PromptTooLong, "far more", self.generator.generate, longer * 10_000)
 
     def test_stop_is_removed_and_never_shown(self):
         for stop, pieces in (
