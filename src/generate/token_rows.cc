@@ -1,0 +1,200 @@
+#include "src/generate/token_rows.h"
+
+#include <algorithm>
+#include <map>
+
+#include "src/generate/network.h"
+#include "src/generate/rewrites.h"
+#include "src/generate/row_independence.h"
+#include "src/graph/constants.h"
+#include "src/ops/builder.h"
+#include "src/ops/inline.h"
+#include "src/ops/transformer/paged_attention.h"
+#include "src/runtime/evaluator.h"
+
+namespace frit::generate {
+namespace {
+
+// Their results hold only elements of their first operand.
+constexpr std::string_view kSelections[] = {"Expand", "Gather", "GatherElements", "GatherND",
+                                            "Slice",  "Tile",   "Transpose"};
+
+// The values whose elements are all the same while the attention mask hides nothing, each as that scalar.
+class Unmasked {
+ public:
+  Unmasked(const Graph& graph, const Signature& signature, const Providers& providers)
+      : host_{providers.back()}, evaluate_(graph, host_, pool_) {
+    if (const Value* mask = FindInput(graph, signature.mask)) scalars_[mask] = Tensor::Scalar(1, mask->dtype());
+    for (const Node* node : graph.nodes()) {
+      if (Tensor scalar = ResultOf(*node); scalar.defined()) scalars_[node->output()] = std::move(scalar);
+    }
+  }
+
+  bool IsAbsentOr(const Value* value, double number) const {
+    return value == nullptr || (Of(value).defined() && Of(value).ToDoubles()[0] == number);
+  }
+
+ private:
+  Tensor Of(const Value* value) const {
+    if (const auto found = scalars_.find(value); found != scalars_.end()) return found->second;
+    // Weights are never read for this.
+    const Tensor* constant = value != nullptr ? value->constant() : nullptr;
+    const std::optional<double> number = constant != nullptr && constant->count() == 1 ? ScalarOf(value) : std::nullopt;
+    return number ? Tensor::Scalar(*number, value->dtype()) : Tensor();
+  }
+
+  Tensor ResultOf(const Node& node) {
+    if (node.outputs().size() != 1 || node.inputs().empty()) return {};
+    if (node.def().is(Trait::kView) || std::ranges::count(kSelections, node.op()) > 0) return Of(node.input(0));
+    if (!std::ranges::all_of(node.inputs(), [&](const Value* input) { return Of(input).defined(); })) return {};
+    if (!node.def().is(Trait::kElementwise) || node.def().is(Trait::kRandom)) return {};
+    Graph scalar(node.graph().ops());
+    Builder b(scalar);
+    Values operands;
+    for (const Value* input : node.inputs()) operands.push_back(b.Constant(Of(input)));
+    const Value* result = b.MultiOp(node.def(), operands, 1, node.attributes)[0];
+    const auto results = b.status().ok() ? evaluate_(*result->producer()) : b.status();
+    return results.ok() ? results->front().tensor() : Tensor();
+  }
+
+  Providers host_;
+  ThreadPool pool_{1};
+  Evaluator evaluate_;
+  std::map<const Value*, Tensor> scalars_;
+};
+
+// Whether the attention hides just the later keys, and perhaps those before a window, and hides them wholly.
+bool IsPlainlyCausal(const Node& attention, const Unmasked& unmasked) {
+  const std::optional<Shape> band = IntsOf(attention.input(kBand));
+  return band && (*band)[0] <= 0 && (*band)[1] == 0 &&
+         attention.attributes.GetFloat("mask_value") <= kNegligibleScore &&
+         unmasked.IsAbsentOr(attention.input(kMask), 1) && unmasked.IsAbsentOr(attention.input(kBias), 0);
+}
+
+// A copy of what leads to the logits. `input_for` adds each input to it, or gives a constant, or null if it is unread.
+std::shared_ptr<Graph> CopyForLogits(const Graph& graph, const Signature& signature,
+                                     absl::FunctionRef<Value*(Graph&, const Value&)> input_for) {
+  std::shared_ptr<Graph> copy = EmptyLike(graph);
+  Values inputs;
+  for (const Value* input : graph.inputs()) inputs.push_back(input_for(*copy, *input));
+  Builder builder(*copy);
+  const StatusOr<Values> outputs = Inline(builder, graph, inputs);
+  if (!outputs.ok()) return nullptr;
+  const size_t index = std::ranges::find(graph.output_names(), signature.logits) - graph.output_names().begin();
+  copy->AddOutput(signature.logits, (*outputs)[index]);
+  EraseDeadNodes(*copy);
+  return copy;
+}
+
+Value* SameInput(Graph& graph, const Value& input) {
+  Value* copy = graph.AddInput(input.name, input.fact);
+  copy->device = input.device;
+  return copy;
+}
+
+// The shape of a step's tokens.
+struct Layout {
+  Dim batch, length;
+};
+
+// What the symbols of the inputs stand for in that layout. Those of the past and of the total length stay.
+Substitution SymbolsIn(const Layout& layout, const Graph& graph, const Signature& signature) {
+  Substitution substitution;
+  const auto note = [&](const Dim& extent, const Dim& value) {
+    if (extent.is_symbol()) substitution.emplace_back(extent, value);
+  };
+  for (const std::string& name : {signature.tokens, signature.positions, signature.mask}) {
+    const Value* input = FindInput(graph, name);
+    if (input == nullptr || !input->has_shape() || input->rank() < 2) continue;
+    note(input->shape().end()[-2], layout.batch);
+    if (name != signature.mask) note(input->shape().back(), layout.length);
+  }
+  for (const Cache& cache : signature.caches) {
+    const Dims& shape = FindInput(graph, cache.past)->shape();
+    note(shape[cache.batch_axis], layout.batch);
+    note(shape.back(), cache.shape.back());
+  }
+  return substitution;
+}
+
+// Null if the graph needs any other length.
+std::shared_ptr<Graph> CopyIn(const Layout& layout, const Graph& graph, const Signature& signature) {
+  const std::shared_ptr<Graph> draft = CopyForLogits(graph, signature, SameInput);
+  if (draft == nullptr) return nullptr;
+  const Substitution substitution = SymbolsIn(layout, graph, signature);
+  for (Node* node : draft->nodes()) {
+    if (!node->is("frit.Dims")) continue;
+    Dims dims = node->attributes.GetDims("dims");
+    for (Dim& dim : dims) {
+      dim = Substituted(dim, substitution);
+      if (!dim.DependsOnlyOn({layout.batch * layout.length})) return nullptr;
+    }
+    node->attributes.Set("dims", std::move(dims));
+  }
+  return CopyForLogits(*draft, signature, [&](Graph& copy, const Value& input) -> Value* {
+    if (input.name == signature.logits_to_keep) return copy.AddConstant(Tensor::Scalar(1, input.dtype()));
+    if (input.name != signature.tokens && input.name != signature.positions) {
+      return input.uses().empty() ? nullptr : SameInput(copy, input);
+    }
+    Dims shape = {layout.batch, layout.length};
+    if (input.name == signature.positions && signature.position_axes > 0) {
+      shape.insert(shape.begin(), signature.position_axes);
+    }
+    return copy.AddInput(input.name, Fact::OfTensor(input.dtype(), shape));
+  });
+}
+
+// A copy whose attentions have no mask and no bias; null if they need one, or anything but attention reads the past.
+std::shared_ptr<Graph> CopyWithoutMasks(const Graph& graph, const Signature& signature, const Providers& providers) {
+  std::shared_ptr<Graph> copy = CopyForLogits(graph, signature, SameInput);
+  if (copy == nullptr) return nullptr;
+  const Unmasked unmasked(*copy, signature, providers);
+  for (Node* node : copy->nodes()) {
+    if (!node->is("frit.PagedAttention")) continue;
+    if (!IsPlainlyCausal(*node, unmasked)) return nullptr;
+    for (const int operand : {kBias, kMask}) copy->SetInput(node, operand, nullptr);
+    node->attributes.Set("mask_value", -std::numeric_limits<float>::infinity());
+  }
+  EraseDeadNodes(*copy);
+  const auto is_of_the_cache = [](const Use& use) {
+    return use.node->is("frit.PagedAttention") && use.index >= kKeyBlocks;
+  };
+  const auto is_fed = [&](const Value* input) {
+    return input->name == signature.tokens || input->name == signature.positions ||
+           input->name == signature.logits_to_keep || std::ranges::all_of(input->uses(), is_of_the_cache);
+  };
+  return std::ranges::all_of(copy->inputs(), is_fed) ? copy : nullptr;
+}
+
+// What follows the last attention may pick the last token, as an output layer does.
+bool KeepsTokensApart(const Graph& prompt, const Dim& tokens) {
+  const std::vector<Node*> nodes = prompt.nodes();
+  const auto last =
+      std::find_if(nodes.rbegin(), nodes.rend(), [](const Node* node) { return node->is("frit.PagedAttention"); });
+  return last != nodes.rend() &&
+         std::all_of(last, nodes.rend(), [&](const Node* node) { return KeepsRowsApart(*node, tokens); });
+}
+
+}  // namespace
+
+std::shared_ptr<Graph> TokensAsRows(const Graph& graph, const Signature& signature, const Providers& providers) {
+  const Value* ids = FindInput(graph, signature.tokens);
+  const auto is_paged = [&](const Cache& cache) { return FindInput(graph, cache.past)->uses().empty(); };
+  if (signature.caches.empty() || !std::ranges::all_of(signature.caches, is_paged) || !ids->has_shape() ||
+      ids->rank() != 2 || !std::ranges::all_of(ids->shape(), &Dim::is_symbol)) {
+    return nullptr;
+  }
+  const std::shared_ptr<Graph> unmasked = CopyWithoutMasks(graph, signature, providers);
+  const Dim tokens = Dim::Symbol("tokens");
+  const std::shared_ptr<Graph> prompt = unmasked != nullptr ? CopyIn({1, tokens}, *unmasked, signature) : nullptr;
+  if (prompt == nullptr || !KeepsTokensApart(*prompt, tokens)) return nullptr;
+  std::shared_ptr<Graph> rows = CopyIn({tokens, 1}, *unmasked, signature);
+  if (rows == nullptr) return nullptr;
+  const Value* logits = rows->outputs()[0];
+  const bool is_right =
+      logits->has_shape() && logits->rank() >= 2 && logits->shape()[0] == tokens &&
+      std::ranges::all_of(rows->nodes(), [&](const Node* node) { return KeepsRowsApart(*node, tokens); });
+  return is_right ? rows : nullptr;
+}
+
+}  // namespace frit::generate
