@@ -468,7 +468,8 @@ size_t frit_generation_reused_tokens(const frit_generation* generation);
 /* ---- Inspection. Later releases may add members to the JSON objects. ---- */
 
 /* A generator's defaults for the end tokens, the lengths and the kind of search, by the settings' names, as JSON. It
- * also has "has_encoder", the size of the "vocabulary", and the model's "positions". What is unknown is null. */
+ * also has "has_encoder", the size of the "vocabulary", and the most "positions" that a sequence can take in the model
+ * and its KV cache. What is unknown is null. */
 frit_status* frit_generator_describe(const frit_generator* generator, char** json);
 /* What was fused and refused, where nodes run, and the memory taken, as JSON. */
 frit_status* frit_session_explain(const frit_session* session, char** json);

@@ -4,6 +4,7 @@ import argparse
 import io
 import ipaddress
 import os
+import re
 import signal
 import socket
 import sys
@@ -26,6 +27,7 @@ def main(command: str, words: list[str]) -> int:
     parser.add_argument("model", metavar="MODEL", help="a model's folder, its decoder's file, or its name on the hub")
     parser.add_argument("--provider", default="cpu", metavar="DEVICE", help="cpu (the default), cuda or cuda:N")
     parser.add_argument("--threads", type=_count, default=0, metavar="N", help="CPU threads (default: all available)")
+    parser.add_argument("--kv-cache-limit", type=_size, default=0, metavar="SIZE", help="such as 512MiB or 2GB")
     parser.add_argument("--weight-cache", metavar="DIR", help="keep packed weights in this folder, for a faster start")
     parser.add_argument("--chat-template", type=Path, metavar="FILE", help="a Jinja template in place of the model's")
     (_add_chat_arguments if command == "chat" else _add_serve_arguments)(parser)
@@ -58,7 +60,7 @@ def _add_serve_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", _port, 8000, "N", "0 takes any free one")
     add("--max-running", _positive, 16, "N", "the most requests that generate at once")
     add("--max-queued", _count, 128, "N", "the most that wait; others get the status 429")
-    add("--max-request-bytes", _positive, 8 << 20, "N", "the largest body")
+    add("--max-request-bytes", _size, "8MiB", "SIZE", "the largest body")
     parser.add_argument(
         "--api-key",
         type=_word,
@@ -130,7 +132,11 @@ def _listen(host: str, port: int) -> socket.socket:
 def _load(arguments: argparse.Namespace, extra: str) -> Generator:
     for module in ("tokenizers", "jinja2"):
         _extras.require(module, f"frit {extra}", extra)
-    options = SessionOptions(intra_op_num_threads=arguments.threads, weight_cache=arguments.weight_cache)
+    options = SessionOptions(
+        intra_op_num_threads=arguments.threads,
+        weight_cache=arguments.weight_cache,
+        kv_cache_limit=arguments.kv_cache_limit,
+    )
     kind, _, index = arguments.provider.partition(":")
     provider = (f"{kind.upper()}ExecutionProvider", {"device_id": index} if index else {})
     generator = Generator(arguments.model, options, [provider])
@@ -154,6 +160,14 @@ def _positive(text: str) -> int:
 
 def _port(text: str) -> int:
     return _count(text, 0, 65535)
+
+
+def _size(text: str) -> int:
+    """In bytes. As in the frit command, k is 1000 and Ki 1024."""
+    if not (match := re.fullmatch(r"(\d{1,12}) ?(?:([kmg])(i?))?b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"expected a size such as 512MiB, not {text!r}")
+    unit: int = (1024 if match[3] else 1000) ** " kmg".index(match[2] or " ")
+    return min(int(match[1]) * unit, sys.maxsize)
 
 
 def _word(text: str) -> str:

@@ -160,7 +160,9 @@ frit_status* frit_generator_describe(const frit_generator* generator, char** jso
     const generate::Decoder& decoder = generator->generator.decoder();
     Json description = Json::parse(generator->defaults.Describe());
     description["vocabulary"] = decoder.vocabulary ? Json(*decoder.vocabulary) : Json();
-    if (decoder.position_limit) description["positions"] = *decoder.position_limit;
+    Json& positions = description["positions"];
+    if (decoder.position_limit) positions = *decoder.position_limit;
+    if (!positions.is_null()) positions = std::min(positions.get<int64_t>(), generator->generator.cache_positions());
     return ReturnJson(description, json);
   });
 }

@@ -5,6 +5,7 @@
 
 #include "src/generate/decoding.h"
 #include "src/generate/whisper_prompt.h"
+#include "src/ops/transformer/paged_attention.h"
 
 namespace frit::generate {
 namespace {
@@ -75,6 +76,8 @@ StatusOr<Generator> Generator::Compile(Graphs graphs, const CompileContext& cont
 size_t Generator::weight_bytes() const {
   return decoder_.weight_bytes() + (first_ ? first_->weight_bytes() : 0) + (encoder_ ? encoder_->weight_bytes() : 0);
 }
+
+int64_t Generator::cache_positions() const { return engine_->block_limit() * kBlockTokens; }
 
 bool Generator::Takes(std::string_view name) const {
   const auto takes = [&](std::string_view input) {

@@ -43,6 +43,8 @@ class Generator {
 
   const Decoder& decoder() const { return decoder_; }
   size_t weight_bytes() const;
+  // The longest sequence that the KV cache can hold.
+  int64_t cache_positions() const;
 
  private:
   // Whether the model takes an input of this name from the caller, apart from its prompt.

@@ -18,6 +18,7 @@ import numpy as np
 import tokenizers
 from chat_support import HELLO, REPLY, SCHEMA, SCRIPT, logits_table, write_model
 from frit._detokenizer import Detokenizer
+from support import zoo_case
 
 
 class WithModel(unittest.TestCase):
@@ -210,6 +211,30 @@ class Replies(WithModel):
         options.timeout = 0.01
         with self.assertRaisesRegex(frit.Fail, "stopped"):
             generator.generate([HELLO, HELLO], eos_token_id=None, run_options=options)
+
+
+class CachedModel(WithModel):
+    def load(self, **options):
+        """A tiny Llama, with a token for each letter."""
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({chr(ord("a") + i): i for i in range(26)}, []))
+        template = "{% for message in messages %}{{ message.content }}{% endfor %}"
+        texts = self.folder(tokenizer=tokenizer, script=[], chat_template=template)
+        folder = zoo_case("llama_sdpa_dyn18", self.enterContext(tempfile.TemporaryDirectory()))
+        (folder / "config.json").write_text('{"max_position_embeddings": 4096}')
+        return frit.Generator(folder, frit.SessionOptions(**options), tokenizer=texts / "tokenizer.json")
+
+    def test_a_second_turn_reuses_the_first(self):
+        generator, messages = self.load(), [{"role": "user", "content": "kiln" * 20}]
+        self.assertEqual(generator.complete(messages, max_new_tokens=2).reused_tokens, 0)
+        second = generator.complete([*messages, {"role": "user", "content": "glaze"}], max_new_tokens=2)
+        self.assertGreaterEqual(second.reused_tokens, 64)
+        self.assertEqual(second.prompt_tokens, 85)
+
+    def test_a_small_cache_shortens_the_context(self):
+        generator = self.load(kv_cache_limit=64 << 10)
+        positions, reply = generator.describe()["positions"], generator.complete([{"role": "user", "content": "kiln"}])
+        self.assertLess(positions, 4096)
+        self.assertEqual((len(reply.tokens), reply.finish_reason), (positions - 4, "length"))
 
 
 class Terminal(WithModel):
