@@ -25,7 +25,9 @@ _KEY_VARIABLE = "FRIT_API_KEY"
 def main(command: str, words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog=f"frit {command}", description=SUMMARIES[command])
     parser.add_argument("model", metavar="MODEL", help="a model's folder, its decoder's file, or its name on the hub")
-    parser.add_argument("--provider", default="cpu", metavar="DEVICE", help="cpu (the default), cuda or cuda:N")
+    parser.add_argument(
+        "--provider", type=_device, default="cpu", metavar="DEVICE", help="cpu (the default), cuda or cuda:N"
+    )
     parser.add_argument("--threads", type=_count, default=0, metavar="N", help="CPU threads (default: all available)")
     parser.add_argument("--kv-cache-limit", type=_size, default=0, metavar="SIZE", help="such as 512MiB or 2GB")
     parser.add_argument("--weight-cache", metavar="DIR", help="keep packed weights in this folder, for a faster start")
@@ -160,6 +162,12 @@ def _positive(text: str) -> int:
 
 def _port(text: str) -> int:
     return _count(text, 0, 65535)
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", text):
+        raise argparse.ArgumentTypeError(f"expected cpu, cuda or cuda:N, not {text!r}")
+    return text
 
 
 def _size(text: str) -> int:

@@ -120,6 +120,8 @@ class Server:
             await asyncio.wait([responding, leaving], return_when=asyncio.FIRST_COMPLETED)
             if responding.done():
                 responding.result()
+        except asyncio.CancelledError:
+            pass  # The server is shutting down, and would log this as a crash.
         finally:
             self._admitted -= 1
             responding.cancel()
@@ -185,6 +187,8 @@ class _EventStream:
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         body = "".join(f"data: {each}\n\n" for each in data).encode()
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
+        # Sending seldom yields, so a backlog would hold up other requests, and the news that this client has left.
+        await asyncio.sleep(0)
 
 
 def _as_api_error(error: Exception) -> ApiError:
