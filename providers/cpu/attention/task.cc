@@ -228,7 +228,7 @@ class AttentionTask {
       const Stretch next =
           rest.size() > 0 ? keys_.Stored(KeyStore::FirstPage(rest)) : values_.Stored(KeyStore::FirstPage(keys));
       direct::Score(count, {QueryOf(rows[0]), query_words_}, keys_.Read(page, gathered_), problem_.scale,
-                    {scores(page), tiling_.score_stride}, next);
+                    {scores(page), tiling_.score_stride}, next, packed_keys_);
     }
     Weigh(rows, keys, partial);
     std::fill_n(partial.totals, count * tiling_.value_stride, 0.0F);
