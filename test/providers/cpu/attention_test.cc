@@ -51,6 +51,19 @@ TEST_P(CpuAttention, TakesAnySizes) {
   EXPECT_TRUE(Attends({1, 1, 1, 3, 0, 4, 4}));
 }
 
+TEST_P(CpuAttention, TakesAnyGroupOfHeadsForOneQuery) {
+  for (const int64_t heads : {1, 3, 4, 6, 13}) EXPECT_TRUE(Attends({1, heads, 1, 1, 49, 20, 112}));
+  EXPECT_TRUE(Attends({1, 1, 1, 1, 130, 300, 16}));
+}
+
+TEST_P(CpuAttention, SplitsTheKeysOfFewQueriesUnderAnyMask) {
+  const Inputs extra = {{"mask", Padding(530, {{3, 17}, {259, 530}, {0, 0}})}};
+  for (const std::string_view masking : kMaskings) {
+    EXPECT_TRUE(Attends({.batch = 3, .kv_heads = 1, .queries = 1, .keys = 530, .head_size = 4}, extra, masking));
+  }
+  EXPECT_TRUE(Attends({1, 2, 1, 9, 530, 4, 4}, {{"band", Ints({2}, {250, 515})}, {"sink", Floats({2}, {3, 0})}}));
+}
+
 TEST_P(CpuAttention, ReadsAPackedProjection) {
   EXPECT_TRUE(
       MatchesFloat64("y = frit.Attention<scale = 0.2, heads = 4, kv_heads = 2, head_size = 8, value_size = 16, "
