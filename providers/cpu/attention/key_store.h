@@ -15,7 +15,8 @@ struct Stretch {
   int64_t tokens = 0, token_bytes = 0, stride = 0;
 };
 
-// The keys, or the values, of one head of one sequence.
+// The keys, or the values, of one head of one sequence. The KV cache's blocks are called pages here, as a block is the
+// larger run of keys that shares a softmax.
 class KeyStore {
  public:
   KeyStore(const Tiling& tiling, const void* data, const HeadStrides& strides, int64_t size, const Sequence& sequence,
@@ -35,6 +36,12 @@ class KeyStore {
   static KeyRange FirstPage(KeyRange keys) {
     return {keys.begin, std::min(keys.end, (keys.begin / kBlockTokens + 1) * kBlockTokens)};
   }
+  // The same, which it removes from `keys`.
+  static KeyRange TakePage(KeyRange& keys) {
+    const KeyRange page = FirstPage(keys);
+    keys.begin = page.end;
+    return page;
+  }
 
   // As they are stored. If the store is paged, `keys` lie in one page.
   Stretch Stored(KeyRange keys) const {
@@ -49,13 +56,14 @@ class KeyStore {
     if (!is_paged() || (tiling_.widen == nullptr && FirstPage(keys).end == keys.end)) return Stored(keys);
     const int64_t bytes = size_ * static_cast<int64_t>(sizeof(float));
     const Stretch gathered = {reinterpret_cast<std::byte*>(room), keys.size(), bytes, bytes};
-    for (KeyRange page; keys.size() > 0; keys.begin = page.end, room += page.size() * size_) {
-      page = FirstPage(keys);
+    while (keys.size() > 0) {
+      const KeyRange page = TakePage(keys);
       if (tiling_.widen == nullptr) {
         std::memcpy(room, Stored(page).data, page.size() * bytes);
       } else {
         tiling_.widen({{Stored(page).data}, room, page.size() * size_}, {.from = tiling_.key_dtype, .to = kFloat32});
       }
+      room += page.size() * size_;
     }
     return gathered;
   }

@@ -223,8 +223,7 @@ class AttentionTask {
     const int64_t count = std::ssize(rows);
     const auto scores = [&](KeyRange page) { return ScoresFrom(keys) + (page.begin - keys.begin); };
     for (KeyRange rest = keys; rest.size() > 0;) {
-      const KeyRange page = KeyStore::FirstPage(rest);
-      rest.begin = page.end;
+      const KeyRange page = KeyStore::TakePage(rest);
       const Stretch next =
           rest.size() > 0 ? keys_.Stored(KeyStore::FirstPage(rest)) : values_.Stored(KeyStore::FirstPage(keys));
       direct::Score(count, {QueryOf(rows[0]), query_words_}, keys_.Read(page, gathered_), problem_.scale,
@@ -233,8 +232,7 @@ class AttentionTask {
     Weigh(rows, keys, partial);
     std::fill_n(partial.totals, count * tiling_.value_stride, 0.0F);
     for (KeyRange rest = keys; rest.size() > 0;) {
-      const KeyRange page = KeyStore::FirstPage(rest);
-      rest.begin = page.end;
+      const KeyRange page = KeyStore::TakePage(rest);
       const Stretch next = rest.size() > 0    ? values_.Stored(KeyStore::FirstPage(rest))
                            : later.size() > 0 ? keys_.Stored(KeyStore::FirstPage(later))
                                               : Stretch{reinterpret_cast<const std::byte*>(scores_)};
