@@ -39,11 +39,43 @@ constexpr int64_t kStripVectors = std::min<int64_t>(4, 32 / kLanes);
 constexpr int64_t kStripColumns = kStripVectors * kLanes;
 constexpr int64_t kLineFloats = 16;
 
+// Unrolled, so that a row's vectors can be registers.
+template <class Body>
+HWY_INLINE HWY_FLATTEN void ForEachPart(const Body& body) {
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < kStripVectors; ++v) body(v);
+}
+
 struct Row {
-  static HWY_INLINE Row Zeros() {
+  HWY_INLINE Row() {
+    ForEachPart([&](int64_t v) HWY_ATTR { parts[v] = hn::Zero(kFloats); });
+  }
+  HWY_INLINE void Add(float weight, const Row& row) {
+    ForEachPart([&](int64_t v) HWY_ATTR { parts[v] = hn::MulAdd(Splat(weight), row.parts[v], parts[v]); });
+  }
+  HWY_INLINE void Scale(float factor) {
+    ForEachPart([&](int64_t v) HWY_ATTR { parts[v] = hn::Mul(Splat(factor), parts[v]); });
+  }
+  // The columns past `columns` load as zero and are not stored.
+  static HWY_INLINE Row Load(const float* data, int64_t columns = kStripColumns) {
     Row row;
-    for (Floats& part : row.parts) part = hn::Zero(kFloats);
+    ForEachPart([&](int64_t v) HWY_ATTR {
+      const int64_t lanes = columns - v * kLanes;
+      if (lanes >= kLanes)
+        row.parts[v] = hn::LoadU(kFloats, data + v * kLanes);
+      else if (lanes > 0)
+        row.parts[v] = hn::LoadN(kFloats, data + v * kLanes, lanes);
+    });
     return row;
+  }
+  HWY_INLINE void Store(float* data, int64_t columns = kStripColumns) const {
+    ForEachPart([&](int64_t v) HWY_ATTR {
+      const int64_t lanes = columns - v * kLanes;
+      if (lanes >= kLanes)
+        hn::StoreU(parts[v], kFloats, data + v * kLanes);
+      else if (lanes > 0)
+        hn::StoreN(parts[v], kFloats, data + v * kLanes, lanes);
+    });
   }
 
   Floats parts[kStripVectors];
@@ -57,12 +89,8 @@ struct Strip {
 
 // The sum of the rows, each times its weight.
 HWY_INLINE Row Read(Strip<const float> strip, const float* weights, int64_t rows) {
-  Row sum = Row::Zeros();
-  for (int64_t r = 0; r < rows; ++r, strip.data += strip.stride) {
-    for (int64_t v = 0; v < kStripVectors; ++v) {
-      sum.parts[v] = hn::MulAdd(Splat(weights[r]), hn::LoadU(kFloats, strip.data + v * kLanes), sum.parts[v]);
-    }
-  }
+  Row sum;
+  for (int64_t r = 0; r < rows; ++r) sum.Add(weights[r], Row::Load(strip.data + r * strip.stride));
   return sum;
 }
 
@@ -74,30 +102,28 @@ struct Factors {
   const float* probe;
 };
 
-// `from` and `to` may be the same. Gives what the query reads of the new state and, if wanted, what the probe recalls.
+// The rows that pass between a token's pass and the work round it.
+struct alignas(kAlignment) Exchange {
+  float change[kStripColumns];
+  float output[kStripColumns];    // What the query reads of the new state.
+  float recalled[kStripColumns];  // What the probe does.
+};
+
+// `from` and `to` may be the same.
 template <bool kRecalls>
-HWY_NOINLINE void Update(Strip<const float> from, Strip<float> to, int64_t rows, const Factors& given,
-                         const Row& HWY_RESTRICT change, Row& output, Row& recalled) {
-  const Factors factors = given;
-  Row read = Row::Zeros(), probed = Row::Zeros();
-  for (int64_t r = 0; r < rows; ++r, from.data += from.stride, to.data += to.stride) {
-    const Floats keep = Splat(factors.keep[r]), key = Splat(factors.key[r]);
-    Row row;
-    for (int64_t v = 0; v < kStripVectors; ++v) {
-      row.parts[v] = hn::MulAdd(key, change.parts[v], hn::Mul(keep, hn::LoadU(kFloats, from.data + v * kLanes)));
-    }
-    for (int64_t v = 0; v < kStripVectors; ++v) hn::StoreU(row.parts[v], kFloats, to.data + v * kLanes);
-    const Floats query = Splat(factors.query[r]);
-    for (int64_t v = 0; v < kStripVectors; ++v) read.parts[v] = hn::MulAdd(query, row.parts[v], read.parts[v]);
-    if constexpr (kRecalls) {
-      const Floats probe = Splat(factors.probe[r]);
-      for (int64_t v = 0; v < kStripVectors; ++v) probed.parts[v] = hn::MulAdd(probe, row.parts[v], probed.parts[v]);
-    }
+HWY_NOINLINE HWY_FLATTEN void Update(Strip<const float> from, Strip<float> to, int64_t rows, Factors factors,
+                                     Exchange& exchange) {
+  Row output, recalled;
+  for (int64_t r = 0; r < rows; ++r) {
+    Row row = Row::Load(from.data + r * from.stride);
+    row.Scale(factors.keep[r]);
+    row.Add(factors.key[r], Row::Load(exchange.change));
+    output.Add(factors.query[r], row);
+    if constexpr (kRecalls) recalled.Add(factors.probe[r], row);
+    row.Store(to.data + r * to.stride);
   }
-  for (int64_t v = 0; v < kStripVectors; ++v) {
-    output.parts[v] = read.parts[v];
-    recalled.parts[v] = probed.parts[v];
-  }
+  output.Store(exchange.output);
+  recalled.Store(exchange.recalled);
 }
 
 // Fills in a token's decay of each row, and its key times that. `slot` counts the heads of all tokens.
@@ -118,13 +144,8 @@ HWY_INLINE void Prefetch(const float* data, int64_t count) {
   for (int64_t i = 0; i < count; i += kLineFloats) hwy::Prefetch(data + i);
 }
 
-// The lanes of vector `v` that lie within a row of `columns`.
-HWY_INLINE PartialVector PartOfRow(int64_t v, int64_t columns) {
-  return {std::min(v * kLanes, columns), std::clamp<int64_t>(columns - v * kLanes, 0, kLanes)};
-}
-
 // Takes one strip of one state through its sequence. `scratch` holds key_size * (kStripColumns + 3) floats.
-void Advance(const Problem& p, const RunContext& run, int64_t state, int64_t first_column, float* scratch) {
+HWY_FLATTEN void Advance(const Problem& p, const RunContext& run, int64_t state, int64_t first_column, float* scratch) {
   const int64_t rows = p.key_size, columns = std::min(kStripColumns, p.value_size - first_column);
   const int64_t offset = state * rows * p.value_size + first_column;
   const auto* past = run.input<float>(kPastState);
@@ -147,9 +168,9 @@ void Advance(const Problem& p, const RunContext& run, int64_t state, int64_t fir
 
   const bool is_delta = p.beta_width > 0;
   int64_t token = state / p.kv_heads * p.length, slot = token * p.kv_heads + state % p.kv_heads;
-  Row recalled = Row::Zeros();
+  Exchange exchange = {};
   if (p.length > 0) Decay(p, run, slot, keep, probe);
-  if (p.length > 0 && is_delta) recalled = Read(from, probe, rows);
+  if (p.length > 0 && is_delta) Read(from, probe, rows).Store(exchange.recalled);
   for (int64_t left = p.length - 1; left >= 0; --left, ++token, slot += p.kv_heads) {
     const float* key = run.input<float>(kKey) + slot * rows;
     const float* queries = run.input<float>(kQuery) + slot * p.group * rows;
@@ -163,23 +184,23 @@ void Advance(const Problem& p, const RunContext& run, int64_t state, int64_t fir
       Prefetch(outputs + p.kv_heads * p.group * p.value_size, columns);
     }
 
-    const Floats rate = Splat(is_delta ? run.input<float>(kBeta)[p.beta_width == 1 ? token : slot] : 1);
-    Row change, output;
-    for (int64_t v = 0; v < kStripVectors; ++v) {
-      change.parts[v] = hn::Mul(rate, hn::Sub(PartOfRow(v, columns).Load(value), recalled.parts[v]));
+    Row change = Row::Load(value, columns);
+    if (is_delta) {
+      change.Add(-1, Row::Load(exchange.recalled));
+      change.Scale(run.input<float>(kBeta)[p.beta_width == 1 ? token : slot]);
     }
+    change.Store(exchange.change);
     const Strip<float> to =
         left == 0 && is_whole && present != nullptr ? Strip<float>{present + offset, p.value_size} : own;
     const auto update = is_delta && left > 0 ? Update<true> : Update<false>;
-    update(from, to, rows, {keep, key, queries, probe}, change, output, recalled);
+    update(from, to, rows, {keep, key, queries, probe}, exchange);
     from = {to.data, to.stride};
     std::swap(keep, next_keep);
 
     for (int64_t g = 0; g < p.group; ++g) {
-      if (g > 0) output = Read(from, queries + g * rows, rows);
-      for (int64_t v = 0; v < kStripVectors; ++v) {
-        PartOfRow(v, columns).Store(hn::Mul(output.parts[v], Splat(p.scale)), outputs + g * p.value_size);
-      }
+      Row output = g == 0 ? Row::Load(exchange.output) : Read(from, queries + g * rows, rows);
+      output.Scale(p.scale);
+      output.Store(outputs + g * p.value_size, columns);
     }
   }
   if (present == nullptr || from.data == present + offset) return;

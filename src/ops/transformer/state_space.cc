@@ -1,5 +1,7 @@
 #include "src/ops/transformer/state_space.h"
 
+#include <limits>
+
 #include "src/ops/choice.h"
 #include "src/ops/deferred.h"
 #include "src/ops/families.h"
@@ -81,14 +83,17 @@ Value* Reach(Builder& b, Value* weight, int64_t dilation) {
 StatusOr<Values> DecomposeFusedCausalConv(Builder& b, const Node& node) {
   Value* x = node.input(kConvTokens);
   Value* weight = node.input(kConvWeight);
-  const Dim channels = FirstConstant({KnownExtent(weight, 0), KnownExtent(x, 2)});
+  const Dim channels =
+      FirstConstant({KnownExtent(weight, 0), KnownExtent(x, 2), KnownExtent(node.input(kConvBias), 0)});
   if (!channels.is_constant()) return NeedsShapeOf("the input");
   const int64_t dilation = node.attributes.GetInt("dilation");
   Value* history = Concat(b, {node.input(kConvPast), x}, 1);
   const auto from = [&](Value* first) { return b.Op("Slice", {history, first, b.Extent(history, 1), b.Ints({1})}); };
   Value* reached = from(b.Op("Sub", {b.Extent(node.input(kConvPast), 1), Reach(b, weight, dilation)}));
+  // A Conv must have a result, so it gets one to spare in case there are no tokens.
   Value* y = b.Op("Conv", {SwapTokensAndChannels(b, reached), weight, node.input(kConvBias)},
-                  {{"group", channels.value()}, {"dilations", Shape{dilation}}});
+                  {{"group", channels.value()}, {"dilations", Shape{dilation}}, {"pads", Shape{1, 0}}});
+  y = b.Slice(y, 2, 1, std::numeric_limits<int64_t>::max());
   if (node.attributes.GetBool("silu")) y = b.Op("frit.Silu", {y});
   return ResultsFor(node, {SwapTokensAndChannels(b, y), from(b.Extent(x, 1))});
 }

@@ -1,5 +1,5 @@
 // A gated short convolution, as in LFM2, is exported with its channels first, and so are the gates on either side of
-// it. frit.CausalConv and the products round it have their channels last, so with the gates moved no Transpose remains.
+// it. frit.CausalConv and the products round it have their channels last, so moving the gates saves Transposes.
 
 #include <algorithm>
 

@@ -59,6 +59,8 @@ class Case:
     expected: Sequence[Array] | None = None
     domain: str = "com.microsoft"
     opset: int = 21
+    # The most leading axes of an input that the symbolic form leaves free.
+    free_axes: int = 8
 
     def feeds(self) -> dict[str, Array]:
         return {f"x{i}": x for i, x in enumerate(self.operands) if isinstance(x, np.ndarray)}
@@ -67,7 +69,7 @@ class Case:
         """If symbolic, only the last extent of a float input is declared, and no two others are known to be equal."""
 
         def declare(name: str, x: Array) -> onnx.ValueInfoProto:
-            free = x.ndim - (x.dtype.kind == "f") if symbolic else 0
+            free = min(x.ndim - (x.dtype.kind == "f"), self.free_axes) if symbolic else 0
             shape = [f"{name}_{axis}" if axis < free else extent for axis, extent in enumerate(x.shape)]
             return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), shape)
 

@@ -54,7 +54,9 @@ def linear_attention() -> Iterator[Case]:
     def case(name: str, queries: int, keys: int, values: int, decays: int = 1, **attributes: Any) -> Case:
         operands = [floats(2, 3, queries * 4), floats(2, 3, keys * 4, scale=0.5), floats(2, 3, values * 3)]
         operands += [floats(2, values, 4, 3), -abs(floats(2, 3, values * decays)), abs(floats(2, 3, values))]
-        return Case(name, "LinearAttention", operands, {"q_num_heads": queries, "kv_num_heads": values, **attributes}, BOTH)
+        return Case(
+            name, "LinearAttention", operands, {"q_num_heads": queries, "kv_num_heads": values, **attributes}, BOTH
+        )
 
     for rule in ("linear", "gated", "delta", "gated_delta"):
         yield case(rule, 2, 2, 2, update_rule=rule)
@@ -73,7 +75,7 @@ def linear_attention() -> Iterator[Case]:
 
 def gated_delta_net() -> Iterator[Case]:
     def case(name: str, *operands: Operand, **attributes: Any) -> Case:
-        return Case(name, "GatedDeltaNet", operands, attributes, BOTH)
+        return Case(name, "GatedDeltaNet", operands, attributes, BOTH, free_axes=1 if name in ("flat", "packed") else 2)
 
     q, k, v, state = floats(2, 3, 2, 4), floats(2, 3, 2, 4, scale=0.5), floats(2, 3, 4, 3), floats(2, 4, 3, 4)
     decay, beta, rate, bias = -abs(floats(2, 3, 4)), abs(floats(2, 3, 4)), Weight(floats(4)), Weight(floats(4))
@@ -149,7 +151,9 @@ def float_quantized() -> Iterator[Case]:
     x, bias = floats(2, 3, 20).astype(np.float16), floats(5).astype(np.float16)
     levels, scales, step = to_e4m3(floats(5, 20, scale=16)), positive(5, 3), np.array(0.1, np.float32)
     op, weights = "MatMulBlockQuantizedFp8Weight", [Weight(levels), Weight(scales)]
-    yield Case("plain", op, [x, *weights, None, Weight(bias)], {"block_size": 8}, expected=multiply(x, levels, scales, 8))
+    yield Case(
+        "plain", op, [x, *weights, None, Weight(bias)], {"block_size": 8}, expected=multiply(x, levels, scales, 8)
+    )
     expected = multiply(to_e4m3(x / step).astype(np.float32) * step, levels, scales, 8)
     yield Case("rounded_input", op, [x, *weights, Weight(step), Weight(bias)], {"block_size": 8}, expected=expected)
 
