@@ -13,7 +13,7 @@
 //
 // Key j of a sequence lies in slot j % kBlockTokens of its block j / kBlockTokens. The blocks of the keys, and of the
 // values, are [blocks, kv_heads, kBlockTokens, size], of the query's type or a half type. Slots past a sequence's end
-// hold anything, NaN too. Sequences may share blocks, but only one writes to each.
+// hold anything, NaN too. Sequences may share blocks, but none reads the slots that another writes in the same run.
 //
 // The band counts from each token's own position. A bias or a mask is indexed by the token's row and place in it, and
 // by j. It may be wider than the sequence is long; if it is narrower, the keys beyond it do not exist.
