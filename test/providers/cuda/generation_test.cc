@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <barrier>
 #include <cmath>
 #include <filesystem>
+#include <future>
 
 #include "contrib_ops/contrib_ops.h"
 #include "providers/cpu/provider.h"
@@ -162,8 +164,23 @@ TEST_P(Cuda, StoresGrow) {
   if (GetParam() == Backend::kAwkward) GTEST_SKIP() << "the shorter tests of decoding cover alignment";
   Loop device(SmallDecoder(-1), Options()), host(SmallDecoder(-1), OnCpu());
   const Tensors inputs = {{"input_ids", Ints({1, 2}, {3, 1})}, {"encoder_hidden_states", Random({1, 3, 8}, 2)}};
-  // A prompt's samples share its 512 slots.
+  // Each sample forks the prompt's block, and together they outgrow the first size of the cache.
   ExpectSame(device, host, inputs, {.max_new_tokens = 15, .num_return_sequences = 40, .do_sample = true, .seed = 1});
+}
+
+// The second prompt leaves the first inside a block, and shares a step with one that has a single token left.
+TEST_P(Cuda, APrefixIsReusedOnTheDevice) {
+  const Files files = {.decoder = Zoo("llama_sdpa_dyn18")};
+  Loop device(files, Options()), host(files, OnCpu());
+  ASSERT_TRUE(device.decoder().tokens_are_rows);
+  Tensor prompts = RandomInts({2, 45}, 1, 40, 1);
+  ExpectSame(device, host, {{"input_ids", prompts}}, Greedy(2));
+  prompts.mutable_data<int64_t>()[37] = 0;
+  const Results results = device.Run({{"input_ids", prompts}}, Beams(2));
+  EXPECT_EQ(results.reused_tokens, 37 + 44);
+  const Results expected = Loop(files, OnCpu()).Run({{"input_ids", prompts}}, Beams(2));
+  EXPECT_EQ(results.sequences, expected.sequences);
+  EXPECT_THAT(results.scores, testing::Pointwise(testing::FloatNear(2e-5), expected.scores));
 }
 
 TEST_P(Cuda, TheHostChoosesWhereTheDeviceCannot) {
@@ -205,6 +222,41 @@ TEST(Generation, AStepIsOneReplayAndTheNextRunRecordsNothing) {
       EXPECT_EQ(seen.back()[1] - seen[1][1], 6);
     }
   }
+}
+
+// Whether requests meet in a step is up to the system's scheduler, so they try again until they have.
+TEST(Generation, AStepOfConcurrentRequestsIsOneReplay) {
+#if !__has_builtin(__builtin_clear_padding)
+  GTEST_SKIP() << "this compiler cannot clear padding, so equal lists may not compare equal";
+#endif
+  constexpr int kRequests = 3;
+  const Files files = {.decoder = Zoo("llama_sdpa_dyn18")};
+  const auto device = std::make_shared<EmulatedDevice>();
+  Loop loop(files, {.providers = {cuda::CreateProvider(device), cpu::CreateProvider()}}), host(files, OnCpu());
+
+  // The launches, waits and replays while each request gained one token.
+  using Work = std::array<int, 3>;
+  constexpr Work kOneReplay = {0, 1, 1};
+  std::vector<Work> rounds;
+  std::barrier all_have_a_token(kRequests, [&]() noexcept {
+    EmulatedDevice::Counts& counts = device->counts;
+    rounds.push_back({counts.launches.exchange(0), counts.waits.exchange(0), counts.replays.exchange(0)});
+  });
+  const auto wait_for_all = [&](Span<const int64_t> /*tokens*/) {
+    all_have_a_token.arrive_and_wait();
+    return true;
+  };
+  // Their lengths differ, and the longest passes into a new block.
+  const auto prompt = [](int index) { return Tensors{{"input_ids", RandomInts({1, 2 + 12 * index}, 0, 40, index)}}; };
+  for (int attempt = 0; attempt < 100 && std::ranges::count(rounds, kOneReplay) < 4; ++attempt) {
+    std::future<Results> running[kRequests];
+    for (int i = 0; i < kRequests; ++i) {
+      running[i] = std::async(std::launch::async, [&, i] { return loop.Run(prompt(i), Greedy(10), wait_for_all); });
+    }
+    for (int i = 0; i < kRequests; ++i)
+      EXPECT_EQ(running[i].get().sequences, host.Run(prompt(i), Greedy(10)).sequences);
+  }
+  EXPECT_GE(std::ranges::count(rounds, kOneReplay), 4) << testing::PrintToString(rounds);
 }
 
 Answers AskTheDevice(const SessionOptions& options, Questions questions, const Tensor& logits) {
