@@ -33,6 +33,10 @@ Dims SymbolsOf(const Graph& graph, absl::FunctionRef<bool(const Value&)> counts)
 std::vector<Home> FindHomes(const Graph& graph, const Division& division) {
   std::vector<Home> homes(graph.value_count(), Home::kEither);
   for (const Value* input : graph.inputs()) homes[input->id()] = division.home_of_input(*input);
+  const auto has_shared_shape = [&](const Value* value) {
+    return value == nullptr || !value->has_shape() ||
+           std::ranges::all_of(value->shape(), std::bind_front(&Division::IsShared, &division));
+  };
   for (const Node* node : graph.nodes()) {
     Home home = node->def().is(Trait::kRandom) || node->def().is(Trait::kSelfSized) ? Home::kStep : Home::kEither;
     if (node->is("frit.Dims") &&
@@ -41,6 +45,10 @@ std::vector<Home> FindHomes(const Graph& graph, const Division& division) {
     }
     for (const Value* input : node->inputs()) {
       if (input != nullptr) home = std::max(home, homes[input->id()]);
+    }
+    // A size may follow from elements, as that of a table of angles up to the last position does.
+    if (home == Home::kEither && !std::ranges::all_of(node->outputs(), has_shared_shape)) {
+      home = division.home_of_other_symbols;
     }
     for (const Value* output : node->outputs()) {
       if (output != nullptr) homes[output->id()] = home;

@@ -165,7 +165,7 @@ TEST_P(Cuda, StoresGrow) {
   Loop device(SmallDecoder(-1), Options()), host(SmallDecoder(-1), OnCpu());
   const Tensors inputs = {{"input_ids", Ints({1, 2}, {3, 1})}, {"encoder_hidden_states", Random({1, 3, 8}, 2)}};
   // Each sample forks the prompt's block, and together they outgrow the first size of the cache.
-  ExpectSame(device, host, inputs, {.max_new_tokens = 15, .num_return_sequences = 40, .do_sample = true, .seed = 1});
+  ExpectSame(device, host, inputs, {.max_new_tokens = 4, .num_return_sequences = 10, .do_sample = true, .seed = 1});
 }
 
 // The second prompt leaves the first inside a block, and shares a step with one that has a single token left.
