@@ -1,5 +1,7 @@
 #include "src/generate/engine.h"
 
+#include <algorithm>
+
 #include "absl/cleanup/cleanup.h"
 #include "src/base/memory_account.h"
 #include "src/runtime/stop_scope.h"
@@ -15,52 +17,75 @@ constexpr auto kStopInterval = 20ms;
 constexpr int kPatienceDivisor = 3;
 constexpr auto kLeastPatience = 200us;
 constexpr size_t kLeastIdleBytes = size_t{64} << 20;
+// A decoder without stores still has its blocks' entries and tokens.
+constexpr size_t kBytesOfAnEmptyBlock = 512;
+constexpr int64_t kMostSnapshots = 64;
 
-BlockManager::Limits LimitsOf(const Decoder& decoder, const KvCache& cache, size_t bytes) {
-  const auto blocks = [&](size_t room) -> int64_t {
-    return cache.block_bytes() > 0 ? std::min<size_t>(room / cache.block_bytes(), INT32_MAX) : INT32_MAX;
-  };
-  if (bytes > 0) return {blocks(bytes), blocks(bytes), decoder.tokens_are_rows};
+size_t StateBytes(const Signature& signature) {
+  size_t bytes = 0;
+  for (const Cache& cache : signature.caches) {
+    if (cache.is_state) bytes += ElementCount(cache.ShapeFor(1, 0)) * ElementSize(cache.dtype);
+  }
+  return bytes;
+}
+
+BlockManager::Limits LimitsOf(const Decoder& decoder, const KvCache& cache, size_t limit) {
   // Steps need memory too. Prefixes that may never be asked for again should not dwarf the model.
   const size_t ceiling = MemoryAccount::Ceiling(cache.is_on_host() ? Memory::kHost : Memory::kDevice);
   const size_t weights = decoder.weight_bytes();
-  return {std::max<int64_t>(blocks((ceiling - std::min(ceiling, weights)) / 4 * 3), 1),
-          blocks(std::max(weights, kLeastIdleBytes)), decoder.tokens_are_rows};
+  size_t bytes = limit > 0 ? limit : std::max((ceiling - std::min(ceiling, weights)) / 4 * 3, cache.block_bytes());
+  size_t idle_bytes = limit > 0 ? limit : std::min(std::max(weights, kLeastIdleBytes), bytes);
+  BlockManager::Limits limits = {.keeps_prefixes = decoder.shares_steps};
+  if (decoder.shares_steps && decoder.signature.has_state()) {
+    const size_t each = std::max<size_t>(StateBytes(decoder.signature), 1);
+    limits.snapshots = std::min<int64_t>(idle_bytes / 2 / each, kMostSnapshots);
+    bytes -= *limits.snapshots * each;
+    idle_bytes -= *limits.snapshots * each;
+  }
+  const auto blocks = [&](size_t room) -> int64_t {
+    return std::min<size_t>(room / (cache.block_bytes() > 0 ? cache.block_bytes() : kBytesOfAnEmptyBlock), INT32_MAX);
+  };
+  limits.blocks = blocks(bytes);
+  limits.blocks_for_idle = blocks(idle_bytes);
+  return limits;
 }
 
 }  // namespace
 
 Engine::Engine(const Decoder& decoder, size_t cache_bytes)
-    : shares_steps_(decoder.tokens_are_rows),
+    : shares_steps_(decoder.shares_steps),
       cache_(decoder),
       scheduler_({LimitsOf(decoder, cache_, cache_bytes),
-                  [this](int64_t blocks) { return cache_.Provide(blocks, block_limit()); }}) {}
+                  [this](int64_t blocks) { return cache_.Provide(blocks, block_limit()); }},
+                 decoder.long_rope) {}
 
 void Engine::Serve(Request& caller, Runner run, Lock& lock) {
   const Clock::time_point now = Clock::now();
-  if (now >= expected_until_) expected_.clear();
-  const Chunks step = !shares_steps_                          ? scheduler_.NextApart(caller)
-                      : running_.empty() && expected_.empty() ? scheduler_.NextForAll()
-                                                              : Chunks();
+  const std::vector<Request*>& requests = scheduler_.requests();
+  const bool expects = now < expected_until_ && std::ranges::any_of(requests, &Request::expected);
+  const Chunks step = !shares_steps_                                                  ? scheduler_.NextApart(caller)
+                      : !expects && std::ranges::none_of(requests, &Request::running) ? scheduler_.NextForAll()
+                                                                                      : Chunks();
   if (!step.empty()) {
     Run(step, caller, run, lock);
   } else if (caller.waiting) {
-    changed_.wait_until(lock, expected_.empty() ? now + kStopInterval : std::min(now + kStopInterval, expected_until_));
+    changed_.wait_until(lock, expects ? std::min(now + kStopInterval, expected_until_) : now + kStopInterval);
   }
 }
 
 void Engine::Run(const Chunks& step, const Request& caller, Runner run, Lock& lock) {
-  for (const Chunk& chunk : step) running_.insert(chunk.request);
   const Clock::time_point began = Clock::now();
   Status status = absl::InternalError("a step ended with an exception");
+  for (Request* request : scheduler_.requests()) request->expected = false;
+  for (const Chunk& chunk : step) chunk.request->running = true;
   lock.unlock();
   const absl::Cleanup complete = [&] {
     const Clock::time_point ended = Clock::now();
     lock.lock();
     scheduler_.Complete(step, status);
     for (const Chunk& chunk : step) {
-      running_.erase(chunk.request);
-      if (shares_steps_ && !chunk.request->waiting) expected_.insert(chunk.request);
+      chunk.request->running = false;
+      chunk.request->expected = shares_steps_ && !chunk.request->waiting;
     }
     expected_until_ = ended + std::max<Clock::duration>((ended - began) / kPatienceDivisor, kLeastPatience);
     if (shares_steps_) changed_.notify_all();
@@ -80,8 +105,7 @@ Engine::Seat::Seat(Engine& engine, Request& request) : engine_(engine), request_
 Engine::Seat::~Seat() {
   Lock lock(engine_.mutex_);
   request_.waiting = false;
-  engine_.changed_.wait(lock, [&] { return !engine_.running_.contains(&request_); });
-  engine_.expected_.erase(&request_);
+  engine_.changed_.wait(lock, [&] { return !request_.running; });
   engine_.scheduler_.Remove(request_);
   engine_.changed_.notify_all();
 }
@@ -97,7 +121,7 @@ Status Engine::Seat::Compute(Runner run) {
     Lock lock(engine_.mutex_);
     if (is_new) {
       request_.waiting = true;
-      engine_.expected_.erase(&request_);
+      request_.expected = false;
     }
     if (request_.waiting) engine_.Serve(request_, run, lock);
     if (!request_.waiting) return request_.status;
