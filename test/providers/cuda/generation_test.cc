@@ -172,7 +172,7 @@ TEST_P(Cuda, StoresGrow) {
 TEST_P(Cuda, APrefixIsReusedOnTheDevice) {
   const Files files = {.decoder = Zoo("llama_sdpa_dyn18")};
   Loop device(files, Options()), host(files, OnCpu());
-  ASSERT_TRUE(device.decoder().tokens_are_rows);
+  ASSERT_TRUE(device.decoder().tokens_are_rows());
   Tensor prompts = RandomInts({2, 45}, 1, 40, 1);
   ExpectSame(device, host, {{"input_ids", prompts}}, Greedy(2));
   prompts.mutable_data<int64_t>()[37] = 0;
