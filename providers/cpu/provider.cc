@@ -4,6 +4,7 @@
 #include "providers/cpu/conv/kernel.h"
 #include "providers/cpu/conv_chain/fuse.h"
 #include "providers/cpu/kernels/families.h"
+#include "providers/cpu/quantized/block_rewrites.h"
 #include "providers/cpu/quantized/run_on_levels.h"
 #include "providers/cpu/widen.h"
 #include "src/ops/op_def.h"
@@ -46,6 +47,7 @@ class CpuProvider final : public Provider {
     KeepCountsExact(graph, this, log);
     if (!options.disabled.contains("channels_last")) FRIT_TRY(RunChannelsLast(graph, this, HasChannelsLastForm, log));
     FRIT_TRY(RunOnLevels(graph, this, log));
+    FRIT_TRY(RewriteBlockProducts(graph, this, log));
     FRIT_TRY(CheckOverflow(graph, this, options, log));
     return FuseConvChains(graph, this, log);
   }

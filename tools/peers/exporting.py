@@ -17,12 +17,12 @@ EXPORTERS = {
     "torchscript": {"dynamo": False, "opset_version": 17},
     "dynamo": {"dynamo": True, "opset_version": 18},
 }
-# A script that takes a repository, a folder and a task. Optimum is written for the TorchScript exporter, which is no
-# longer PyTorch's default, and for an older diffusers.
+# A script that takes a repository, a folder, a task and a type. Optimum is written for the TorchScript exporter, which
+# is no longer PyTorch's default, and for an older diffusers.
 OPTIMUM_EXPORT = (
     "import functools, sys, torch; torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False);"
     "sys.modules['diffusers'] = None;"
-    "from optimum.exporters.onnx import main_export; main_export(*sys.argv[1:], do_validation=False)"
+    "from optimum.exporters.onnx import main_export; main_export(*sys.argv[1:4], dtype=sys.argv[4], do_validation=False)"
 )
 
 
@@ -102,12 +102,12 @@ def export(checkpoint: Checkpoint, feeds: Callable[[], Feeds], exporter: str, pa
         )
 
 
-def export_with_optimum(repository: str, task: str, folder: Path) -> None:
+def export_with_optimum(repository: str, task: str, folder: Path, dtype: str = "fp32") -> None:
     packages, requirements = CACHE / "optimum-packages", Path(__file__).with_name("optimum-requirements.txt")
     if not packages.exists():
         pip = ["pip", "install", "--quiet", "--no-deps", "--target", str(packages), "--requirement", str(requirements)]
         subprocess.run([sys.executable, "-m", *pip], check=True)
-    command = [sys.executable, "-W", "ignore", "-c", OPTIMUM_EXPORT, repository, str(folder), task]
+    command = [sys.executable, "-W", "ignore", "-c", OPTIMUM_EXPORT, repository, str(folder), task, dtype]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(packages)}, check=True)
 
 

@@ -6,6 +6,7 @@
 #include "providers/cpu/elementwise/functions.h"
 #include "providers/cpu/microkernels/float_microkernels.h"
 #include "providers/cpu/microkernels/table.h"
+#include "src/base/weight_pages.h"
 #include "src/provider/weight_store.h"
 
 namespace frit::cpu {
@@ -29,7 +30,7 @@ DataType PanelType(const MatrixView& source, Packing packing) {
 StatusOr<Tensor> PackPanels(const MatrixView& source, Packing packing) {
   const DataType dtype = PanelType(source, packing);
   const FloatMicrokernels& kernels = KernelsFor(dtype, packing);
-  FRIT_ASSIGN(Tensor panels, Tensor::Allocate(dtype, {source.depth * RoundUp(source.columns, kernels.lanes)}));
+  FRIT_ASSIGN(Tensor panels, AllocateWeight(dtype, {source.depth * RoundUp(source.columns, kernels.lanes)}));
   const int64_t per_word = kernels.columns_per_word * kernels.depth_per_word;
   // In blocks, so that each page of a row-major source is visited once rather than once per panel.
   const int64_t step = source.transposed ? source.depth : 32;

@@ -1,18 +1,14 @@
 // frit.BlockQuantizedLinear. A few rows meet weights that are dequantised in registers. For more, each stretch of a
 // panel is dequantised once, into the cache, and the float32 tiles do the rest. Four-bit weights meet int8
-// activations instead, where the model allows that.
+// activations instead, where the model allows that: see int4_product.cc.
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <numeric>
 
 #include "providers/cpu/kernels/families.h"
 #include "providers/cpu/kernels/worker_scratch.h"
-#include "providers/cpu/microkernels/table.h"
-#include "providers/cpu/quantized/block_panel.h"
-#include "providers/cpu/quantized/byte_rows.h"
-#include "src/provider/weight_store.h"
+#include "providers/cpu/quantized/block_matrix.h"
+#include "providers/cpu/quantized/block_ops.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "providers/cpu/quantized/block_product.cc"
@@ -20,6 +16,7 @@
 // After foreach_target.h:
 #include "hwy/cache_control.h"
 #include "providers/cpu/product/tile-inl.h"
+#include "providers/cpu/quantized/block_matrix-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -27,26 +24,19 @@ namespace frit::cpu::HWY_NAMESPACE {
 using WordTag = hn::RebindToSigned<FloatTag>;
 using Words = hn::Vec<WordTag>;
 
-int64_t BlockPanelColumns() { return kTileColumns; }
-
-HWY_INLINE Floats ZeroPoints(const BlockPanel& panel, int64_t index) {
-  return panel.zero_points != nullptr ? hn::LoadU(kFloats, panel.zero_points + index)
-                                      : Splat(static_cast<float>(panel.format.default_zero_point()));
-}
-
 // Each level is masked where it lies in its half of a word. The row has been divided by that place's value.
 template <int kBits>
 void MultiplyRowAtWidth(const BlockPanel& panel, const float* row, const float* block_sums, float* result) {
   constexpr int kPerHalf = 16 / kBits;
   const WordTag tag;
-  const int32_t* words = panel.words;
   Floats totals[kTileVectors];
   for (Floats& total : totals) total = Splat(0);
   for (int64_t block = 0; block < panel.blocks; ++block) {
+    const int32_t* words = panel.words(block);
     Floats sums[2][kTileVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kTileVectors; ++v) {
-      sums[0][v] = hn::Mul(ZeroPoints(panel, block * kTileColumns + v * kLanes), Splat(-block_sums[block]));
+      sums[0][v] = hn::Mul(LoadZeroPoints(panel, block, v * kLanes), Splat(-block_sums[block]));
       sums[1][v] = Splat(0);
     }
     for (const float* end = row + panel.format.block_size; row != end; row += 2 * kPerHalf, words += kTileColumns) {
@@ -65,8 +55,7 @@ void MultiplyRowAtWidth(const BlockPanel& panel, const float* row, const float* 
     }
 #pragma GCC unroll 4
     for (int v = 0; v < kTileVectors; ++v) {
-      const Floats scales = hn::LoadU(kFloats, panel.scales + block * kTileColumns + v * kLanes);
-      totals[v] = hn::MulAdd(hn::Add(sums[0][v], sums[1][v]), scales, totals[v]);
+      totals[v] = hn::MulAdd(hn::Add(sums[0][v], sums[1][v]), LoadScales(panel, block, v * kLanes), totals[v]);
     }
   }
   for (int v = 0; v < kTileVectors; ++v) hn::StoreU(totals[v], kFloats, result + v * kLanes);
@@ -87,17 +76,19 @@ void Dequantize(const BlockPanel& panel, int64_t first, int64_t depth, float* ta
   const int bits = static_cast<int>(panel.format.bits);
   const int64_t per_word = 32 / bits;
   const Words mask = hn::Set(tag, (1 << bits) - 1);
-  const int32_t* source = panel.words + first / per_word * kTileColumns;
-  const int block_shift = std::countr_zero<uint64_t>(panel.format.block_size);
-  for (int64_t k = 0; k < depth; k += per_word, source += kTileColumns) {
+  const int64_t block_size = panel.format.block_size;
+  for (int64_t k = 0, end = 0; k < depth; k = end) {
+    const int64_t block = (first + k) / block_size, start = (first + k) % block_size;
+    end = std::min(depth, k + block_size - start);
     for (int64_t column = 0; column < kTileColumns; column += kLanes) {
-      const int64_t index = ((first + k) >> block_shift) * kTileColumns + column;
-      const Floats scales = hn::LoadU(kFloats, panel.scales + index);
-      const Floats zero_points = ZeroPoints(panel, index);
-      Words words = hn::LoadU(tag, source + column);
-      for (int64_t i = 0; i < per_word; ++i, words = hn::ShiftRightSame(words, bits)) {
-        const Floats centred = hn::Sub(hn::ConvertTo(kFloats, hn::And(words, mask)), zero_points);
-        hn::StoreU(hn::Mul(centred, scales), kFloats, target + (k + i) * kTileColumns + column);
+      const Floats scales = LoadScales(panel, block, column), zero_points = LoadZeroPoints(panel, block, column);
+      const int32_t* source = panel.words(block) + start / per_word * kTileColumns + column;
+      for (int64_t row = k; row < end; row += per_word, source += kTileColumns) {
+        Words words = hn::LoadU(tag, source);
+        for (int64_t i = 0; i < per_word; ++i, words = hn::ShiftRightSame(words, bits)) {
+          const Floats centred = hn::Sub(hn::ConvertTo(kFloats, hn::And(words, mask)), zero_points);
+          hn::StoreU(hn::Mul(centred, scales), kFloats, target + (row + i) * kTileColumns + column);
+        }
       }
     }
   }
@@ -130,29 +121,11 @@ namespace {
 using ops::BlockFormat;
 using enum ops::BlockQuantizedInput;
 
-HWY_EXPORT(BlockPanelColumns);
 HWY_EXPORT(MultiplyBlockRow);
 HWY_EXPORT(MultiplyBlockRows);
 
 constexpr int64_t kFewRows = 3;
 constexpr int64_t kTaskRows = 192;
-
-// Turns [columns, count] of four-byte elements into [panels, count, width], padded with zeros.
-StatusOr<Tensor> PackColumns(const Tensor& source, int64_t width) {
-  constexpr int64_t kBytes = 4;
-  const int64_t columns = source.shape()[0];
-  const int64_t count = ElementCount(Span<const int64_t>(source.shape()).subspan(1)) *
-                        static_cast<int64_t>(ElementSize(source.dtype())) / kBytes;
-  FRIT_ASSIGN(Tensor packed, Tensor::Allocate(kInt32, {CeilDiv(columns, width), count, width}));
-  std::fill_n(packed.mutable_data<int32_t>(), packed.count(), 0);
-  // An empty tensor may have any number of columns.
-  for (int64_t column = 0; count > 0 && column < columns; ++column) {
-    int32_t* target = packed.mutable_data<int32_t>() + column / width * count * width + column % width;
-    const std::byte* elements = source.data<std::byte>() + column * count * kBytes;
-    for (int64_t i = 0; i < count; ++i) std::memcpy(target + i * width, elements + i * kBytes, kBytes);
-  }
-  return packed;
-}
 
 class BlockKernel final : public Kernel {
  public:
@@ -163,43 +136,25 @@ class BlockKernel final : public Kernel {
   }
 
   static StatusOr<std::unique_ptr<Kernel>> Create(const Node& node, WeightStore& weights) {
+    if (TakesInt8Activations(node)) return CreateInt4Product(node, weights);
     auto kernel = std::make_unique<BlockKernel>();
     FRIT_ASSIGN(kernel->format_, BlockFormat::Read(node.attributes));
+    FRIT_ASSIGN(kernel->matrix_, BlockMatrix::Pack(node, kLevels, weights));
     kernel->depth_ = node.attributes.GetInt("depth");
-    kernel->takes_bytes_ = node.attributes.GetBool("int8_activations") && kernel->format_.bits == 4;
-    kernel->width_ = HWY_DYNAMIC_DISPATCH(BlockPanelColumns)();
-    for (const size_t input : {kLevels, kBlockScales, kBlockZeroPoints}) {
-      if (node.input(input) == nullptr) continue;
-      const Tensor& tensor = *node.input(input)->constant();
-      // In a body, a node of the wrong shape is an error only if it runs.
-      if (tensor.rank() < 2) continue;
-      FRIT_ASSIGN(kernel->packed_[input], weights.Pack({&tensor}, StrCat("words in panels of ", kernel->width_),
-                                                       [&] { return PackColumns(tensor, kernel->width_); }));
-      kernel->packed_bytes_ += kernel->packed_[input].bytes();
-    }
+    kernel->width_ = kernel->matrix_.width();
     return kernel;
   }
 
-  bool HasPacked(size_t input) const override { return input < packed_.size() && packed_[input].defined(); }
-  size_t packed_bytes() const override { return packed_bytes_; }
+  bool HasPacked(size_t input) const override { return matrix_.defined() && IsBlockWeight(input); }
+  size_t packed_bytes() const override { return matrix_.bytes(); }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
     const int64_t columns = context.output(0).shape.back();
     const int64_t rows = context.output(0).count() / columns;
-    if (takes_bytes_) return PrepareByteRows(context, rows, columns);
     return rows <= kFewRows ? PrepareFewRows(context, rows, columns) : PrepareManyRows(context, rows, columns);
   }
 
  private:
-  BlockPanel Panel(int64_t index) const {
-    const auto part = [&](size_t input) -> const void* {
-      const Tensor& tensor = packed_[input];
-      return tensor.defined() ? tensor.data<int32_t>() + index * tensor.shape()[1] * width_ : nullptr;
-    };
-    return {format_, format_.blocks(depth_), static_cast<const int32_t*>(part(kLevels)),
-            static_cast<const float*>(part(kBlockScales)), static_cast<const float*>(part(kBlockZeroPoints))};
-  }
-
   BlockResult Result(const RunContext& run, int64_t row, int64_t panel, int64_t columns) const {
     const int64_t column = panel * width_;
     const auto* bias = run.input<float>(kColumnBias);
@@ -253,7 +208,7 @@ class BlockKernel final : public Kernel {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t row = task / panels * task_rows;
         const int64_t panel = task % panels;
-        multiply(Panel(panel), row, std::min(task_rows, rows - row), Result(run, row, panel, columns), worker);
+        multiply(matrix_.panel(panel), row, std::min(task_rows, rows - row), Result(run, row, panel, columns), worker);
       }
     });
   }
@@ -269,35 +224,18 @@ class BlockKernel final : public Kernel {
     };
   }
 
-  Step PrepareByteRows(PrepareContext& context, int64_t rows, int64_t columns) const {
-    const int64_t row_groups = format_.blocks(depth_) * format_.block_size / ByteGroup::Size(format_);
-    const size_t scratch = context.ReserveScratch(rows * row_groups * sizeof(ByteGroup));
-    return [=, this, multiply = CurrentMicrokernels().int4->multiply](const RunContext& run) {
-      auto* groups = run.scratch<ByteGroup>(scratch);
-      run.pool().ForRanges(rows, 16 * depth_, [&](int64_t begin, int64_t end, int /*worker*/) {
-        for (int64_t row = begin; row < end; ++row) {
-          QuantizeRow(run.input<float>(kActivations) + row * depth_, depth_, format_, groups + row * row_groups);
-        }
-      });
-      ForEachTask(run, rows, columns, [&](auto panel, int64_t row, int64_t count, auto result, int /*worker*/) {
-        multiply(panel, groups + row * row_groups, count, result);
-      });
-      return OkStatus();
-    };
-  }
-
   BlockFormat format_{};
   int64_t depth_ = 0;
-  bool takes_bytes_ = false;
-  int64_t width_ = 0;                                // Of a panel.
-  std::array<Tensor, kBlockZeroPoints + 1> packed_;  // By input.
-  size_t packed_bytes_ = 0;
+  int64_t width_ = 0;  // Of a panel.
+  BlockMatrix matrix_;
 };
 
 }  // namespace
 
 void AddBlockQuantizedProduct(KernelTable& table) {
   table.AddFactory("frit.BlockQuantizedLinear", kFloat32, BlockKernel::Create).accepts = BlockKernel::Accepts;
+  table.AddFactory(Int4ProductsOp().name(), kFloat32, CreateInt4Product);
+  table.AddFactory(BlockLookupOp().name(), kIndexTypes, CreateBlockLookup);
 }
 
 }  // namespace frit::cpu

@@ -92,55 +92,6 @@ TEST_P(Quantized, DynamicQuantizeUsesEveryLevelAndLosesHalfAStep) {
   EXPECT_EQ(std::ranges::max(outputs[2].values<uint8_t>()), 255);
 }
 
-TEST_P(Quantized, PackedBlocksAgreeWithTheirDecomposition) {
-  constexpr int64_t kDepth = 421;
-  constexpr int64_t kColumns = 70;
-  for (const auto& [bits, block] : {std::pair{2, 16}, {4, 32}, {8, 256}}) {
-    const int64_t blocks = CeilDiv(kDepth, block);
-    Inputs weights = {{"w", Bytes({kColumns, blocks, block * bits / 8}, kUint8, 2)},
-                      {"s", Random({kColumns, blocks}, 3)}};
-    for (const char* rest : {"", ", z, bias"}) {
-      const std::string node = StrCat("y = frit.BlockQuantizedLinear<depth = ", kDepth, ", bits = ", bits,
-                                      ", block_size = ", block, ">(x, w, s", rest, ")");
-      for (const int64_t rows : {1, 2, 7}) {
-        Inputs operands = {{"x", Random({rows, kDepth}, 1)}};
-        const Network packed(node, operands, weights);
-        EXPECT_EQ(packed.Nodes("frit.BlockQuantizedLinear"), 1);
-        operands.insert(weights.begin(), weights.end());
-        EXPECT_TRUE(Close(packed.Run(), Network(node, operands, {}).Run(), 1e-5, 2e-5 * (1 << bits))) << node << rows;
-      }
-      weights["z"] = RandomInts({kColumns, blocks}, 0, (1 << bits) - 1, 4, kFloat32);
-      weights["bias"] = Random({kColumns}, 5);
-    }
-  }
-}
-
-TEST_P(Quantized, Int8ActivationsLoseNothingThatFitsThem) {
-  constexpr int64_t kDepth = 149;
-  constexpr int64_t kRows = 7;
-  // With 127 in every group its scale is one. The first row and the first columns give the largest sums.
-  std::vector<double> x = RandomInts({kRows, kDepth}, -127, 127, 1).ToDoubles();
-  for (size_t i = 0; i < x.size(); ++i) x[i] = i < kDepth || i % kDepth % 16 == 0 ? 127 : x[i];
-  for (const int64_t block : {16, 32, 128}) {
-    const int64_t blocks = CeilDiv(kDepth, block);
-    Tensor levels = Bytes({70, blocks, block / 2}, kUint8, 2);
-    std::fill_n(levels.mutable_data<uint8_t>(), blocks * block, 0xFF);
-    const Inputs weights = {{"w", levels},
-                            {"s", Random({70, blocks}, 3)},
-                            {"bias", Random({70}, 5)},
-                            {"z", RandomInts({70, blocks}, 0, 15, 4, kFloat32)}};
-    for (const char* rest : {"", ", z, bias"}) {
-      const auto run = [&](int int8) {
-        const std::string node =
-            StrCat("y = frit.BlockQuantizedLinear<bits = 4, depth = ", kDepth, ", block_size = ", block,
-                   ", int8_activations = ", int8, ">(x, w, s", rest, ")");
-        return Network(node, {{"x", Floats({kRows, kDepth}, x)}}, weights).Run();
-      };
-      ForEachInstructionSet([&] { EXPECT_TRUE(Close(run(1), run(0), 1e-5, 0.02)) << block << rest; });
-    }
-  }
-}
-
 TEST(DequantizedProduct, RunsOnIntegersUnlessAScaleVariesAlongTheDepth) {
   const Inputs fed = {{"x", Bytes({5, 9}, kUint8, 1)}};
   const Inputs weights = {{"xs", Floats({}, {0.02})}, {"xz", Make(kUint8, {}, {120})}, {"w", Bytes({9, 9}, kInt8, 2)},

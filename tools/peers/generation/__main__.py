@@ -1,26 +1,29 @@
 """Holds text generation and transcription against their peers on published models, or times them."""
 
 import argparse
-import os
 import sys
+from collections.abc import Callable
+from functools import partial
 
-from .benchmark import benchmark, timed_model
+from .benchmark import ROWS, run_row
 from .transformers_checks import CHECKS
+
+# Each takes the threads and the rounds, prints its figures, and says whether they meet their targets.
+BENCHMARKS: dict[str, Callable[[int, int], bool]] = {name: partial(run_row, row) for name, row in ROWS.items()}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test-generation", description=__doc__)
     parser.add_argument("models", nargs="*", default=list(CHECKS), metavar="MODEL", help=f"of {', '.join(CHECKS)}")
-    parser.add_argument("--bench", action="store_true", help="time GPT-2 instead")
-    parser.add_argument("--int4", type=int, choices=(0, 4), help="with 4-bit weights, at this accuracy level")
-    parser.add_argument("--context", type=int, default=512, help="tokens in the timed prompt")
+    parser.add_argument(
+        "--bench", nargs="*", choices=BENCHMARKS, metavar="ROW", help=f"time all, or some of {', '.join(BENCHMARKS)}"
+    )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=2, help="the targets are for 2")
     arguments = parser.parse_args()
-    if arguments.bench:
-        return (
-            0 if benchmark(timed_model(arguments.int4), arguments.context, arguments.threads, arguments.rounds) else 1
-        )
+    if arguments.bench is not None:
+        met = [BENCHMARKS[name](arguments.threads, arguments.rounds) for name in arguments.bench or BENCHMARKS]
+        return 0 if all(met) else 1
     if unknown := set(arguments.models) - CHECKS.keys():
         parser.error(f"no such model: {', '.join(unknown)}")
 

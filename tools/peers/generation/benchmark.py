@@ -1,87 +1,192 @@
-"""Times the decoding loop against its peers."""
+"""Times SmolLM2-135M against onnxruntime-genai and llama.cpp, and holds each result to its target."""
 
+import json
+import random
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import frit
-import numpy as np
-import onnx
 import samples
-from common import Array, Feeds
-from models import MODELS, Model
-from runtimes import load_onnxruntime
 
-NEW_TOKENS = 16
+from .benchmark_models import SMOL, model_path
 
+Tokens = list[int]
+# Makes a call in a runtime's process: see benchmark_runtimes.py.
+Ask = Callable[..., Any]
+# Takes one round's measurement. Each runtime gets the same numbers, and each round others.
+Measure = Callable[[random.Random], float]
 
-def onnxruntime_loop(path: Path, threads: int) -> Callable[[Array, Callable[[], None]], list[int]]:
-    """Greedy decoding as people write it: each step's present is the next one's past."""
-    run, shapes = load_onnxruntime(path, threads), samples.input_shapes(path)
-    names = [name for name in shapes if name.startswith("past")]
-
-    def generate(prompt: Array, on_token: Callable[[], None]) -> list[int]:
-        tokens: list[int] = prompt[0].tolist()
-        feeds: Feeds = {name: np.zeros((1, *shapes[name][1:]), np.float32) for name in names}
-        for added in [len(tokens)] + [1] * (NEW_TOKENS - 1):
-            feeds["input_ids"] = np.array([tokens[-added:]])
-            feeds["position_ids"] = np.arange(len(tokens))[None, -added:]
-            feeds["attention_mask"] = np.ones((1, len(tokens)), np.int64)
-            logits, *present = run(feeds)
-            feeds = dict(zip(names, present, strict=True))
-            tokens.append(int(logits[0, -1].argmax()))
-            on_token()
-        return tokens
-
-    return generate
+DECODED_TOKENS = 48
+MESSAGE_TOKENS, REPLY_TOKENS = 128, 64
+REQUEST_PROMPTS = [40, 16, 72, 32, 56, 24, 64, 48]
+REQUEST_REPLIES = [64, 112, 88, 120, 72, 96, 104, 80]
 
 
-def quantize_to_int4(level: int, path: Path) -> None:
-    """GPT-2 in blocks of 32. The quantiser takes only MatMul, so each Gemm is spelled as one first."""
-    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
-    model = onnx.load(MODELS["gpt2-optimum"].path())
-    for index, node in reversed(list(enumerate(model.graph.node))):
-        if node.op_type == "Gemm":
-            product = f"{node.output[0]}.product"
-            model.graph.node.insert(index + 1, onnx.helper.make_node("Add", [product, node.input[2]], node.output))
-            node.CopyFrom(onnx.helper.make_node("MatMul", node.input[:2], [product], node.name))
-    quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=level)
-    quantizer.process()
-    onnx.save(quantizer.model.model, path)
+@dataclass(frozen=True)
+class Entrant:
+    label: str
+    runtime: str
+    model: str
+    options: dict[str, Any] = field(default_factory=dict)
 
 
-def timed_model(level: int | None) -> Path:
-    plain = MODELS["gpt2-optimum"]
-    if level is None:
-        return plain.path()
-    return Model(f"gpt2-int4-level{level}", partial(quantize_to_int4, level), plain.feeds, None).path()
+def llama_cpp(model: str, **options: Any) -> list[Entrant]:
+    """Which attention is faster depends on the row and the processor, so both run."""
+    labels = {True: "llama.cpp", False: "llama.cpp without flash attention"}
+    return [Entrant(label, "llama.cpp", model, options | {"flash": flash}) for flash, label in labels.items()]
 
 
-def benchmark(path: Path, context: int, threads: int, rounds: int) -> bool:
-    prompt = samples.text("openai-community/gpt2", 1, context, segments=False)["input_ids"]
-    generator = frit.Generator(path, frit.SessionOptions(intra_op_num_threads=threads))
-    settings: dict[str, Any] = {"max_new_tokens": NEW_TOKENS, "eos_token_id": None}
-    loops = {
-        "Frit": lambda tokens, on_token: generator.run(
-            {"input_ids": tokens}, lambda _: on_token(), **settings
-        ).sequences[0],
-        "ONNX Runtime": onnxruntime_loop(path, threads),
-    }
-    stamps: list[float] = []
-    times: dict[str, list[Array]] = {name: [] for name in loops}
-    results = set()
-    for _ in range(rounds):
-        for name, loop in loops.items():
-            stamps[:] = [time.perf_counter()]
-            results.add(tuple(loop(prompt, lambda: stamps.append(time.perf_counter()))))
-            times[name].append(np.diff(stamps) * 1000)
-            time.sleep(0.3)  # Until the other runtime's threads stop spinning.
-    for label, part in (("first token", slice(1)), ("later tokens", slice(1, None))):
-        ours, theirs = (statistics.median(np.concatenate([run[part] for run in runs])) for runs in times.values())
-        print(f"{label}: Frit {ours:.1f} ms, ONNX Runtime {theirs:.1f} ms, ratio {theirs / ours:.2f}")
-    print("The tokens agree." if len(results) == 1 else "The tokens differ.")
-    return len(results) == 1
+@contextmanager
+def started(entrant: Entrant, threads: int, context: int) -> Iterator[Ask]:
+    options = {"path": str(model_path(entrant.model)), "threads": threads, "context": context} | entrant.options
+    command = [sys.executable, "-P", Path(__file__).with_name("benchmark_runtimes.py"), entrant.runtime]
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen([*map(str, command), json.dumps(options)], stdin=pipe, stdout=pipe, stderr=log, text=True) as worker,
+    ):
+
+        def ask(*call: Any) -> Any:
+            assert worker.stdin and worker.stdout
+            print(json.dumps(call), file=worker.stdin, flush=True)
+            if answer := worker.stdout.readline():
+                return json.loads(answer)
+            log.seek(0)
+            raise RuntimeError(f"{entrant.label} failed:\n{log.read()[-2000:]}")
+
+        # This warms it up too.
+        tokenizer = samples.tokenizer(SMOL)
+        text = tokenizer.decode(ask("generate", tokenizer.encode("The capital of France is").ids, 4)["tokens"])
+        if "Paris" not in text:
+            raise RuntimeError(f"{entrant.label} takes the capital of France for {text!r}")
+        yield ask
+
+
+def new_text(rng: random.Random, length: int) -> Tokens:
+    """Sentences in any order, after a random token, so that no cache holds even its start."""
+    tokenizer = samples.tokenizer(SMOL)
+    tokens: Tokens = tokenizer.encode(" ".join(rng.choices(samples.SENTENCES, k=length // 2))).ids
+    return [rng.randrange(100, tokenizer.get_vocab_size()), *tokens[: length - 1]]
+
+
+def prompt_rate(length: int, ask: Ask) -> Measure:
+    return lambda rng: length / float(ask("generate", new_text(rng, length), 1)["seconds"][0])
+
+
+def decoding_rate(context: int, ask: Ask) -> Measure:
+    """The prompt is not timed, so it may as well stay in the cache."""
+    prompt = new_text(random.Random("context"), context)
+
+    def measure(rng: random.Random) -> float:
+        seconds: list[float] = ask("generate", prompt[:-8] + new_text(rng, 8), DECODED_TOKENS + 1)["seconds"]
+        return DECODED_TOKENS / (seconds[-1] - seconds[0])
+
+    return measure
+
+
+def fifth_turn_ms(ask: Ask) -> Measure:
+    """Each round asks something else after the same four turns."""
+    history: Tokens = []
+    for turn in range(4):
+        history += new_text(random.Random(f"turn {turn}"), MESSAGE_TOKENS)
+        history += ask("generate", history, REPLY_TOKENS)["tokens"]
+    return lambda rng: 1000 * float(ask("generate", history + new_text(rng, MESSAGE_TOKENS), 1)["seconds"][0])
+
+
+def concurrent_rate(ask: Ask) -> Measure:
+    """New tokens over all the time, that of the prompts too."""
+
+    def measure(rng: random.Random) -> float:
+        prompts = [new_text(rng, length) for length in REQUEST_PROMPTS]
+        return sum(REQUEST_REPLIES) / float(ask("generate_together", prompts, REQUEST_REPLIES))
+
+    return measure
+
+
+FRIT = Entrant("Frit", "frit", "genai-int4")
+FRIT_SERIAL = Entrant("Frit, one after another", "frit", "genai-int4", {"serial": True})
+GENAI = Entrant("genai", "genai", "genai-int4")
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    prepare: Callable[[Ask], Measure]
+    context: int  # The longest sequence.
+    target: float  # Times as good as the better peer.
+    ours: tuple[Entrant, ...] = (FRIT,)
+    peers: tuple[Entrant, ...] = (GENAI, *llama_cpp("q4_0.gguf"))
+    less_is_better: bool = False
+    serial_target: float | None = None
+    compares_memory: bool = False
+
+
+ROWS = {
+    "prompt": Row("4-bit prompt of 512, tokens/s", partial(prompt_rate, 512), 513, 1.8),
+    "decode": Row("4-bit decoding at 128, tokens/s", partial(decoding_rate, 128), 192, 1.25),
+    "decode-long": Row("4-bit decoding at 1,500, tokens/s", partial(decoding_rate, 1500), 1564, 1.8),
+    "decode-16": Row(
+        "16-bit decoding at 128, tokens/s",
+        partial(decoding_rate, 128),
+        192,
+        1.1,
+        ours=(Entrant("Frit, genai's export", "frit", "genai-fp16"), Entrant("Frit, Optimum's", "frit", "optimum-fp16")),
+        peers=tuple(llama_cpp("f16.gguf")),
+        compares_memory=True,
+    ),
+    "conversation": Row("First token of the fifth turn, ms", fifth_turn_ms, 900, 1.5, less_is_better=True),
+    "concurrent": Row(
+        "8 requests of unequal length, tokens/s",
+        concurrent_rate,
+        200,
+        1.5,
+        peers=(GENAI, *llama_cpp("q4_0.gguf", sequences=len(REQUEST_PROMPTS))),
+        serial_target=2.3,
+    ),
+}
+
+
+def judge(ours: dict[str, float], others: dict[str, float], target: float, less_is_better: bool) -> bool:
+    """Prints how each of ours compares with the best of the others."""
+    best = (min if less_is_better else max)(others, key=others.__getitem__)
+    ratios = {label: others[best] / x if less_is_better else x / others[best] for label, x in ours.items()}
+    print("  " + "; ".join(f"{label} {value:.0f}" for label, value in (ours | others).items()))
+    for label, ratio in ratios.items():
+        print(f"  {'MET' if ratio >= target else 'MISSED'}: {label} is {ratio:.2f} times as good as {best}; target {target}")
+    return min(ratios.values()) >= target
+
+
+def run_row(row: Row, threads: int, rounds: int) -> bool:
+    """The runtimes take turns in each round, so that a busy spell of the machine slows them all."""
+    entrants = [*row.ours, *row.peers, *([FRIT_SERIAL] if row.serial_target else [])]
+    results: dict[str, list[float]] = {entrant.label: [] for entrant in entrants}
+    with ExitStack() as stack:
+        asks = {entrant.label: stack.enter_context(started(entrant, threads, row.context)) for entrant in entrants}
+        measures = {label: row.prepare(ask) for label, ask in asks.items()}
+        for index in range(rounds):
+            for label, measure in measures.items():
+                time.sleep(0.1)  # Until the last runtime's threads stop spinning.
+                results[label].append(measure(random.Random(index)))
+        peaks = {label: ask("peak_mib") for label, ask in asks.items()}
+    medians = {label: statistics.median(values) for label, values in results.items()}
+
+    def of(entrants: tuple[Entrant, ...], values: dict[str, float]) -> dict[str, float]:
+        return {entrant.label: values[entrant.label] for entrant in entrants}
+
+    print(row.title)
+    met = judge(of(row.ours, medians), of(row.peers, medians), row.target, row.less_is_better)
+    if row.serial_target:
+        met &= judge(of(row.ours, medians), of((FRIT_SERIAL,), medians), row.serial_target, less_is_better=False)
+    if row.compares_memory:
+        print("Its peak of resident memory, MiB")
+        met &= judge(of(row.ours, peaks), of(row.peers, peaks), 1, less_is_better=True)
+    sys.stdout.flush()
+    return met
