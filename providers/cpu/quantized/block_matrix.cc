@@ -53,7 +53,8 @@ void Interleave(const Tensor& source, const BlockPanel& layout, int64_t width, i
   }
 }
 
-StatusOr<Tensor> PackPanels(const Tensor& levels, BlockParameters parameters, const ops::BlockFormat& format, int64_t width) {
+StatusOr<Tensor> PackPanels(const Tensor& levels, BlockParameters parameters, const ops::BlockFormat& format,
+                            int64_t width) {
   const int64_t columns = levels.shape()[0], panels = CeilDiv(columns, width);
   const DataType type = NarrowestType(parameters);
   const BlockPanel layout = LayOut(format, levels.shape()[1], width, type, parameters.size());

@@ -21,7 +21,9 @@ namespace frit::cpu {
 struct BlockPanel {
   const std::byte* scales(int64_t block) const { return data + block * block_bytes; }
   const std::byte* zero_points(int64_t block) const { return scales(block) + scale_bytes; }
-  const int32_t* words(int64_t block) const { return reinterpret_cast<const int32_t*>(scales(block) + parameter_bytes); }
+  const int32_t* words(int64_t block) const {
+    return reinterpret_cast<const int32_t*>(scales(block) + parameter_bytes);
+  }
   bool has_zero_points() const { return parameter_bytes > scale_bytes; }
 
   const std::byte* data;

@@ -23,7 +23,8 @@ bool RunsOn(const Node& node, const Provider* provider) {
 bool IsPackedProduct(const Node& node, const Provider* provider) {
   const auto is_constant = [](const Value* x) { return x == nullptr || x->constant() != nullptr; };
   return node.is("frit.BlockQuantizedLinear") && RunsOn(node, provider) && node.output()->has_shape() &&
-         node.output()->dtype() == kFloat32 && std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_constant) &&
+         node.output()->dtype() == kFloat32 &&
+         std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_constant) &&
          node.input(kLevels)->constant()->count() > 0;
 }
 

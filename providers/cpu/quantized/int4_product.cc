@@ -1,7 +1,7 @@
 // Four-bit weights times int8 activations, for one weight or for several that meet the same activations.
 //
-// The rows are quantised once. Then one parallel loop runs over blocks of rows and the panels of all the weights. A task
-// takes a few panels that lie far apart, and the next task their successors, so a thread reads a few long streams.
+// The rows are quantised once. Then one parallel loop runs over blocks of rows and the panels of all the weights. A
+// task takes a few panels that lie far apart, and the next task their successors, so a thread reads a few long streams.
 
 #include <algorithm>
 #include <array>

@@ -37,8 +37,7 @@ TEST_P(BlockProduct, PackedBlocksAgreeWithTheirDecomposition) {
   constexpr int64_t kColumns = 70;
   for (const auto& [bits, block] : {std::pair{2, 16}, {4, 32}, {8, 256}}) {
     const int64_t blocks = CeilDiv(kDepth, block);
-    Inputs weights = {{"w", Levels({kColumns, blocks, block * bits / 8}, 2)},
-                      {"s", Random({kColumns, blocks}, 3)}};
+    Inputs weights = {{"w", Levels({kColumns, blocks, block * bits / 8}, 2)}, {"s", Random({kColumns, blocks}, 3)}};
     for (const char* rest : {"", ", z, bias"}) {
       const std::string node = StrCat("y = frit.BlockQuantizedLinear<depth = ", kDepth, ", bits = ", bits,
                                       ", block_size = ", block, ">(x, w, s", rest, ")");
@@ -83,14 +82,14 @@ TEST_P(BlockProduct, Int8ActivationsLoseNothingThatFitsThem) {
 
 TEST_P(BlockProduct, SixteenBitScalesAgreeWithTheDecomposition) {
   for (const DataType type : {kBFloat16, kFloat16}) {
-    const Inputs weights = {{"w", Levels({35, 2, 16}, 2)},
-                            {"s", Scales({35, 2}, 3, type)},
-                            {"z", RandomInts({35, 2}, 0, 15, 4, kFloat32)}};
+    const Inputs weights = {
+        {"w", Levels({35, 2, 16}, 2)}, {"s", Scales({35, 2}, 3, type)}, {"z", RandomInts({35, 2}, 0, 15, 4, kFloat32)}};
     for (const auto& [rows, int8] : {std::pair{1, 0}, {5, 0}, {1, 1}, {5, 1}}) {
       std::vector<double> x = RandomInts({rows, kInt4Depth}, -127, 127, 1).ToDoubles();
       for (size_t i = 0; i < x.size(); i += 32) x[i] = 127;
-      const std::string node = StrCat(
-          "y = frit.BlockQuantizedLinear<bits = 4, depth = 64, block_size = 32, int8_activations = ", int8, ">(x, w, s, z)");
+      const std::string node =
+          StrCat("y = frit.BlockQuantizedLinear<bits = 4, depth = 64, block_size = 32, int8_activations = ", int8,
+                 ">(x, w, s, z)");
       Inputs operands = {{"x", Floats({rows, kInt4Depth}, x)}};
       const Tensor actual = Network(node, operands, weights).Run();
       operands.insert(weights.begin(), weights.end());
@@ -112,7 +111,8 @@ TEST_P(BlockProduct, ARowInInt8HasTheSameBitsBesideAnyOthers) {
   };
   ForEachInstructionSet([&] {
     const Tensor all = Network(node, {{"x", x}}, weights, {.threads = 3}).Run();
-    for (const int64_t rows : {1, 2, 7}) EXPECT_EQ(Network(node, {{"x", last(x, rows)}}, weights).Run(), last(all, rows));
+    for (const int64_t rows : {1, 2, 7})
+      EXPECT_EQ(Network(node, {{"x", last(x, rows)}}, weights).Run(), last(all, rows));
     EXPECT_EQ(std::ranges::count_if(all.values<float>(), [](float y) { return std::isnan(y); }), 2 * kColumns);
   });
 }

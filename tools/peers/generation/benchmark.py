@@ -51,7 +51,9 @@ def started(entrant: Entrant, threads: int, context: int) -> Iterator[Ask]:
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen([*map(str, command), json.dumps(options)], stdin=pipe, stdout=pipe, stderr=log, text=True) as worker,
+        subprocess.Popen(
+            [*map(str, command), json.dumps(options)], stdin=pipe, stdout=pipe, stderr=log, text=True
+        ) as worker,
     ):
 
         def ask(*call: Any) -> Any:
@@ -64,9 +66,9 @@ def started(entrant: Entrant, threads: int, context: int) -> Iterator[Ask]:
 
         # This warms it up too.
         tokenizer = samples.tokenizer(SMOL)
-        text = tokenizer.decode(ask("generate", tokenizer.encode("The capital of France is").ids, 4)["tokens"])
-        if "Paris" not in text:
-            raise RuntimeError(f"{entrant.label} takes the capital of France for {text!r}")
+        text = tokenizer.decode(ask("generate", tokenizer.encode("Monday, Tuesday, Wednesday,").ids, 3)["tokens"])
+        if text != " Thursday, Friday":
+            raise RuntimeError(f"{entrant.label} follows Monday, Tuesday and Wednesday with {text!r}")
         yield ask
 
 
@@ -138,7 +140,10 @@ ROWS = {
         partial(decoding_rate, 128),
         192,
         1.1,
-        ours=(Entrant("Frit, genai's export", "frit", "genai-fp16"), Entrant("Frit, Optimum's", "frit", "optimum-fp16")),
+        ours=(
+            Entrant("Frit, genai's export", "frit", "genai-fp16"),
+            Entrant("Frit, Optimum's", "frit", "optimum-fp16"),
+        ),
         peers=tuple(llama_cpp("f16.gguf")),
         compares_memory=True,
     ),
@@ -160,7 +165,9 @@ def judge(ours: dict[str, float], others: dict[str, float], target: float, less_
     ratios = {label: others[best] / x if less_is_better else x / others[best] for label, x in ours.items()}
     print("  " + "; ".join(f"{label} {value:.0f}" for label, value in (ours | others).items()))
     for label, ratio in ratios.items():
-        print(f"  {'MET' if ratio >= target else 'MISSED'}: {label} is {ratio:.2f} times as good as {best}; target {target}")
+        print(
+            f"  {'MET' if ratio >= target else 'MISSED'}: {label} is {ratio:.2f} times as good as {best}; target {target}"
+        )
     return min(ratios.values()) >= target
 
 

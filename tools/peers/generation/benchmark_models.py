@@ -58,7 +58,9 @@ def write_gguf(path: Path) -> None:
             weight = checkpoint.get_tensor(name).astype(np.float32)
             if (layer := name.split(".")[-2]) in heads:
                 weight = pair_rotary_rows(weight, heads[layer])
-            writer.add_tensor(names.get_name(name, (".weight",)), weight.astype(np.float16) if weight.ndim > 1 else weight)
+            writer.add_tensor(
+                names.get_name(name, (".weight",)), weight.astype(np.float16) if weight.ndim > 1 else weight
+            )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
