@@ -22,7 +22,8 @@ EXPORTERS = {
 OPTIMUM_EXPORT = (
     "import functools, sys, torch; torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False);"
     "sys.modules['diffusers'] = None;"
-    "from optimum.exporters.onnx import main_export; main_export(*sys.argv[1:4], dtype=sys.argv[4], do_validation=False)"
+    "from optimum.exporters.onnx import main_export;"
+    "main_export(*sys.argv[1:4], dtype=sys.argv[4], do_validation=False)"
 )
 
 

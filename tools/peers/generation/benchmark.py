@@ -165,9 +165,8 @@ def judge(ours: dict[str, float], others: dict[str, float], target: float, less_
     ratios = {label: others[best] / x if less_is_better else x / others[best] for label, x in ours.items()}
     print("  " + "; ".join(f"{label} {value:.0f}" for label, value in (ours | others).items()))
     for label, ratio in ratios.items():
-        print(
-            f"  {'MET' if ratio >= target else 'MISSED'}: {label} is {ratio:.2f} times as good as {best}; target {target}"
-        )
+        verdict = "MET" if ratio >= target else "MISSED"
+        print(f"  {verdict}: {label} is {ratio:.2f} times as good as {best}; the target is {target}")
     return min(ratios.values()) >= target
 
 
