@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "src/base/unkept.h"
 #include "src/generate/rewrites.h"
 #include "src/ops/builder.h"
 #include "src/ops/math/weight_lookup.h"
@@ -23,11 +24,12 @@ bool IsTransposeOf(const Tensor& a, const Tensor& b) {
   const int64_t height = a.shape()[0];
   const int64_t width = a.shape()[1];
   if (b.dtype() != a.dtype() || ElementSize(a.dtype()) != kSize || b.shape() != Shape{width, height}) return false;
+  const char *rows = a.data<char>(), *columns = b.data<char>();
   for (int64_t first = 0; first < height; first += kStrip) {
     for (int64_t column = 0; column < width; ++column) {
       for (int64_t row = first; row < std::min(height, first + kStrip); ++row) {
-        if (std::memcmp(a.data<char>() + (row * width + column) * kSize,
-                        b.data<char>() + (column * height + row) * kSize, kSize) != 0) {
+        if (std::memcmp(rows + (row * width + column) * kSize,
+                        columns + (column * height + row) * kSize, kSize) != 0) {
           return false;
         }
       }
@@ -44,8 +46,8 @@ Node* FindTiedProduct(const Graph& graph, const Value* table) {
   for (Node* node : graph.nodes()) {
     const Tensor* weight = node->is("frit.Linear") || node->is("MatMul") ? FloatMatrix(node->input(1)) : nullptr;
     if (entries == nullptr || weight == nullptr) continue;
-    if (IsTransposed(*node) ? node->input(1) == table || *weight == *entries
-                            : IsTransposeOf<2>(*entries, *weight) || IsTransposeOf<4>(*entries, *weight)) {
+    const Tensor a = Unkept(*entries), b = Unkept(*weight);
+    if (IsTransposed(*node) ? node->input(1) == table || a == b : IsTransposeOf<2>(a, b) || IsTransposeOf<4>(a, b)) {
       return node;
     }
   }

@@ -8,6 +8,7 @@
 #include "providers/cpu/microkernels/table.h"
 #include "providers/cpu/product/plain_product.h"
 #include "providers/cpu/product/product.h"
+#include "src/base/unkept.h"
 
 namespace frit::cpu {
 namespace {
@@ -89,7 +90,9 @@ bool CanPair(DataType dtype, int64_t depth) {
 
 // Nodes that read one weight alike find one copy in the store.
 StatusOr<PackedMatrix> PackWeight(const Node& node, WeightStore& store, bool paired) {
-  return PackedMatrix::Pack(store, *node.input(WeightUseOf(node)->input)->constant(), *ConstantLayout(node), 0,
+  const Tensor& weight = *node.input(WeightUseOf(node)->input)->constant();
+  // A lookup comes first in its graph, and the product of the same weight last.
+  return PackedMatrix::Pack(store, node.is("frit.WeightLookup") ? Unkept(weight) : weight, *ConstantLayout(node), 0,
                             paired ? Packing::kPairs : Packing::kNarrowest);
 }
 
