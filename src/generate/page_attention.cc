@@ -112,11 +112,16 @@ Status UseStores(Graph& graph, const Signature& signature, Node* attention, cons
   for (const int operand : {kKey, kValue}) {
     const Append& append = appends[operand - kKey];
     inputs[operand] = b.Cast(append.concat->input(1), dtype);
-    const Store& store = stores.emplace_back(
-        StrCat("frit.store.", append.cache, ".", append.half), dtype, attention->attributes.GetInt("kv_heads"),
-        attention->attributes.GetInt(operand == kKey ? "head_size" : "value_size"), device, append.cache, append.half);
+    // Some exporters widen a cache of half precision for the attention alone.
+    const DataType cached = append.concat->output()->dtype();
+    const bool stays_half = device == nullptr && dtype == kFloat32 && kHalfTypes.contains(cached) &&
+                            appends[0].concat->output()->dtype() == appends[1].concat->output()->dtype();
+    const Store& store = stores.emplace_back(StrCat("frit.store.", append.cache, ".", append.half),
+                                             stays_half ? cached : dtype, attention->attributes.GetInt("kv_heads"),
+                                             attention->attributes.GetInt(operand == kKey ? "head_size" : "value_size"),
+                                             device, append.cache, append.half);
     inputs.push_back(
-        graph.AddInput(store.input, Fact::OfTensor(dtype, Dims{blocks, store.heads, kBlockTokens, store.size})));
+        graph.AddInput(store.input, Fact::OfTensor(store.dtype, Dims{blocks, store.heads, kBlockTokens, store.size})));
     inputs.back()->device = device;
   }
   if (inputs[kBand] != nullptr) {

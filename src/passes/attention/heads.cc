@@ -46,14 +46,25 @@ std::optional<Source> Locate(const SymbolicView& view, const Dims& shape, Value*
   return is_dense ? std::optional(Source{value, {batch, distinct, length, size}, distinct.value()}) : std::nullopt;
 }
 
+// Whether the value is a half-precision one, made float32 without loss.
+bool IsWidened(const Value* value) {
+  const Node* cast = value->ProducedBy("Cast");
+  return cast != nullptr && value->dtype() == kFloat32 && kHalfTypes.contains(cast->input(0)->dtype());
+}
+
 // The earliest source comes first, and the operand itself last.
 std::vector<Source> FindSources(const Rewrite& at, int operand) {
   const Attributes& attributes = at.node().attributes;
   Value* value = at.node().input(operand);
-  const Dims& shape = value->shape();
-  std::vector<Source> sources = {{value, shape, attributes.GetInt(operand == kQuery ? "heads" : "kv_heads"),
-                                  attributes.GetInts("offsets")[operand]}};
-  if (shape.size() != 4) return sources;
+  const int64_t heads = attributes.GetInt(operand == kQuery ? "heads" : "kv_heads");
+  const int64_t size = attributes.GetInt(operand == kValue ? "value_size" : "head_size");
+  Dims shape = value->shape();
+  std::vector<Source> sources = {{value, shape, heads, attributes.GetInts("offsets")[operand]}};
+  const bool is_merged = shape.size() == 3 && shape[2] == heads * size;
+  if (shape.size() != 4 && !is_merged) return sources;
+  if (is_merged) shape = {shape[0], heads, shape[1], size};
+  // Merged heads are read in place already, unless something moved them there.
+  bool has_moved = !is_merged;
 
   // A cache may also be filled from elsewhere, so its keys keep their scale.
   const bool may_scale = operand == kQuery || (operand == kKey && at.node().is("frit.Attention"));
@@ -63,7 +74,11 @@ std::vector<Source> FindSources(const Rewrite& at, int operand) {
     if (const std::optional<Scaling> scaling = may_scale ? AsScaling(value->producer()) : std::nullopt) {
       scale *= scaling->factor;
       value = scaling->operand;
+    } else if (IsWidened(value)) {
+      value = value->producer()->input(0);
+      continue;
     } else if (SymbolicView::IsRearranged(value)) {
+      has_moved |= !value->producer()->def().is(Trait::kView);
       chain.insert(chain.begin(), value);
       value = value->producer()->input(0);
     } else {
@@ -72,7 +87,9 @@ std::vector<Source> FindSources(const Rewrite& at, int operand) {
     std::optional<SymbolicView> view(value->shape());
     for (const Value* step : chain) view = view ? view->Through(step) : std::nullopt;
     // The blocks of a cache have the heads that the model gave it, even if those repeat.
-    if (std::optional<Source> source = view ? Locate(*view, shape, value) : std::nullopt;
+    if (view && is_merged) view = view->Reshaped({shape[0], shape[2], heads, size});
+    if (view && is_merged) view = view->Transposed({0, 2, 1, 3});
+    if (std::optional<Source> source = view && has_moved ? Locate(*view, shape, value) : std::nullopt;
         source && (at.node().is("frit.Attention") || source->heads == sources.back().heads)) {
       source->scale = scale;
       sources.insert(sources.begin(), *std::move(source));
@@ -106,10 +123,11 @@ void ReadHeadsInPlace(Rewrite& at) {
   if (!IsNormalFloat(scale)) return;
 
   Values inputs = node.inputs();
-  inputs[kQuery] = at.Reshape(q.value, q.shape);
-  inputs[kKey] = at.Reshape(k.value, k.shape);
-  inputs[kValue] = at.Reshape(v.value, v.shape);
-  at.Replace(Rebuild(at.builder(), node, inputs,
+  Builder& b = at.builder();
+  for (const auto& [operand, source] : {std::pair{kQuery, &q}, {kKey, &k}, {kValue, &v}}) {
+    inputs[operand] = b.Cast(at.Reshape(source->value, source->shape), inputs[operand]->dtype());
+  }
+  at.Replace(Rebuild(b, node, inputs,
                      {{"kv_heads", k.heads}, {"offsets", Shape{q.offset, k.offset, v.offset}}, {"scale", scale}})[0]);
 }
 
