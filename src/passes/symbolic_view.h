@@ -27,6 +27,7 @@ class SymbolicView {
 
   // The view of `result`, given that this is the view of its producer's first input.
   std::optional<SymbolicView> Through(const Value* result) const;
+  std::optional<SymbolicView> Reshaped(const Dims& shape) const;
   SymbolicView Transposed(const Shape& permutation) const;
   std::optional<SymbolicView> Narrowed(size_t axis, const Dim& first, const Dim& extent, int64_t step = 1) const;
 
@@ -36,7 +37,6 @@ class SymbolicView {
   Runs Flattened() const;
 
  private:
-  std::optional<SymbolicView> Reshaped(const Dims& shape) const;
   std::optional<SymbolicView> Expanded(const Dims& from, const Dims& to) const;
   std::optional<SymbolicView> Sliced(const Node& slice) const;
 

@@ -21,8 +21,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
-// `sums` is [rows, width], here and below.
+// `sums` is [rows, width], here and below. The result's lines are fetched while they are formed.
 void StartSums(const BlockResult& result, int64_t rows, int64_t width, float* sums) {
+  constexpr int64_t kLineFloats = 16;
+  for (int64_t column = 0; column < result.columns; column += kLineFloats) {
+    for (int64_t r = 0; r < rows; ++r) __builtin_prefetch(result.values + r * result.stride + column, 1, 2);
+  }
   for (int64_t column = 0; column < width; column += kLanes) {
     const int64_t count = result.bias != nullptr ? std::clamp<int64_t>(result.columns - column, 0, kLanes) : 0;
     const Floats bias = count > 0 ? hn::LoadN(kFloats, result.bias + column, count) : Splat(0);
@@ -158,19 +162,18 @@ class Int4Kernel final : public Kernel {
       HWY_DYNAMIC_DISPATCH(StartSums)(results[count], rows, width, sums + count * panel_sums);
       ++count;
     };
-    for (int64_t index = task % schedule.stream_panels; index < panels_; index += schedule.stream_panels) {
+    const int64_t first = task % schedule.stream_panels;
+    for (int64_t index = first; index < panels_; index += schedule.stream_panels) {
       size_t product = 0;
       int64_t panel = index;
       for (; panel >= matrices_[product].panels(); ++product) panel -= matrices_[product].panels();
       take(product, panel);
-      if (is_gated()) take(1, panel);
     }
+    const size_t stored = count;
+    for (int64_t index = first; is_gated() && index < panels_; index += schedule.stream_panels) take(1, index);
     kernels_->multiply({panels.data(), count}, groups + row * group_count(), rows, sums);
-    for (size_t i = 0; i < count; i += is_gated() ? 2 : 1) {
-      float* first = sums + i * panel_sums;
-      if (is_gated()) HWY_DYNAMIC_DISPATCH(GateSums)(gate_, first, first + panel_sums, panel_sums);
-      HWY_DYNAMIC_DISPATCH(StoreSums)(first, rows, width, results[i]);
-    }
+    if (is_gated()) HWY_DYNAMIC_DISPATCH(GateSums)(gate_, sums, sums + stored * panel_sums, stored * panel_sums);
+    for (size_t i = 0; i < stored; ++i) HWY_DYNAMIC_DISPATCH(StoreSums)(sums + i * panel_sums, rows, width, results[i]);
   }
 
   const Int4Microkernels* kernels_ = CurrentMicrokernels().int4;
