@@ -1,5 +1,6 @@
 #include "src/base/weight_pages.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,7 +15,7 @@ namespace {
 
 // A smaller weight is not worth a system call, and a larger one fills huge pages of its own.
 constexpr size_t kSmallest = 64 << 10, kLargest = 4 * kHugePage;
-constexpr size_t kSlabBytes = 4 * kLargest;
+constexpr size_t kSlabBytes = 8 * kLargest;
 
 // Hands out a slab from front to back, and never any part twice. A slab lasts as long as some weight lies in it.
 class Slabs {
@@ -24,6 +25,8 @@ class Slabs {
     const std::scoped_lock lock(mutex_);
     Buffer slab = current_.lock();
     if (slab == nullptr || used_ + bytes > kSlabBytes) {
+      // The last weight's huge page may reach past it.
+      if (slab != nullptr) madvise(static_cast<char*>(slab.get()) + used_, kSlabBytes - used_, MADV_DONTNEED);
       FRIT_ASSIGN(slab, ReserveSlab());
       current_ = slab;
       used_ = 0;
@@ -60,5 +63,7 @@ StatusOr<Tensor> AllocateWeight(DataType dtype, Shape shape) {
   FRIT_ASSIGN(Buffer buffer, MemoryAccount::Charge(Memory::kHost, bytes, [&] { return slabs.Allocate(bytes); }));
   return Tensor::Share(dtype, std::move(shape), std::move(buffer));
 }
+
+void TrimHeap() { malloc_trim(0); }
 
 }  // namespace frit

@@ -26,10 +26,21 @@ void ApplyEdits(const Question& question, float penalty, Span<float> scores) {
 }
 
 std::vector<Candidate> Best(Span<const float> scores, size_t count) {
+  // Few stretches hold a contender, and one of fixed length is searched with vectors.
+  constexpr int64_t kStretch = 64;
+  const auto all_lose = [](const float* stretch, float least) {
+    int losers = 0;
+    for (int64_t i = 0; i < kStretch; ++i) losers += stretch[i] <= least ? 1 : 0;
+    return losers == kStretch;
+  };
   std::vector<Candidate> best;
-  for (int64_t token = 0; token < scores.size(); ++token) {
-    if (best.size() == count && scores[token] <= best.back().score) continue;
-    InsertRanked({std::isnan(scores[token]) ? kInfinity : scores[token], token}, count, best);
+  for (int64_t first = 0; first < std::ssize(scores); first += kStretch) {
+    const int64_t end = std::min(first + kStretch, std::ssize(scores));
+    if (best.size() == count && end - first == kStretch && all_lose(&scores[first], best.back().score)) continue;
+    for (int64_t token = first; token < end; ++token) {
+      if (best.size() == count && scores[token] <= best.back().score) continue;
+      InsertRanked({std::isnan(scores[token]) ? kInfinity : scores[token], token}, count, best);
+    }
   }
   return best;
 }

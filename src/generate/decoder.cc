@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/base/weight_pages.h"
 #include "src/generate/hoisting.h"
 #include "src/generate/token_rows.h"
 #include "src/passes/simplify.h"
@@ -91,6 +92,7 @@ Status NarrowOutputLayer(Graph& graph, const Decoder& decoder, const CompileCont
 
 StatusOr<Decoder> CompileStep(Decoder decoder, std::shared_ptr<Graph> graph, const CompileContext& context) {
   FRIT_ASSIGN(decoder.chooses, ChooseOnDevice(*graph, decoder.signature, *context.providers.front()));
+  TrimHeap();  // Of the graphs that this one was made from.
   FRIT_ASSIGN(decoder.step, Network::Compile(std::move(graph), context));
   return decoder;
 }

@@ -28,8 +28,7 @@ bool IsTransposeOf(const Tensor& a, const Tensor& b) {
   for (int64_t first = 0; first < height; first += kStrip) {
     for (int64_t column = 0; column < width; ++column) {
       for (int64_t row = first; row < std::min(height, first + kStrip); ++row) {
-        if (std::memcmp(rows + (row * width + column) * kSize,
-                        columns + (column * height + row) * kSize, kSize) != 0) {
+        if (std::memcmp(rows + (row * width + column) * kSize, columns + (column * height + row) * kSize, kSize) != 0) {
           return false;
         }
       }

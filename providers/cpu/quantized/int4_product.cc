@@ -135,7 +135,7 @@ class Int4Kernel final : public Kernel {
   // The groups of each block of rows lie together.
   void Quantize(const RunContext& run, const Schedule& schedule, ByteGroup* groups) const {
     const int64_t count = group_count(), size = ByteGroup::Size(format_);
-    const int64_t cost = 8 * size * schedule.RowsFrom(0);
+    const int64_t cost = 16 * size * schedule.RowsFrom(0);
     run.pool().ForRanges(schedule.blocks() * count, cost, [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t block = begin / count; block * count < end; ++block) {
         const int64_t row = block * schedule.block_rows;
