@@ -29,6 +29,11 @@ double MultiplicationsOf(const Node& node, Span<const Shape> inputs, Span<const 
     const bool is_transposed = node.is("frit.TransposedMatMul") && node.attributes.GetBool("transpose_a");
     return results * static_cast<double>(x[x.size() - (is_transposed ? 2 : 1)]);
   }
+  if (node.is("cpu.Int4Products")) {
+    double sums = node.attributes.GetBool("gate") ? results : 0;
+    for (const Shape& output : outputs) sums += Count(output);
+    return sums * static_cast<double>(x.back());
+  }
   if (IsOneOf(node, {"Conv", "ConvInteger", "DeformConv"})) return results * PerRow(inputs[1]);
   if (IsOneOf(node, {"QLinearConv", "QuantizedConv"}) && inputs.size() > ops::quantized_conv::kWeights)
     return results * PerRow(inputs[ops::quantized_conv::kWeights]);
@@ -63,7 +68,7 @@ double BytesOf(const Node& node, Span<const Shape> inputs, Span<const Shape> out
   for (size_t i = 0; i < outputs.size(); ++i) written += SizeOf(node.output(i), outputs[i]);
   const std::string_view name = node.def().short_name();
   const bool reads_a_part =
-      name.starts_with("Gather") || IsOneOf(node, {"Slice", "WeightLookup", "EmbedLayerNormalization"});
+      name.starts_with("Gather") || IsOneOf(node, {"Slice", "WeightLookup", "BlockLookup", "EmbedLayerNormalization"});
   double read = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const double size = SizeOf(node.input(i), inputs[i]);
