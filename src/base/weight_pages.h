@@ -1,0 +1,15 @@
+#pragma once
+
+#include "src/base/tensor.h"
+
+namespace frit {
+
+// As Tensor::Allocate, for a weight that every run streams through. Most are smaller than a huge page, so they are laid
+// side by side in huge pages that they share. Each gives its own memory back when it is released.
+StatusOr<Tensor> AllocateWeight(DataType dtype, Shape shape);
+
+// Gives the heap's free pages back to the system, which the heap does by itself only at its end. For use before weights
+// come to lie beside them.
+void TrimHeap();
+
+}  // namespace frit
