@@ -1,6 +1,7 @@
 #include "contrib_ops/contrib_ops.h"
 
 #include "contrib_ops/append_cache.h"
+#include "contrib_ops/experts.h"
 #include "contrib_ops/families.h"
 
 namespace frit::contrib {
@@ -14,6 +15,7 @@ const OpRegistry& AllOps() {
     DefineBlockQuantized(all);
     DefineEmbeddings(all);
     DefineExperimental(all);
+    DefineExperts(all);
     DefineGroupQueryAttention(all);
     DefineImages(all);
     DefineLinearAlgebra(all);

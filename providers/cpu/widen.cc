@@ -4,6 +4,7 @@
 #include <map>
 
 #include "providers/cpu/elementwise/functions.h"
+#include "providers/cpu/experts/kernel.h"
 #include "providers/cpu/kernels/attention.h"
 #include "providers/cpu/kernels/product.h"
 #include "src/ops/inline.h"
@@ -83,6 +84,7 @@ StatusOr<Values> BuildTwin(Builder& builder, const Node& node, const Values& inp
 
 // Whether the node's twin reads this operand as it is.
 bool StaysHalf(const Node& node, size_t input) {
+  if (IsExpertWeight(node, input)) return true;
   if (MultipliesPairs(node)) return input < 2;
   return AttendsInPairs(node) ? input <= kValue : PacksHalfWeight(node, input);
 }

@@ -1,4 +1,5 @@
 #include "src/ops/families.h"
+#include "src/ops/transformer/mixture_of_experts.h"
 
 namespace frit {
 
@@ -34,6 +35,7 @@ const OpRegistry& StandardOps() {
     ops::DefineAttention(all);
     ops::DefineProducts(all);
     ops::DefineBlockQuantizedLinear(all);
+    ops::experts::DefineMixtureOfExperts(all);
     ops::DefineSoftmax(all);
     ops::DefineLayerNorms(all);
     ops::DefineGroupNorms(all);

@@ -16,6 +16,8 @@ struct BadNode {
 constexpr std::string_view kProjection = "float[B, S, 8] x, float[8, 24] w, float[24] b";
 constexpr std::string_view kHeads = "float[B, S, 8] q, float[B, S, 8] k";
 constexpr std::string_view kGroups = "float[B, S, 32] q, float[B, S, 16] k, int32[B] n, int32[1] t";
+constexpr std::string_view kExperts =
+    "float[B, 32] x, float[B, 3] r, float[3, 32, 32] f, uint8[3, 32, 16] w, uint8[3, 32, 8] v, float[3, 32] s, float[3, 16] t";
 constexpr std::string_view kRotary = "float[B, S, 8] x, int64[B, S] p, float[9, 2] c";
 constexpr std::string_view kBlocks = "float[B, 32] x, uint8[4, 2, 8] w, float[4, 2] s";
 constexpr std::string_view kLstm = "float[S, B, 2] x, int8[1, 2, 8] w, float[1] s, int8[1] z, float[1, 3] t";
@@ -42,6 +44,15 @@ constexpr BadNode kBadNodes[] = {
      "k_quant_type needs the input k_scale"},
     {kGroups, "GroupQueryAttention <num_heads = 4, kv_num_heads = 2, sliding_window_cache = 1> (q, k, k, , , n, t)",
      "needs local_window_size and past_key"},
+    {kExperts, "MoE <k = 4> (x, r, f, , f)", "cannot choose 4 of 3 experts"},
+    {kExperts, "MoE(x, x, f, , f)", "'router_probs'"},
+    {kExperts, R"(MoE <activation_type = "swiglu"> (x, r, f, , f))", "'fc2_experts_weights'"},
+    {kExperts, R"(MoE <activation_type = "cube"> (x, r, f, , f))", "activation_type is 'cube'"},
+    {kExperts, "QMoE(x, r, w, , , w, s)", "'fc1_scales' is missing"},
+    {kExperts, "QMoE <block_size = 16> (x, r, w, s, , w, s)", "'fc1_scales'"},
+    {kExperts, "QMoE <expert_weight_bits = 3> (x, r, w, s, , w, s)", "must be 2, 4 or 8"},
+    {kExperts, "QMoE(x, r, v, t, , v, s)", "prepacked weights must be stored in the model"},
+    {kExperts, R"(QMoE <quant_type = "fp8"> (x, r, w, s, , w, s))", "-p int4 -e cpu"},
     {kRotary, "RotaryEmbedding <rotary_embedding_dim = 8, num_heads = 1> (x, p, c, c)", "cover only 4 channels"},
     {kRotary, "RotaryEmbedding <num_heads = -1> (x, p, c, c)", "num_heads must be given, and positive"},
     {"float[8, 2] t, int64 n", "RelativePositionBias <max_distance = 4> (t, n, n)", "max_distance is 4"},

@@ -1,6 +1,7 @@
 #include "providers/cpu/kernels/families.h"
 
 #include "providers/cpu/conv_chain/kernel.h"
+#include "providers/cpu/experts/kernel.h"
 #include "providers/cpu/quantized/level_ops.h"
 
 namespace frit::cpu {
@@ -21,6 +22,7 @@ const KernelTable& Kernels() {
     AddQuantizedMean(table);
     AddPackedTokens(table);
     AddBlockQuantizedProduct(table);
+    AddMixtureOfExperts(table);
     AddGather(table);
     AddLinearAttention(table);
     AddConv(table);

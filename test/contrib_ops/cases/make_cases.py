@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import attention
+import experts
 import layers
 import numpy as np
 import positions
@@ -20,6 +21,7 @@ from onnx import numpy_helper
 
 FAMILIES: list[Callable[[], Iterator[Case]]] = [
     *attention.FAMILIES,
+    *experts.FAMILIES,
     *layers.FAMILIES,
     *positions.FAMILIES,
     *quantized.FAMILIES,

@@ -1,0 +1,124 @@
+#include "providers/cpu/experts/block_rows.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "providers/cpu/microkernels/table.h"
+#include "providers/cpu/quantized/byte_rows.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "providers/cpu/experts/block_rows.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h:
+#include "hwy/highway.h"
+
+// From quantized/block_product.cc.
+namespace frit::cpu::HWY_NAMESPACE {
+void MultiplyBlockRow(const BlockPanel& panel, const float* row, const float* block_sums, const BlockResult& result);
+void MultiplyBlockRows(const BlockPanel& panel, const float* x, int64_t rows, int64_t depth, const BlockResult& result,
+                       float* scratch);
+}  // namespace frit::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace frit::cpu {
+namespace {
+
+HWY_EXPORT(MultiplyBlockRow);
+HWY_EXPORT(MultiplyBlockRows);
+
+// Up to this many rows meet weights that are dequantised in registers, and more meet a copy in the cache.
+constexpr int64_t kFewRows = 3;
+constexpr int64_t kFloatTaskRows = 192, kInt8TaskRows = 64;
+
+int64_t PaddedDepth(const BlockMatrix& matrix) { return matrix.panel(0).blocks * matrix.panel(0).format.block_size; }
+int64_t SpreadSize(const BlockMatrix& matrix) { return PaddedDepth(matrix) + matrix.panel(0).blocks; }
+int64_t GroupsPerRow(const BlockMatrix& matrix) { return PaddedDepth(matrix) / ByteGroup::Size(matrix.panel(0).format); }
+
+// The row as MultiplyBlockRow takes it: in whole blocks, each element divided by the place value of its level, and
+// followed by the sum of each block.
+void SpreadRow(const float* x, int64_t depth, const BlockPanel& panel, float* spread) {
+  constexpr int64_t kPeriod = 8;
+  std::array<float, kPeriod> factors{};
+  for (int64_t i = 0; i < kPeriod; ++i) factors[i] = 1 / static_cast<float>(1 << (i * panel.format.bits % 16));
+  float* block_sums = spread + panel.blocks * panel.format.block_size;
+  std::fill(std::copy_n(x, depth, spread), block_sums, 0.0F);
+  for (int64_t block = 0; block < panel.blocks; ++block) {
+    std::array<float, kPeriod> sums{};
+    for (const float* end = spread + panel.format.block_size; spread != end; spread += kPeriod) {
+      for (int64_t i = 0; i < kPeriod; ++i) sums[i] += spread[i];
+      for (int64_t i = 0; i < kPeriod; ++i) spread[i] *= factors[i];
+    }
+    block_sums[block] = std::accumulate(sums.begin(), sums.end(), 0.0F);
+  }
+}
+
+// Calls `multiply(panel, first_row, rows, result, worker)` for each panel and each block of `task_rows` rows.
+template <class Multiply>
+void ForEachTask(const BlockRows& product, const BlockMatrix& matrix, int64_t task_rows, ThreadPool& pool,
+                 const Multiply& multiply) {
+  const int64_t panels = matrix.panels(), columns = matrix.columns(), width = matrix.width();
+  const int64_t cost = 2 * (std::min(task_rows, product.rows) + 1) * product.depth * width;
+  pool.ForRanges(CeilDiv(product.rows, task_rows) * panels, cost, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t row = task / panels * task_rows, column = task % panels * width;
+      const BlockResult result = {product.result + row * columns + column, columns, std::min(width, columns - column),
+                                  product.bias != nullptr ? product.bias + column : nullptr};
+      multiply(matrix.panel(task % panels), row, std::min(task_rows, product.rows - row), result, worker);
+    }
+  });
+}
+
+}  // namespace
+
+size_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
+  const int64_t dequantized = rows > kFewRows ? threads * kDequantizedDepth * matrix.width() : 0;
+  return std::max(std::min(rows, kFewRows) * SpreadSize(matrix), dequantized) * sizeof(float);
+}
+
+void MultiplyFloatRows(const BlockRows& product, const BlockMatrix& matrix, ThreadPool& pool, std::byte* scratch) {
+  auto* floats = reinterpret_cast<float*>(scratch);
+  const int64_t depth = product.depth;
+  if (product.rows > kFewRows) {
+    const auto multiply = HWY_DYNAMIC_POINTER(MultiplyBlockRows);
+    const int64_t task_rows = CeilDiv(product.rows, CeilDiv(product.rows, kFloatTaskRows));
+    return ForEachTask(product, matrix, task_rows, pool, [&](const auto& panel, auto row, auto rows, auto result, int worker) {
+      multiply(panel, product.x + row * depth, rows, depth, result, floats + worker * kDequantizedDepth * matrix.width());
+    });
+  }
+  const int64_t size = SpreadSize(matrix), padded = PaddedDepth(matrix);
+  for (int64_t r = 0; r < product.rows; ++r) SpreadRow(product.x + r * depth, depth, matrix.panel(0), floats + r * size);
+  const auto multiply = HWY_DYNAMIC_POINTER(MultiplyBlockRow);
+  ForEachTask(product, matrix, kFewRows, pool, [&](const auto& panel, auto /*row*/, auto rows, auto result, int /*worker*/) {
+    for (int64_t r = 0; r < rows; ++r, result.values += result.stride) {
+      multiply(panel, floats + r * size, floats + r * size + padded, result);
+    }
+  });
+}
+
+size_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
+  return threads * kInt8TaskRows * matrix.width() * sizeof(float) + rows * GroupsPerRow(matrix) * sizeof(ByteGroup);
+}
+
+void MultiplyInt8Rows(const BlockRows& product, const BlockMatrix& matrix, ThreadPool& pool, std::byte* scratch) {
+  const int64_t width = matrix.width(), count = GroupsPerRow(matrix), size = ByteGroup::Size(matrix.panel(0).format);
+  auto* all_sums = reinterpret_cast<float*>(scratch);
+  auto* groups = reinterpret_cast<ByteGroup*>(all_sums + pool.threads() * kInt8TaskRows * width);
+  pool.ForRanges(count, 8 * size * product.rows, [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t row = 0; row < product.rows; row += kInt8TaskRows) {
+      const int64_t rows = std::min(kInt8TaskRows, product.rows - row);
+      QuantizeGroups({product.x + row * product.depth, rows, product.depth, size, groups + row * count}, begin, end);
+    }
+  });
+  const auto multiply = CurrentMicrokernels().int4->multiply;
+  ForEachTask(product, matrix, kInt8TaskRows, pool, [&](const auto& panel, auto row, auto rows, auto result, int worker) {
+    float* sums = all_sums + worker * kInt8TaskRows * width;
+    std::fill_n(sums, rows * width, 0.0F);
+    for (int64_t r = 0; r < rows && result.bias != nullptr; ++r) std::copy_n(result.bias, result.columns, sums + r * width);
+    multiply({&panel, 1}, groups + row * count, rows, sums);
+    for (int64_t r = 0; r < rows; ++r) std::copy_n(sums + r * width, result.columns, result.values + r * result.stride);
+  });
+}
+
+}  // namespace frit::cpu
+#endif
