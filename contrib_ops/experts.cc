@@ -84,7 +84,8 @@ StatusOr<Value*> ReadLevels(Builder& b, const Node& node, size_t input, const Ex
   const Shape padded = {experts, columns, format.blocks(depth) * format.block_bytes()};
   if (shape == padded && !is_prepacked) return node.input(input);
   const Shape plain = {experts, columns, CeilDiv(depth, format.per_byte())};
-  const bool is_swapped = shape == Shape{experts, depth, columns / format.per_byte()} && ElementCount(shape) == ElementCount(plain);
+  const bool is_swapped =
+      shape == Shape{experts, depth, columns / format.per_byte()} && ElementCount(shape) == ElementCount(plain);
   if (!is_swapped) FRIT_TRY(CheckInputShape(node, input, ToDims(plain)));
   if (!is_prepacked) return b.Reshape(node.input(input), plain);
 
@@ -164,7 +165,9 @@ StatusOr<Layer> Join(Builder& b, const Layer& gate, const Layer& value) {
                "fc1 and fc3 must have the same number of bits, and both or neither must have zero points");
   const auto join = [&](Value* first, Value* second) -> Value* {
     if (first == nullptr && second == nullptr) return nullptr;
-    const auto or_zeros = [&](Value* x, Value* like) { return x != nullptr ? x : Zeros(b, {b.Op("Shape", {like})}, like); };
+    const auto or_zeros = [&](Value* x, Value* like) {
+      return x != nullptr ? x : Zeros(b, {b.Op("Shape", {like})}, like);
+    };
     return Concat(b, {or_zeros(first, second), or_zeros(second, first)}, 1);
   };
   return Layer{join(gate.weight, value.weight), join(gate.scales, value.scales),

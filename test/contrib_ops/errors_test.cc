@@ -17,7 +17,8 @@ constexpr std::string_view kProjection = "float[B, S, 8] x, float[8, 24] w, floa
 constexpr std::string_view kHeads = "float[B, S, 8] q, float[B, S, 8] k";
 constexpr std::string_view kGroups = "float[B, S, 32] q, float[B, S, 16] k, int32[B] n, int32[1] t";
 constexpr std::string_view kExperts =
-    "float[B, 32] x, float[B, 3] r, float[3, 32, 32] f, uint8[3, 32, 16] w, uint8[3, 32, 8] v, float[3, 32] s, float[3, 16] t";
+    "float[B, 32] x, float[B, 3] r, float[3, 32, 32] f, uint8[3, 32, 16] w, uint8[3, 32, 8] v, float[3, 32] s, "
+    "float[3, 16] t";
 constexpr std::string_view kRotary = "float[B, S, 8] x, int64[B, S] p, float[9, 2] c";
 constexpr std::string_view kBlocks = "float[B, 32] x, uint8[4, 2, 8] w, float[4, 2] s";
 constexpr std::string_view kLstm = "float[S, B, 2] x, int8[1, 2, 8] w, float[1] s, int8[1] z, float[1, 3] t";

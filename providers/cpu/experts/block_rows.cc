@@ -33,7 +33,9 @@ constexpr int64_t kFloatTaskRows = 192, kInt8TaskRows = 64;
 
 int64_t PaddedDepth(const BlockMatrix& matrix) { return matrix.panel(0).blocks * matrix.panel(0).format.block_size; }
 int64_t SpreadSize(const BlockMatrix& matrix) { return PaddedDepth(matrix) + matrix.panel(0).blocks; }
-int64_t GroupsPerRow(const BlockMatrix& matrix) { return PaddedDepth(matrix) / ByteGroup::Size(matrix.panel(0).format); }
+int64_t GroupsPerRow(const BlockMatrix& matrix) {
+  return PaddedDepth(matrix) / ByteGroup::Size(matrix.panel(0).format);
+}
 
 // The row as MultiplyBlockRow takes it: in whole blocks, each element divided by the place value of its level, and
 // followed by the sum of each block.
@@ -82,18 +84,22 @@ void MultiplyFloatRows(const BlockRows& product, const BlockMatrix& matrix, Thre
   if (product.rows > kFewRows) {
     const auto multiply = HWY_DYNAMIC_POINTER(MultiplyBlockRows);
     const int64_t task_rows = CeilDiv(product.rows, CeilDiv(product.rows, kFloatTaskRows));
-    return ForEachTask(product, matrix, task_rows, pool, [&](const auto& panel, auto row, auto rows, auto result, int worker) {
-      multiply(panel, product.x + row * depth, rows, depth, result, floats + worker * kDequantizedDepth * matrix.width());
-    });
+    return ForEachTask(product, matrix, task_rows, pool,
+                       [&](const auto& panel, auto row, auto rows, auto result, int worker) {
+                         multiply(panel, product.x + row * depth, rows, depth, result,
+                                  floats + worker * kDequantizedDepth * matrix.width());
+                       });
   }
   const int64_t size = SpreadSize(matrix), padded = PaddedDepth(matrix);
-  for (int64_t r = 0; r < product.rows; ++r) SpreadRow(product.x + r * depth, depth, matrix.panel(0), floats + r * size);
+  for (int64_t r = 0; r < product.rows; ++r)
+    SpreadRow(product.x + r * depth, depth, matrix.panel(0), floats + r * size);
   const auto multiply = HWY_DYNAMIC_POINTER(MultiplyBlockRow);
-  ForEachTask(product, matrix, kFewRows, pool, [&](const auto& panel, auto /*row*/, auto rows, auto result, int /*worker*/) {
-    for (int64_t r = 0; r < rows; ++r, result.values += result.stride) {
-      multiply(panel, floats + r * size, floats + r * size + padded, result);
-    }
-  });
+  ForEachTask(product, matrix, kFewRows, pool,
+              [&](const auto& panel, auto /*row*/, auto rows, auto result, int /*worker*/) {
+                for (int64_t r = 0; r < rows; ++r, result.values += result.stride) {
+                  multiply(panel, floats + r * size, floats + r * size + padded, result);
+                }
+              });
 }
 
 size_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
@@ -111,13 +117,16 @@ void MultiplyInt8Rows(const BlockRows& product, const BlockMatrix& matrix, Threa
     }
   });
   const auto multiply = CurrentMicrokernels().int4->multiply;
-  ForEachTask(product, matrix, kInt8TaskRows, pool, [&](const auto& panel, auto row, auto rows, auto result, int worker) {
-    float* sums = all_sums + worker * kInt8TaskRows * width;
-    std::fill_n(sums, rows * width, 0.0F);
-    for (int64_t r = 0; r < rows && result.bias != nullptr; ++r) std::copy_n(result.bias, result.columns, sums + r * width);
-    multiply({&panel, 1}, groups + row * count, rows, sums);
-    for (int64_t r = 0; r < rows; ++r) std::copy_n(sums + r * width, result.columns, result.values + r * result.stride);
-  });
+  ForEachTask(product, matrix, kInt8TaskRows, pool,
+              [&](const auto& panel, auto row, auto rows, auto result, int worker) {
+                float* sums = all_sums + worker * kInt8TaskRows * width;
+                std::fill_n(sums, rows * width, 0.0F);
+                for (int64_t r = 0; r < rows && result.bias != nullptr; ++r)
+                  std::copy_n(result.bias, result.columns, sums + r * width);
+                multiply({&panel, 1}, groups + row * count, rows, sums);
+                for (int64_t r = 0; r < rows; ++r)
+                  std::copy_n(sums + r * width, result.columns, result.values + r * result.stride);
+              });
 }
 
 }  // namespace frit::cpu

@@ -1,7 +1,8 @@
 // frit.MixtureOfExperts. Each pair of a row and an expert that it chose gets a slot, and the slots are sorted by
 // expert. An expert so reads its weights once, for all of its rows, and one that has none is never touched:
 //
-//   x --gather--> [slots, hidden] --up--> [slots, columns] --gate--> [slots, inner] --down--> [slots, hidden] --mix--> y
+//   x --gather--> [slots, hidden] --up--> [slots, columns] --gate--> [slots, inner] --down--> [slots, hidden] --mix-->
+//   y
 //
 // The routing decides only where each expert's slots begin. There are always rows * top_k of them, so one plan serves
 // every routing.
@@ -36,7 +37,8 @@ class Gate {
         beta_(attributes.GetFloat("beta")),
         limit_(attributes.Has("limit") ? attributes.GetFloat("limit") : std::numeric_limits<float>::infinity()) {
     const std::string& name = attributes.GetString("activation");
-    if (!name.empty()) activate_ = FindFunction(name == "relu" ? "Relu" : name == "silu" ? "Silu" : "GeluTanh", kFloat32);
+    if (!name.empty())
+      activate_ = FindFunction(name == "relu" ? "Relu" : name == "silu" ? "Silu" : "GeluTanh", kFloat32);
   }
 
   void Apply(const float* projected, float* result, int64_t inner) const {
@@ -70,14 +72,14 @@ class Gate {
 
 // The scratch memory of one round.
 struct Slots {
-  Choice* choices;    // [rows, top_k]
-  int32_t* of_choice; // [rows, top_k]: the slot of each.
-  int32_t* rows;      // [slots]: the row in each.
-  int32_t* starts;    // [experts + 1]: each expert's first slot.
-  int32_t* light;     // [experts]: those that one thread runs alone.
-  float* hidden;      // [slots, hidden]: the rows, and then their results.
-  float* projected;   // [slots, columns]
-  float* inner;       // [slots, inner]
+  Choice* choices;     // [rows, top_k]
+  int32_t* of_choice;  // [rows, top_k]: the slot of each.
+  int32_t* rows;       // [slots]: the row in each.
+  int32_t* starts;     // [experts + 1]: each expert's first slot.
+  int32_t* light;      // [experts]: those that one thread runs alone.
+  float* hidden;       // [slots, hidden]: the rows, and then their results.
+  float* projected;    // [slots, columns]
+  float* inner;        // [slots, inner]
 
   int64_t count(int64_t expert) const { return starts[expert + 1] - starts[expert]; }
 };
@@ -105,7 +107,9 @@ class ExpertsKernel final : public Kernel {
 
   bool HasPacked(size_t input) const override { return IsWeight(input); }
   size_t packed_bytes() const override { return up_.bytes() + down_.bytes(); }
-  static bool IsWeight(size_t input) { return input >= kUp && input != IndexOf(kUp, kBias) && input != IndexOf(kDown, kBias); }
+  static bool IsWeight(size_t input) {
+    return input >= kUp && input != IndexOf(kUp, kBias) && input != IndexOf(kDown, kBias);
+  }
 
   StatusOr<Step> Prepare(PrepareContext& context) const override {
     const int64_t rows = context.input(kRows).count() / up_.depth();
@@ -122,9 +126,10 @@ class ExpertsKernel final : public Kernel {
     const WorkerScratch<std::byte> own(context, ProductBytes(std::clamp<int64_t>(light_rows, 1, round_rows), 1));
 
     return [=, this](const RunContext& run) {
-      const Slots slots = {run.scratch<Choice>(choices),  run.scratch<int32_t>(of_choice), run.scratch<int32_t>(slot_rows),
-                           run.scratch<int32_t>(starts),  run.scratch<int32_t>(light),     run.scratch<float>(hidden),
-                           run.scratch<float>(projected), run.scratch<float>(inner)};
+      const Slots slots = {run.scratch<Choice>(choices),    run.scratch<int32_t>(of_choice),
+                           run.scratch<int32_t>(slot_rows), run.scratch<int32_t>(starts),
+                           run.scratch<int32_t>(light),     run.scratch<float>(hidden),
+                           run.scratch<float>(projected),   run.scratch<float>(inner)};
       for (int64_t first = 0; first < rows; first += round_rows) {
         const int64_t round = std::min(round_rows, rows - first);
         Route(run, first, round, slots);

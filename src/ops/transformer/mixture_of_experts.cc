@@ -12,8 +12,6 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-
-
 Status CheckProjection(const ShapeContext& context, Input projection, int64_t experts, int64_t columns, int64_t depth) {
   FRIT_TRY(context.RequireShape(IndexOf(projection, kBias), {experts, columns}));
   const bool is_quantized = context.dtype(projection) == kUint8;

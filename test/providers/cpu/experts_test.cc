@@ -85,7 +85,9 @@ TEST(MixtureOfExperts, ManyRowsGoInRoundsAndTasks) {
 
 TEST(MixtureOfExperts, TheBitsDoNotDependOnTheThreads) {
   for (const Inputs& weights : {FloatWeights(), QuantizedWeights(4, 32)}) {
-    const auto run = [&](int threads) { return Network(Mixture(weights), Rows(90), weights, {.threads = threads}).Run(); };
+    const auto run = [&](int threads) {
+      return Network(Mixture(weights), Rows(90), weights, {.threads = threads}).Run();
+    };
     for (const int threads : {2, 3, 16}) EXPECT_EQ(run(threads), run(1)) << threads;
   }
 }
