@@ -51,7 +51,8 @@ Value* CopyCache(Builder& b, Value* past, Value* added, Value* starts, Value* ca
 }
 
 Value* CacheFrom(Builder& b, Value* cache, Value* firsts, Value* count) {
-  return GatherTokens(b, cache, b.Op("Add", {b.Unsqueeze(firsts, {1, 2}), Positions(b, count)}));
+  Value* tokens = b.Op("Add", {b.Unsqueeze(firsts, {1, 2}), Positions(b, count)});
+  return GatherTokens(b, cache, b.Op("Min", {tokens, b.Op("Sub", {b.Extent(cache, 2), b.Int(1)})}));
 }
 
 Value* AppendCache(Builder& b, Value* past, Value* added, Value* starts, Value* capacity) {

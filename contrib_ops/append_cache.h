@@ -14,7 +14,7 @@ Value* CopyCache(Builder& b, Value* past, Value* added, Value* starts, Value* ca
 // added tokens, NaN included, so that must not be read.
 Value* AppendCache(Builder& b, Value* past, Value* added, Value* starts, Value* capacity);
 
-// The `count` tokens of each row b of a cache that start at firsts[b].
+// The `count` tokens of each row b of a cache that start at firsts[b]. Past its end, the last one repeats.
 Value* CacheFrom(Builder& b, Value* cache, Value* firsts, Value* count);
 
 void DefineAppendCache(OpRegistry& ops);

@@ -131,6 +131,23 @@ TEST(SharedKvCache, RowsOfUnequalLengthAppendInPlace) {
   }
 }
 
+TEST(SharedKvCache, AWindowedCacheGivesWhatAFullOneDoes) {
+  const auto full = Check(Load(Layer{.options = "do_rotary = 1, local_window_size = 3"}.Text(kFloat32)));
+  const auto windowed =
+      Check(Load(Layer{.options = "do_rotary = 1, local_window_size = 3, sliding_window_cache = 1"}.Text(kFloat32)));
+  const std::pair<int64_t, Shape> steps[] = {{2, {2, 2}},   {1, {3, 3}},   {9, {12, 12}}, {1, {13, 13}},
+                                             {2, {15, 15}}, {1, {16, 16}}, {1, {17, 17}}, {1, {18, 18}}};
+  for (const int64_t capacity : {3, 6}) {
+    const Tensor keys = EmptyCache(kFloat32, 2, capacity), values = EmptyCache(kFloat32, 2, capacity);
+    const Tensor all_keys = EmptyCache(kFloat32, 2, 18), all_values = EmptyCache(kFloat32, 2, 18);
+    for (const auto& [added, lengths] : steps) {
+      EXPECT_TRUE(Close(RunInPlace(*windowed, StepInputs(kFloat32, added, lengths, keys, values)),
+                        RunInPlace(*full, StepInputs(kFloat32, added, lengths, all_keys, all_values))))
+          << capacity << " slots, " << lengths[0] << " tokens";
+    }
+  }
+}
+
 // Counts how often the CPU's attention is prepared.
 class CountingProvider final : public Provider {
  public:

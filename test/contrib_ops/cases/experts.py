@@ -23,6 +23,11 @@ def pack(levels: Array, bits: int) -> Array:
     return np.asarray(shifted.sum(-1), np.uint8)
 
 
+def draw_levels(bits: int, columns: int, depth: int) -> Array:
+    """They repeat with a prime period, which compresses well and hides no mistake in a layout."""
+    return np.resize(integers(0, 2**bits, 251), (EXPERTS, columns, depth))
+
+
 @dataclass
 class Layer:
     weights: Array  # [experts, columns, depth], dequantised.
@@ -42,7 +47,7 @@ def float_layer(columns: int, depth: int, biased: bool = True) -> Layer:
 
 
 def integer_layer(columns: int, depth: int, bits: int = 4, block: int = 0, asymmetric: bool = False) -> Layer:
-    levels = integers(0, 2**bits, EXPERTS, columns, depth)
+    levels = draw_levels(bits, columns, depth)
     shape = (EXPERTS, columns, -(-depth // block)) if block else (EXPERTS, columns)
     scales = positive(*shape) * np.float32(16 / 2**bits)
     zeros = integers(0, 2**bits, *shape) if asymmetric else np.full(shape, 2**bits // 2)
@@ -166,7 +171,7 @@ def prepack(layer: Layer, bits: int) -> Layer:
 
 
 def float4_layer(columns: int, depth: int, block: int, scale_type: int, global_scales: Array) -> Layer:
-    codes = integers(0, 16, EXPERTS, columns, depth)
+    codes = draw_levels(4, columns, depth)
     values = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8] * np.where(codes < 8, 1, -1)
     scales = 2.0 ** integers(-5, -2, EXPERTS, columns, depth // block)
     weights = values * np.repeat(scales, block, 2) * global_scales[:, None, None]
