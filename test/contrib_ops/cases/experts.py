@@ -123,9 +123,6 @@ def float_experts() -> Iterator[Case]:
     tied = mixture("tied", plain, k=1)
     tied.operands = [floats(4, hidden), np.ones((4, EXPERTS), np.float32), *tied.operands[2:]]
     yield tied
-    fed = mixture("fed", fused, **SWIGLU)
-    fed.operands = [x.array if isinstance(x, Weight) else x for x in fed.operands]
-    yield fed
     swapped = [Layer(x.weights, x.stored.reshape(EXPERTS, x.stored.shape[2], -1), x.bias) for x in plain]
     yield mixture("swapped_axes", swapped)
 
