@@ -3,6 +3,7 @@
 #include "contrib_ops/append_cache.h"
 #include "contrib_ops/experts.h"
 #include "contrib_ops/families.h"
+#include "contrib_ops/hybrid_families.h"
 
 namespace frit::contrib {
 
@@ -16,6 +17,8 @@ const OpRegistry& AllOps() {
     DefineEmbeddings(all);
     DefineExperimental(all);
     DefineExperts(all);
+    DefineFloatQuantized(all);
+    DefineGates(all);
     DefineGroupQueryAttention(all);
     DefineImages(all);
     DefineLinearAlgebra(all);
@@ -29,6 +32,8 @@ const OpRegistry& AllOps() {
     DefineRecurrent(all);
     DefineSearches(all);
     DefineSelfAttention(all);
+    DefineSparseAttention(all);
+    DefineStateLayers(all);
     DefineTensors(all);
     DefineText(all);
     return all;

@@ -141,7 +141,7 @@ void FitTimeline(Builder& b, const Node& node, Value* stored, Timeline& t) {
   t.reach = b.Op("Sub", {b.Op("Mul", {b.Op("Add", {granules, b.Int(1)}), granule}), b.Int(1)});
 }
 
-// `past` is [batch or 1], and `is_first` is [1].
+// `past` is [batch or 1], and `is_first` is [1], or null if all the ids count.
 Status Rotate(Builder& b, const Node& node, Value* past, Value* is_first, AttentionCall& call) {
   if (!node.attributes.GetBool("do_rotary")) return OkStatus();
   FRIT_REQUIRE(node.input(kCosCache) != nullptr && node.input(kSinCache) != nullptr,
@@ -150,7 +150,9 @@ Status Rotate(Builder& b, const Node& node, Value* past, Value* is_first, Attent
   Value* positions = b.Op("Add", {b.Unsqueeze(past, {1}), steps});
   if (Value* ids = node.input(kPositionIds)) {
     // On a first prompt, only the first id counts.
-    positions = b.Op("Where", {is_first, b.Op("Add", {b.Slice(b.Reshape(ids, {1, -1}), 1, 0, 1), steps}), ids});
+    positions = is_first == nullptr
+                    ? ids
+                    : b.Op("Where", {is_first, b.Op("Add", {b.Slice(b.Reshape(ids, {1, -1}), 1, 0, 1), steps}), ids});
   }
   const Angles angles = LookUpAngles(b, node.input(kCosCache), node.input(kSinCache), positions,
                                      node.attributes.GetBool("rotary_interleaved"));
@@ -261,7 +263,7 @@ StatusOr<Present> SlideWindow(Builder& b, const Node& node, const Cache& past, i
 StatusOr<Present> ExtendFullRows(Builder& b, const Node& node, const Cache& cache, int64_t window,
                                  AttentionCall& call) {
   Value* past = cache.slots;
-  FRIT_TRY(Rotate(b, node, past, b.Op("Equal", {past, b.Int(0)}), call));
+  FRIT_TRY(Rotate(b, node, past, nullptr, call));
   MatchCache(b, cache, call);
   const Values present = PrependPast(b, {cache.key, cache.value}, call);
   call.key = present[0];

@@ -2,6 +2,7 @@
 
 #include "providers/cpu/conv_chain/kernel.h"
 #include "providers/cpu/experts/kernel.h"
+#include "providers/cpu/kernels/causal_conv.h"
 #include "providers/cpu/quantized/level_ops.h"
 
 namespace frit::cpu {
@@ -25,6 +26,7 @@ const KernelTable& Kernels() {
     AddMixtureOfExperts(table);
     AddGather(table);
     AddLinearAttention(table);
+    AddCausalConv(table);
     AddConv(table);
     AddPlainConv(table);
     AddConvChain(table);

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import attention
 import experts
+import hybrids
 import layers
 import numpy as np
 import positions
@@ -22,6 +23,7 @@ from onnx import numpy_helper
 FAMILIES: list[Callable[[], Iterator[Case]]] = [
     *attention.FAMILIES,
     *experts.FAMILIES,
+    *hybrids.FAMILIES,
     *layers.FAMILIES,
     *positions.FAMILIES,
     *quantized.FAMILIES,
