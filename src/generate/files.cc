@@ -50,6 +50,19 @@ Value* PositionsOf(Graph& graph) {
   return fits && positions->rank() == 2 ? positions : nullptr;
 }
 
+// The loop owns the cache, and holds a quantised one as floats. The operator still rounds what it appends.
+void HoldCacheAsFloats(const Node& attention) {
+  constexpr size_t kPastKey = 3, kPastValue = 4;
+  for (const size_t input : {kPastKey, kPastValue}) {
+    Value* past = attention.input(input);
+    if (past == nullptr || past->producer() != nullptr || past->constant() != nullptr) continue;
+    if (kFloatTypes.contains(past->dtype()) || !past->has_shape() || past->rank() == 0) continue;
+    Dim& size = past->fact.shape->back();
+    if (past->dtype() == kUint8 && size.is_constant()) size = 2 * size;  // A byte held two channels.
+    past->fact.dtype = attention.input(0)->dtype();
+  }
+}
+
 // GroupQueryAttention gives each row a past of its own length, for padding on the right. In the loop all rows are
 // full, which lets it append as a plain attention does. Its rotation reads the loop's positions, so that rows of
 // different lengths can share a step. Returns whether the graph has any.
@@ -62,6 +75,7 @@ bool AssumeFullRows(Graph& graph) {
     for (Graph* body : Subgraphs(*node)) found |= AssumeFullRows(*body);
     if (!node->is("com.microsoft.GroupQueryAttention")) continue;
     for (const size_t input : {kLengths, kTotalLength}) graph.SetInput(node, input, nullptr);
+    HoldCacheAsFloats(*node);
     if (node->attributes.GetBool("do_rotary") && node->input(kPositionIds) == nullptr && !graph.is_body) {
       graph.SetInput(node, kPositionIds, PositionsOf(graph));
     }

@@ -93,7 +93,7 @@ TEST_P(BlockProduct, SixteenBitScalesAgreeWithTheDecomposition) {
       Inputs operands = {{"x", Floats({rows, kInt4Depth}, x)}};
       const Tensor actual = Network(node, operands, weights).Run();
       operands.insert(weights.begin(), weights.end());
-      EXPECT_TRUE(Close(actual, Network(node, operands, {}).Run(), 1e-5, 0.01)) << type << rows << int8;
+      EXPECT_TRUE(Close(actual, Network(node, operands, {}).Run(), 1e-5, 0.01)) << Name(type) << rows << int8;
     }
   }
 }
