@@ -50,7 +50,7 @@ TEST(BuilderLayers, ShareStepsAndGiveTheTokensOfAPlainSession) {
   RewriteLog log;
   ThreadPool pool(1);
   const Generator generator = Check(Generator::Compile(std::move(graphs), {providers, 1, log}, {}));
-  EXPECT_TRUE(generator.decoder().tokens_are_rows);
+  EXPECT_TRUE(generator.decoder().tokens_are_rows());
 
   const auto session = Check(Load(BuilderDecoder()));
   const Tensor cache = RandomInts({1, 1, 3, 4}, 0, 0, 0, kUint8);
