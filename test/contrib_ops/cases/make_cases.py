@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import attention
+import experts
 import hybrids
 import layers
 import numpy as np
@@ -21,6 +22,7 @@ from onnx import numpy_helper
 
 FAMILIES: list[Callable[[], Iterator[Case]]] = [
     *attention.FAMILIES,
+    *experts.FAMILIES,
     *hybrids.FAMILIES,
     *layers.FAMILIES,
     *positions.FAMILIES,
