@@ -39,15 +39,15 @@ void BlockManager::Reuse(Sequence& sequence) {
   if (has_states()) RewindToSnapshot(sequence);
 }
 
-bool BlockManager::Reserve(Sequence& sequence, int64_t count) {
-  if (!OwnTail(sequence)) return false;
+int64_t BlockManager::Reserve(Sequence& sequence, int64_t count) {
+  if (!OwnTail(sequence)) return 0;
   while (std::ssize(sequence.blocks) < BlocksFor(sequence.computed + count)) {
     sequence.blocks.reserve(std::bit_ceil(sequence.blocks.size() + 1));  // So that no block is lost.
     const std::optional<Block> block = Allocate();
-    if (!block) return false;
+    if (!block) return std::ssize(sequence.blocks) * kBlockTokens - sequence.computed;
     sequence.blocks.push_back(*block);
   }
-  return true;
+  return count;
 }
 
 // Of the sequences that share a block after a fork, the last may write to it: it writes past what the others copy.

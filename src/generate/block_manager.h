@@ -60,8 +60,8 @@ class BlockManager {
 
   // Takes from the tree what it has of the pending tokens, short of the last, whose logits are wanted.
   void Reuse(Sequence& sequence);
-  // Gives the sequence blocks of its own for `count` more tokens, and returns whether there were enough.
-  bool Reserve(Sequence& sequence, int64_t count);
+  // Gives the sequence blocks of its own for `count` more tokens, and returns how many of those it has room for.
+  int64_t Reserve(Sequence& sequence, int64_t count);
 
   // The rest cannot fail, even when memory runs out.
 

@@ -5,14 +5,16 @@
 #include <cstring>
 #include <mutex>
 
+#include "src/base/headroom.h"
+#include "src/base/memory_account.h"
 #include "src/ops/transformer/paged_attention.h"
 #include "src/runtime/device_set.h"
 
 namespace frit::generate {
 namespace {
 
-// Each size of the cache, and each width of the block tables, takes a plan of its own. So both start at this many
-// blocks and grow by large steps.
+// Each size of the cache, and each width of the block tables, takes a plan of its own. So both grow by at least this
+// many blocks.
 constexpr int64_t kFewestBlocks = 8;
 
 Shape ShapeOf(const Store& store, int64_t blocks) { return {blocks, store.heads, kBlockTokens, store.size}; }
@@ -24,8 +26,7 @@ Tensor BlocksOf(const Tensor& tensor, const Store& store, Block first, int64_t c
 
 // Not through a DeviceSet, whose cache would keep the memory of every earlier size.
 StatusOr<Tensor> Allocate(const Store& store, int64_t blocks) {
-  const size_t bytes = blocks * BlockBytes(store);
-  FRIT_ASSIGN(Buffer buffer, store.device != nullptr ? store.device->Allocate(bytes) : AllocateHost(bytes));
+  FRIT_ASSIGN(Buffer buffer, store.device->Allocate(blocks * BlockBytes(store)));
   return Tensor::Share(store.dtype, ShapeOf(store, blocks), std::move(buffer)).On(store.device);
 }
 
@@ -48,12 +49,28 @@ Status FillBlocks(DeviceSet& devices, const std::byte* keys, const Chunk& prompt
 }  // namespace
 
 KvCache::KvCache(const Decoder& decoder)
-    : program_(decoder.step.program()), stores_(decoder.stores), tensors_(stores_.size()) {
+    : program_(decoder.step.program()), stores_(decoder.stores), tensors_(stores_.size()), pages_(stores_.size()) {
   for (const Store& store : stores_) block_bytes_ += BlockBytes(store);
 }
 
+Status KvCache::GrowOnHost(int64_t blocks) {
+  const size_t added = (blocks - capacity_) * block_bytes_;
+  const auto grow = [&]() -> StatusOr<Buffer> {
+    FRIT_TRY(CheckHeadroom(added));
+    for (size_t i = 0; i < stores_.size(); ++i) {
+      FRIT_TRY(pages_[i].Grow(blocks * BlockBytes(stores_[i])));
+      tensors_[i] = Tensor::Borrow(stores_[i].dtype, ShapeOf(stores_[i], blocks), pages_[i].data());
+    }
+    return Buffer();
+  };
+  FRIT_ASSIGN(Buffer charge, MemoryAccount::Charge(Memory::kHost, added, grow));
+  charges_.push_back(std::move(charge));
+  capacity_ = blocks;
+  return OkStatus();
+}
+
 // One store at a time, so that only that one is held twice.
-Status KvCache::Resize(int64_t blocks) {
+Status KvCache::ResizeOnDevice(int64_t blocks) {
   for (size_t i = 0; i < stores_.size(); ++i) {
     const Store& store = stores_[i];
     if (tensors_[i].defined() && tensors_[i].shape()[0] == blocks) continue;
@@ -71,10 +88,13 @@ Status KvCache::Resize(int64_t blocks) {
 bool KvCache::Provide(int64_t blocks, int64_t limit) {
   if (blocks <= capacity_) return true;
   const std::scoped_lock lock(mutex_);
-  for (const int64_t wanted : {std::max(2 * capacity_, kFewestBlocks), blocks + capacity_ / 8}) {
-    if (Resize(std::clamp(wanted, blocks, limit)).ok()) return true;
+  // A device must copy all that it has.
+  const int64_t step = std::max(is_on_host() ? capacity_ / 4 : capacity_, kFewestBlocks);
+  for (const int64_t wanted : {capacity_ + step, blocks + capacity_ / 16}) {
+    const int64_t size = std::clamp(wanted, blocks, limit);
+    if ((is_on_host() ? GrowOnHost(size) : ResizeOnDevice(size)).ok()) return true;
     // The stores that did grow give their memory back.
-    if (capacity_ > 0) Resize(capacity_).IgnoreError();
+    if (!is_on_host() && capacity_ > 0) ResizeOnDevice(capacity_).IgnoreError();
   }
   return false;
 }

@@ -2,6 +2,7 @@
 
 #include <shared_mutex>
 
+#include "src/base/growing_pages.h"
 #include "src/generate/decoder.h"
 #include "src/generate/scheduler.h"
 
@@ -27,7 +28,8 @@ class KvCache {
   Status Import(const Chunks& step, const Signature& signature, const Tensors& outputs) const;
 
  private:
-  Status Resize(int64_t blocks);
+  Status GrowOnHost(int64_t blocks);
+  Status ResizeOnDevice(int64_t blocks);
 
   const Program& program_;
   std::vector<Store> stores_;
@@ -36,6 +38,8 @@ class KvCache {
   std::shared_mutex mutex_;
   std::vector<Tensor> tensors_;
   int64_t capacity_ = 0;
+  std::vector<GrowingPages> pages_;  // What the tensors borrow, on the host.
+  std::vector<Buffer> charges_;      // For those, to the memory account.
 };
 
 }  // namespace frit::generate

@@ -96,18 +96,18 @@ bool Scheduler::AddChunks(Request& request, Room& room, Chunks& step) {
     Sequence& row = request.rows[index];
     blocks_.Reuse(row);
     if (ChunkSize(row, room) == 0) continue;
-    while (!blocks_.Reserve(row, ChunkSize(row, room))) {
-      if (PreemptYoungerThan(request)) continue;
-      if (!step.empty() || !IsOldestAdmitted(request)) return false;
-      if (row.computed % kBlockTokens == 0 || blocks_.has_states()) {
-        Wake(request, CacheTooSmall(blocks_.limit()));
-        return false;
-      }
+    int64_t count = blocks_.Reserve(row, ChunkSize(row, room));
+    while (count < ChunkSize(row, room) && PreemptYoungerThan(request))
+      count = blocks_.Reserve(row, ChunkSize(row, room));
+    if (count == 0 && step.empty() && IsOldestAdmitted(request)) {
       // A block that is reused in part takes room twice while it is copied.
-      blocks_.Rewind(row, row.computed / kBlockTokens * kBlockTokens);
+      if (!blocks_.has_states()) blocks_.Rewind(row, row.computed / kBlockTokens * kBlockTokens);
+      count = blocks_.Reserve(row, ChunkSize(row, room));
+      if (count == 0) Wake(request, CacheTooSmall(blocks_.limit()));
     }
-    step.push_back({&request, index, ChunkSize(row, room)});
-    if (row.pending() > 1) room.prompt_tokens -= blocks_.has_states() ? room.prompt_tokens : step.back().count;
+    if (count == 0) return false;
+    step.push_back({&request, index, count});
+    if (row.pending() > 1) room.prompt_tokens -= blocks_.has_states() ? room.prompt_tokens : count;
   }
   return true;
 }
@@ -149,7 +149,7 @@ Chunks Scheduler::NextApart(Request& request) {
   Chunks step;
   for (size_t index = 0; index < request.rows.size(); ++index) {
     step.push_back({&request, index, request.rows[index].pending()});
-    if (blocks_.Reserve(request.rows[index], step.back().count)) continue;
+    if (blocks_.Reserve(request.rows[index], step.back().count) == step.back().count) continue;
     Wake(request, CacheTooSmall(blocks_.limit()));
     return {};
   }

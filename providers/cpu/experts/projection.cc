@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "providers/cpu/elementwise/functions.h"
-#include "providers/cpu/experts/block_rows.h"
 #include "providers/cpu/product/product.h"
+#include "providers/cpu/quantized/block_rows.h"
 #include "src/ops/lazy_weight.h"
 
 namespace frit::cpu {

@@ -1,4 +1,7 @@
-#include "providers/cpu/experts/block_rows.h"
+// A few rows meet weights that are dequantised in registers. For more, each stretch of a panel is dequantised once,
+// into the cache, and the float32 tiles do the rest.
+
+#include "providers/cpu/quantized/block_rows.h"
 
 #include <algorithm>
 #include <array>
@@ -8,17 +11,108 @@
 #include "providers/cpu/quantized/byte_rows.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "providers/cpu/experts/block_rows.cc"
+#define HWY_TARGET_INCLUDE "providers/cpu/quantized/block_rows.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
-#include "hwy/highway.h"
+#include "hwy/cache_control.h"
+#include "providers/cpu/product/tile-inl.h"
+#include "providers/cpu/quantized/block_matrix-inl.h"
 
-// From quantized/block_product.cc.
+HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
-void MultiplyBlockRow(const BlockPanel& panel, const float* row, const float* block_sums, const BlockResult& result);
+
+using WordTag = hn::RebindToSigned<FloatTag>;
+using Words = hn::Vec<WordTag>;
+
+// Each level is masked where it lies in its half of a word. The row has been divided by that place's value.
+template <int kBits>
+void MultiplyRowAtWidth(const BlockPanel& panel, const float* row, const float* block_sums, float* result) {
+  constexpr int kPerHalf = 16 / kBits;
+  const WordTag tag;
+  Floats totals[kTileVectors];
+  for (Floats& total : totals) total = Splat(0);
+  for (int64_t block = 0; block < panel.blocks; ++block) {
+    const int32_t* words = panel.words(block);
+    Floats sums[2][kTileVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kTileVectors; ++v) {
+      sums[0][v] = hn::Mul(LoadZeroPoints(panel, block, v * kLanes), Splat(-block_sums[block]));
+      sums[1][v] = Splat(0);
+    }
+    for (const float* end = row + panel.format.block_size; row != end; row += 2 * kPerHalf, words += kTileColumns) {
+      hwy::Prefetch(words + 16 * kTileColumns);
+#pragma GCC unroll 4
+      for (int v = 0; v < kTileVectors; ++v) {
+        const Words low = hn::LoadU(tag, words + v * kLanes);
+        const Words high = hn::ShiftRight<16>(low);
+#pragma GCC unroll 8
+        for (int i = 0; i < kPerHalf; ++i) {
+          const Words mask = hn::Set(tag, ((1 << kBits) - 1) << (i * kBits));
+          sums[0][v] = hn::MulAdd(hn::ConvertTo(kFloats, hn::And(low, mask)), Splat(row[i]), sums[0][v]);
+          sums[1][v] = hn::MulAdd(hn::ConvertTo(kFloats, hn::And(high, mask)), Splat(row[kPerHalf + i]), sums[1][v]);
+        }
+      }
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kTileVectors; ++v) {
+      totals[v] = hn::MulAdd(hn::Add(sums[0][v], sums[1][v]), LoadScales(panel, block, v * kLanes), totals[v]);
+    }
+  }
+  for (int v = 0; v < kTileVectors; ++v) hn::StoreU(totals[v], kFloats, result + v * kLanes);
+}
+
+void MultiplyBlockRow(const BlockPanel& panel, const float* row, const float* block_sums, const BlockResult& result) {
+  const int64_t bits = panel.format.bits;
+  float sums[kTileColumns];
+  (bits == 2   ? MultiplyRowAtWidth<2>
+   : bits == 4 ? MultiplyRowAtWidth<4>
+               : MultiplyRowAtWidth<8>)(panel, row, block_sums, sums);
+  for (int64_t c = 0; c < result.columns; ++c) result.values[c] = sums[c] + (result.bias ? result.bias[c] : 0);
+}
+
+// Rows [first, first + depth) of a panel, rounded up to whole words.
+void Dequantize(const BlockPanel& panel, int64_t first, int64_t depth, float* target) {
+  const WordTag tag;
+  const int bits = static_cast<int>(panel.format.bits);
+  const int64_t per_word = 32 / bits;
+  const Words mask = hn::Set(tag, (1 << bits) - 1);
+  const int64_t block_size = panel.format.block_size;
+  for (int64_t k = 0, end = 0; k < depth; k = end) {
+    const int64_t block = (first + k) / block_size, start = (first + k) % block_size;
+    end = std::min(depth, k + block_size - start);
+    for (int64_t column = 0; column < kTileColumns; column += kLanes) {
+      const Floats scales = LoadScales(panel, block, column), zero_points = LoadZeroPoints(panel, block, column);
+      const int32_t* source = panel.words(block) + start / per_word * kTileColumns + column;
+      for (int64_t row = k; row < end; row += per_word, source += kTileColumns) {
+        Words words = hn::LoadU(tag, source);
+        for (int64_t i = 0; i < per_word; ++i, words = hn::ShiftRightSame(words, bits)) {
+          const Floats centred = hn::Sub(hn::ConvertTo(kFloats, hn::And(words, mask)), zero_points);
+          hn::StoreU(hn::Mul(centred, scales), kFloats, target + (row + i) * kTileColumns + column);
+        }
+      }
+    }
+  }
+}
+
 void MultiplyBlockRows(const BlockPanel& panel, const float* x, int64_t rows, int64_t depth, const BlockResult& result,
-                       float* scratch);
+                       float* scratch) {
+  for (int64_t first = 0; first < depth; first += kDequantizedDepth) {
+    const int64_t stretch = std::min(kDequantizedDepth, depth - first);
+    Dequantize(panel, first, stretch, scratch);
+    MultiplyRows(rows, x + first, depth,
+                 {.columns = result.columns,
+                  .depth = stretch,
+                  .panel = scratch,
+                  .panel_stride = kTileColumns,
+                  .addend = first == 0 ? result.bias : result.values,
+                  .addend_stride = first == 0 ? 0 : result.stride,
+                  .result = result.values,
+                  .result_stride = result.stride});
+  }
+}
+
 }  // namespace frit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace frit::cpu {

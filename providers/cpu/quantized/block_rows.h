@@ -3,8 +3,8 @@
 #include "providers/cpu/quantized/block_matrix.h"
 #include "src/base/thread_pool.h"
 
-// Products with a block-quantised matrix for which only the run knows the number of rows. The inner loops are those of
-// frit.BlockQuantizedLinear. Scratch memory for some rows serves any fewer.
+// Products with a block-quantised matrix for which only the run need know the number of rows, as an expert's.
+// Scratch memory for some rows serves any fewer.
 namespace frit::cpu {
 
 struct BlockRows {
