@@ -86,7 +86,14 @@ class SharedStep {
     const int64_t vocabulary = logits.shape()[1];
     for (size_t i = 0; i < ending_.size(); ++i) {
       Inquiry& inquiry = InquiryOf(ending_[i]);
-      if (const Shape shape = {std::ssize(inquiry.rows), vocabulary}; inquiry.logits.shape() != shape) {
+      const Shape shape = {std::ssize(inquiry.rows), vocabulary};
+      if (const size_t last = i + shape[0] - 1; last < ending_.size() && ending_[last].request == &inquiry) {
+        inquiry.logits = logits.Part(i * vocabulary * sizeof(float), shape);
+        i = last;
+        continue;
+      }
+      // Its rows end in several steps.
+      if (!inquiry.logits.defined()) {
         FRIT_ASSIGN(inquiry.logits, Tensor::Allocate(kFloat32, shape));
       }
       std::copy_n(logits.data<float>() + i * vocabulary, vocabulary,
@@ -141,7 +148,7 @@ class SharedDecoding final : public Decoding {
     for (size_t i = 0; i < answers.size(); ++i) {
       if (!answers[i].empty()) inquiry_.questions.each[i].row = kNoRow;
     }
-    Answers on_host = Answer(inquiry_.questions, inquiry_.logits);
+    Answers on_host = Answer(inquiry_.questions, std::exchange(inquiry_.logits, {}));
     for (size_t i = 0; i < answers.size(); ++i) {
       if (answers[i].empty()) answers[i] = std::move(on_host[i]);
     }
