@@ -57,7 +57,8 @@ frit_layer(api src/api USES absl::time dlpack::dlpack nlohmann_json::nlohmann_js
 target_compile_definitions(frit_api PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 # Reports are JSON templates on a cold path.
 set_source_files_properties(src/api/compare.cc src/api/explain.cc src/api/generation_settings.cc src/api/profile.cc
-  src/api/python_json.cc src/api/session_profile.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+  src/api/genai_config.cc src/api/python_json.cc src/api/session_profile.cc
+  PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(providers/regex)
 frit_module(example providers/example/provider.cc)

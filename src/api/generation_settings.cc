@@ -1,12 +1,10 @@
 #include "src/api/generation_settings.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <fstream>
-#include <sstream>
 
 #include "absl/strings/str_join.h"
+#include "src/api/genai_config.h"
 #include "src/api/python_json.h"
 
 namespace frit::api {
@@ -245,16 +243,6 @@ Status Apply(Span<const Member> members, const Json& object, Settings& settings)
   return OkStatus();
 }
 
-// An empty object if there is no file.
-StatusOr<Json> ReadObject(const std::string& path) {
-  if (path.empty()) return Json::object();
-  const std::ifstream file(path);
-  if (!file) return absl::ErrnoToStatus(errno, StrCat("cannot read ", path));
-  StatusOr<Json> json = ParseJsonObject((std::ostringstream() << file.rdbuf()).str());
-  FRIT_TRY(Annotate(json.status(), path));
-  return json;
-}
-
 // Whether the member is there, and has this value.
 bool Holds(const Json& object, std::string_view name, const Json& value) {
   return object.contains(name) && object[name] == value;
@@ -296,11 +284,21 @@ Status ApplyWhisperCall(const Json& object, Settings& settings) {
   return OkStatus();
 }
 
+// What genai_config.json says overrides the other files.
+Status ApplyGenaiConfig(const generate::Files& files, Settings& settings) {
+  if (files.genai_config.empty()) return OkStatus();
+  FRIT_ASSIGN(const Json object, ReadGenaiSettings(files));
+  if (const std::optional<int64_t> positions = Positions(object)) settings.positions = positions;
+  settings.is_whisper |= Holds(object, "model_type", "whisper");
+  FRIT_TRY(Annotate(Apply(kMembers, object, settings), files.genai_config));
+  return Annotate(Apply(kWhisperMembers, object, settings), files.tokenizer);
+}
+
 }  // namespace
 
 StatusOr<DefaultSettings> DefaultSettings::Read(const generate::Files& files) {
-  FRIT_ASSIGN(const Json config, ReadObject(files.config));
-  FRIT_ASSIGN(const Json own, ReadObject(files.generation_config));
+  FRIT_ASSIGN(const Json config, ReadJsonObject(files.config));
+  FRIT_ASSIGN(const Json own, ReadJsonObject(files.generation_config));
   // Older models keep their settings in config.json.
   const bool has_own_file = !files.generation_config.empty();
   const Json& object = has_own_file ? own : config;
@@ -319,6 +317,7 @@ StatusOr<DefaultSettings> DefaultSettings::Read(const generate::Files& files) {
     FRIT_TRY(Annotate(Apply(kWhisperMembers, object, settings), defaults.file_));
     if (!IsSet(object, "forced_decoder_ids")) FRIT_TRY(Annotate(Apply({kForcedIds}, config, settings), files.config));
   }
+  FRIT_TRY(ApplyGenaiConfig(files, settings));
   for (const Lack& lack : kLacks) {
     if (AsksFor(object, lack)) defaults.lacking_.insert(lack.name);
   }

@@ -7,7 +7,7 @@
 
 namespace frit::api {
 
-// A model's settings, as its config.json and generation_config.json give them.
+// A model's settings, as its config.json, generation_config.json and genai_config.json give them.
 class DefaultSettings {
  public:
   // Members that transformers does not know either are passed over.

@@ -2,6 +2,7 @@
 
 #include "src/api/generation_settings.h"
 #include "src/api/handles.h"
+#include "src/api/model_files.h"
 #include "src/base/denormals.h"
 #include "src/base/input_file.h"
 #include "src/base/processors.h"
@@ -54,7 +55,7 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
     handle->flush_denormals = session.flush_denormals;
     const MemoryAccount::Scope scope(handle->account.get());
     handle->pool = std::make_unique<ThreadPool>(session.threads > 0 ? session.threads : DefaultThreads());
-    FRIT_ASSIGN(const generate::Files files, generate::Files::Find(path));
+    FRIT_ASSIGN(const generate::Files files, FindModelFiles(path));
     FRIT_ASSIGN(handle->defaults, DefaultSettings::Read(files));
     ImportOptions import = chosen.ForImport();
     import.files = std::make_shared<InputFiles>();

@@ -1,5 +1,9 @@
 #include "src/api/python_json.h"
 
+#include <cerrno>
+#include <fstream>
+#include <sstream>
+
 namespace frit::api {
 namespace {
 
@@ -34,6 +38,20 @@ StatusOr<nlohmann::json> ParseJsonObject(std::string text) {
     const std::string_view message = error.what();
     return Invalid("not a JSON object: ", message.substr(message.find(' ') + 1, 300));
   }
+}
+
+StatusOr<nlohmann::json> ReadJsonObject(const std::string& path) {
+  if (path.empty()) return nlohmann::json::object();
+  FRIT_ASSIGN(std::string text, ReadText(path));
+  StatusOr<nlohmann::json> json = ParseJsonObject(std::move(text));
+  FRIT_TRY(Annotate(json.status(), path));
+  return json;
+}
+
+StatusOr<std::string> ReadText(const std::string& path) {
+  const std::ifstream file(path);
+  if (!file) return absl::ErrnoToStatus(errno, StrCat("cannot read ", path));
+  return (std::ostringstream() << file.rdbuf()).str();
 }
 
 }  // namespace frit::api

@@ -12,4 +12,9 @@ namespace frit::api {
 // The result is no ordered_json, which copies its members as it grows, recursing as deep as they nest.
 StatusOr<nlohmann::json> ParseJsonObject(std::string text);
 
+// The same from a file. An empty path gives an empty object.
+StatusOr<nlohmann::json> ReadJsonObject(const std::string& path);
+
+StatusOr<std::string> ReadText(const std::string& path);
+
 }  // namespace frit::api

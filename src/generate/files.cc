@@ -1,43 +1,11 @@
 #include "src/generate/files.h"
 
-#include <filesystem>
-
-#include "absl/strings/strip.h"
 #include "src/onnx/model_source.h"
 
 namespace frit::generate {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::string_view kMerged = "decoder_model_merged";
-constexpr std::string_view kWithPast = "decoder_with_past_model";
-constexpr std::string_view kWithoutPast = "decoder_model";
 constexpr std::string_view kBranchFlag = "use_cache_branch";
-
-std::string IfPresent(const fs::path& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error) ? path.string() : "";
-}
-
-StatusOr<fs::path> FindDecoder(const fs::path& folder) {
-  for (const fs::path& place : {folder, folder / "onnx"}) {
-    for (const std::string_view name : {kMerged, kWithPast, kWithoutPast, std::string_view("model")}) {
-      if (std::string path = IfPresent(place / StrCat(name, ".onnx")); !path.empty()) return path;
-    }
-  }
-  return absl::NotFoundError(StrCat("the folder ", folder.string(), " holds none of ", kMerged, ".onnx, ", kWithPast,
-                                    ".onnx, ", kWithoutPast, ".onnx and model.onnx; give the decoder's file"));
-}
-
-// An export's configuration lies beside its files, or above their folder "onnx".
-std::string FindConfig(const fs::path& folder, std::string_view name) {
-  std::error_code error;
-  const std::string beside = IfPresent(folder / name);
-  return !beside.empty() || fs::absolute(folder / "", error).parent_path().filename() != "onnx"
-             ? beside
-             : IfPresent(folder / ".." / name);
-}
 
 // GroupQueryAttention gives each row a past of its own length, for padding on the right. In the loop all rows are
 // full, which lets it append as a plain attention does. Returns whether the graph has any.
@@ -54,9 +22,17 @@ bool AssumeFullRows(Graph& graph) {
   return found;
 }
 
+// No caller replaces an input that has a default.
+void FreezeDefaults(Model& model) {
+  for (const auto& [name, tensor] : model.defaults) {
+    if (name != kBranchFlag) model.graph->ReplaceUses(FindInput(*model.graph, name), model.graph->AddConstant(tensor));
+  }
+}
+
 class Loader {
  public:
-  Loader(const ImportOptions& import, const SessionOptions& options) : import_(import), options_(options) {}
+  Loader(const Files& files, const ImportOptions& import, const SessionOptions& options)
+      : files_(files), import_(import), options_(options) {}
 
   // Null for an empty path. `decoder` is the decoder of later steps, or null when that is the one to load. Of a merged
   // file, it takes one branch and the first step the other.
@@ -64,12 +40,11 @@ class Loader {
     if (path.empty()) return nullptr;
     FRIT_ASSIGN(Model model, Import(path));
     Graph& graph = *model.graph;
-    if (const Value* flag = FindInput(graph, kBranchFlag)) {
+    if (Value* flag = FindInput(graph, kBranchFlag)) {
       const bool is_scalar = flag->has_shape() && flag->rank() == 0;
-      model.defaults[flag->name] = Tensor::Scalar(decoder == nullptr, kBool).Reshaped(is_scalar ? Shape() : Shape{1});
+      const Tensor is_later = Tensor::Scalar(decoder == nullptr, kBool).Reshaped(is_scalar ? Shape() : Shape{1});
+      graph.ReplaceUses(flag, graph.AddConstant(is_later));
     }
-    for (const auto& [name, tensor] : model.defaults)
-      graph.ReplaceUses(FindInput(graph, name), graph.AddConstant(tensor));
     // Before the passes: attention weights that an export gives as outputs would stand in the way of fusion.
     CutOutputs(graph, [&](const std::string& name) {
       return name != graph.output_names()[0] && name != "logits" && !name.starts_with("present") &&
@@ -84,10 +59,29 @@ class Loader {
   bool needs_full_rows = false;
 
  private:
+  Status Stitch(Model& model, const std::string& path) const {
+    FreezeDefaults(model);
+    if (path == files_.encoder) return Rename(model.graph, files_.encoder_aliases);
+    FRIT_TRY(Rename(model.graph, files_.decoder_aliases));
+    if (FindInput(*model.graph, kEmbeddingsInput) == nullptr) return OkStatus();
+    if (files_.embedding.empty()) {
+      FRIT_REQUIRE(FindInput(*model.graph, "input_ids") || FindInput(*model.graph, "decoder_input_ids"),
+                   "the decoder takes no tokens but ", kEmbeddingsInput,
+                   ", and no embedding model is named in genai_config.json or lies beside it as embed_tokens.onnx; "
+                   "export it with its embedding, which in onnxruntime-genai's builder is exclude_embeds=false");
+      return OkStatus();
+    }
+    FRIT_ASSIGN(Model embedding, ImportFile(files_.embedding, import_));
+    FreezeDefaults(embedding);
+    FRIT_TRY(Annotate(Rename(embedding.graph, files_.embedding_aliases), files_.embedding));
+    return Annotate(PrependEmbedding(model.graph, *embedding.graph), files_.embedding);
+  }
+
   StatusOr<Model> Import(const std::string& path) const {
     Model imported;
     Loosening loosening;
     FRIT_TRY(ModelSource::OfFile(path, import_).Import(loosening, [&](Model model) {
+      FRIT_TRY(Annotate(Stitch(model, path), path));
       // The loop knows which lengths differ, so it need not wait for a run to show that their names are wrong.
       FRIT_REQUIRE(loosening.distinct_dims || !ConfusesLengths(*model.graph), "two lengths have one name");
       imported = std::move(model);
@@ -96,37 +90,15 @@ class Loader {
     return imported;
   }
 
+  const Files& files_;
   const ImportOptions& import_;
   const SessionOptions& options_;
 };
 
 }  // namespace
 
-StatusOr<Files> Files::Find(const std::string& path) {
-  std::error_code error;
-  FRIT_ASSIGN(const fs::path decoder, fs::is_directory(path, error) ? FindDecoder(path) : fs::path(path));
-  const fs::path folder = decoder.has_parent_path() ? decoder.parent_path() : fs::current_path(error);
-  Files files = {.decoder = decoder,
-                 .config = FindConfig(folder, "config.json"),
-                 .generation_config = FindConfig(folder, "generation_config.json")};
-
-  // The files of one model share what follows their role, as in decoder_model_int8.onnx.
-  const std::string name = decoder.filename();
-  std::string_view variant = name;
-  const bool merged = absl::ConsumePrefix(&variant, kMerged);
-  if (!merged && !absl::ConsumePrefix(&variant, kWithPast) && !absl::ConsumePrefix(&variant, kWithoutPast))
-    return files;
-  const auto sibling = [&](std::string_view role) { return IfPresent(folder / StrCat(role, variant)); };
-  files.encoder = sibling("encoder_model");
-  if (!merged && !sibling(kWithPast).empty() && !sibling(kWithoutPast).empty()) {
-    files.first = sibling(kWithoutPast);
-    files.decoder = sibling(kWithPast);
-  }
-  return files;
-}
-
 StatusOr<Graphs> LoadGraphs(const Files& files, const ImportOptions& import, const SessionOptions& options) {
-  Loader loader(import, options);
+  Loader loader(files, import, options);
   Graphs graphs;
   FRIT_ASSIGN(graphs.decoder, loader.Load(files.decoder, nullptr));
   const bool merged = FindInput(*graphs.decoder, kBranchFlag) != nullptr;

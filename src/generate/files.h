@@ -3,17 +3,17 @@
 #include <string>
 
 #include "src/generate/generator.h"
+#include "src/generate/stitching.h"
 #include "src/onnx/import.h"
 
 namespace frit::generate {
 
-// The files of a model as Hugging Face's exporter lays them out. A path is empty if there is no such file.
+// The files of a model. A path is empty if there is no such file.
 struct Files {
-  // `path` is a model's folder, or its decoder's file.
-  static StatusOr<Files> Find(const std::string& path);
-
   std::string encoder, first, decoder;
-  std::string config, generation_config;
+  std::string embedding;  // Makes inputs_embeds of tokens, for a decoder that takes those.
+  Aliases encoder_aliases, decoder_aliases, embedding_aliases;
+  std::string config, generation_config, genai_config, tokenizer;
 };
 
 StatusOr<Graphs> LoadGraphs(const Files& files, const ImportOptions& import, const SessionOptions& options);

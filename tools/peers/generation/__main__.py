@@ -5,7 +5,10 @@ import os
 import sys
 
 from .benchmark import benchmark, timed_model
+from .families import check_families
 from .transformers_checks import CHECKS
+
+CHECKS["families"] = check_families
 
 
 def main() -> int:
