@@ -12,8 +12,10 @@ from . import _exporting, _variants
 from ._errors import Fail, NoSuchFile
 
 SCHEME = "hf://"
+_TIMEOUT_S = 10
 _NAME = re.compile(
-    r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/+(?P<path>.*))?", re.ASCII
+    r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/+(?P<path>.*))?",
+    re.ASCII,
 )
 
 
@@ -67,7 +69,9 @@ class _Repository:
             raise NoSuchFile(f"{absent}loading {spelled} from the hub needs `pip install huggingface_hub`") from None
         self._hub: Any = huggingface_hub
         try:
-            self.names = {Name(each) for each in self._hub.list_repo_files(self._id, revision=self._revision)}
+            # Unlike list_repo_files, this does not retry for half a minute where there is no network.
+            files = self._hub.model_info(self._id, revision=self._revision, timeout=_TIMEOUT_S).siblings
+            self.names = {Name(each.rfilename) for each in files or ()}
         except Exception as error:  # Its type depends on the version's HTTP library.
             self.unreachable = error
             if (snapshot := self._cached()) is None:

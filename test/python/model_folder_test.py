@@ -149,7 +149,10 @@ class Variants(Case):
         for files, expected in (
             ({"gpt2.onnx": ring(2)}, "gpt2.onnx"),
             ({"onnx/model.onnx": ring(2), "onnx/model_q4.onnx": ring()}, "."),
-            ({"onnx/model_q4.onnx": ring(2), "onnx/vision_encoder.onnx": b"", ".old/a.onnx": b""}, "onnx/model_q4.onnx"),
+            (
+                {"onnx/model_q4.onnx": ring(2), "onnx/vision_encoder.onnx": b"", ".old/a.onnx": b""},
+                "onnx/model_q4.onnx",
+            ),
             ({"decoder_model_merged_q4.onnx": ring(2), "decoder_model_q4.onnx": b""}, "decoder_model_merged_q4.onnx"),
             (variant("cpu_and_mobile/int4", 2) | variant("cuda/int4", 1), "cpu_and_mobile/int4"),
         ):
@@ -185,11 +188,11 @@ class Hub(Case):
     def serve(self, files):
         self.snapshot, self.online, self.asked = self.folder({}) / "commit", True, []
 
-        def list_repo_files(repository, revision):
+        def model_info(repository, revision, timeout):
             self.asked.append((repository, revision))
             if not self.online or repository != "org/name":
                 raise OSError("no answer")
-            return list(files)
+            return types.SimpleNamespace(siblings=[types.SimpleNamespace(rfilename=name) for name in files])
 
         def hf_hub_download(repository, name, revision):
             self.assertTrue(self.online)
@@ -200,7 +203,7 @@ class Hub(Case):
                 raise FileNotFoundError
             return str(self.snapshot)
 
-        functions = {each.__name__: each for each in (list_repo_files, hf_hub_download, snapshot_download)}
+        functions = {each.__name__: each for each in (model_info, hf_hub_download, snapshot_download)}
         self.enterContext(mock.patch.dict(sys.modules, huggingface_hub=types.SimpleNamespace(**functions)))
 
     def downloaded(self):

@@ -105,13 +105,15 @@ CHECKPOINTS = {
     "phi3-moe": text(
         "PhimoeForCausalLM", EXPERTS | long_rope(short_mscale=1.1, long_mscale=1.2), architectures=["PhiMoEForCausalLM"]
     ),
-    "phi4-mini": text("Phi3ForCausalLM", long_rope(24, partial_rotary_factor=0.75) | {"tie_word_embeddings": True, "num_attention_heads": 2, "num_key_value_heads": 1}),
+    "phi4-mini": text(
+        "Phi3ForCausalLM",
+        long_rope(24, partial_rotary_factor=0.75)
+        | {"tie_word_embeddings": True, "num_attention_heads": 2, "num_key_value_heads": 1},
+    ),
     "gemma": text("GemmaForCausalLM", HEAD | {"num_key_value_heads": 1}),
     "gemma2": text("Gemma2ForCausalLM", GEMMA | {"attn_logit_softcapping": 5.0}),
     "gemma3": text("Gemma3ForCausalLM", GEMMA),
-    "gemma3-vision": multimodal(
-        "Gemma3ForConditionalGeneration", GEMMA, SIGLIP
-    ),
+    "gemma3-vision": multimodal("Gemma3ForConditionalGeneration", GEMMA, SIGLIP),
     "gemma4": multimodal("Gemma4UnifiedForConditionalGeneration", GEMMA4 | GEMMA4_GLOBAL, None, **GEMMA4_GLOBAL),
     "gemma4-moe": multimodal(
         "Gemma4ForConditionalGeneration",
@@ -175,8 +177,11 @@ CHECKPOINTS = {
         "WhisperForConditionalGeneration",
         TOKENS
         | {"d_model": 64, "begin_suppress_tokens": None}
-        | {f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in
-           (("layers", 2), ("attention_heads", 2), ("ffn_dim", 128))},
+        | {
+            f"{part}_{name}": size
+            for part in ("encoder", "decoder")
+            for name, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 128))
+        },
     ),
 }
 

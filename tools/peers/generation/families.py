@@ -141,7 +141,11 @@ def check_folder(name: str, root: Path) -> tuple[bool, str]:
     gaps = [misses(peer, *result) for result in results]
     every = np.concatenate(gaps)
     limit = ROUNDING[EXPORTS[name].precision]
-    wrong = [f"{result[1]}+{np.argmax(np.array(each) > limit)}" for result, each in zip(results, gaps, strict=True) if max(each) > limit]
+    wrong = [
+        f"{result[1]}+{np.argmax(np.array(each) > limit)}"
+        for result, each in zip(results, gaps, strict=True)
+        if max(each) > limit
+    ]
     finding = f"{name}: {(every <= 0).sum()} of {every.size} tokens are {judge}'s, and none misses by more than {every.max():.3f}"
     return not wrong, finding + (f"; wrong from the tokens {', '.join(wrong)}" if wrong else "")
 

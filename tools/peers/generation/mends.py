@@ -21,7 +21,9 @@ def as_phi_moe(model: Any) -> None:
 
     for layer in model.model.layers:  # The builder transposes each expert once too often.
         experts = [
-            torch.nn.ModuleDict({"w1": linear(both.chunk(2)[0].T), "w2": linear(down.T), "w3": linear(both.chunk(2)[1].T)})
+            torch.nn.ModuleDict(
+                {"w1": linear(both.chunk(2)[0].T), "w2": linear(down.T), "w3": linear(both.chunk(2)[1].T)}
+            )
             for both, down in zip(layer.mlp.experts.gate_up_proj.data, layer.mlp.experts.down_proj.data, strict=True)
         ]
         gate = linear(layer.mlp.router.weight.data)
