@@ -138,16 +138,13 @@ def check_folder(name: str, root: Path) -> tuple[bool, str]:
         return False, f"{name}: {error}"
     judge = "transformers" if name in BEYOND_GENAI else "genai"
     peer = load_genai(folder) if judge == "genai" else load_transformers(name, root)
-    gaps = [misses(peer, *result) for result in results]
-    every = np.concatenate(gaps)
-    limit = ROUNDING[EXPORTS[name].precision]
-    wrong = [
-        f"{result[1]}+{np.argmax(np.array(each) > limit)}"
-        for result, each in zip(results, gaps, strict=True)
-        if max(each) > limit
-    ]
-    finding = f"{name}: {(every <= 0).sum()} of {every.size} tokens are {judge}'s, and none misses by more than {every.max():.3f}"
-    return not wrong, finding + (f"; wrong from the tokens {', '.join(wrong)}" if wrong else "")
+    gaps = [np.array(misses(peer, *result)) for result in results]
+    every, limit = np.concatenate(gaps), ROUNDING[EXPORTS[name].precision]
+    finding = f"{name}: {judge} chooses {(every <= 0).sum()} of {every.size} tokens, worst miss {every.max():.3f}"
+    for (_, prompt, _), each in zip(results, gaps, strict=True):
+        if not each.max() <= limit:
+            finding += f"; new token {np.argmax(each > limit)} after a prompt of {prompt} is wrong"
+    return bool(every.max() <= limit), finding
 
 
 def check_families() -> Iterator[tuple[bool, str]]:
