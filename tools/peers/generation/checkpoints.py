@@ -61,7 +61,7 @@ def rope(kind: str = "default", **parameters: Any) -> dict[str, Any]:
 def long_rope(pairs: int = 16, threshold: int = SHORT_CONTEXT, **parameters: Any) -> dict[str, Any]:
     factors = {"short_factor": [1 + i / 50 for i in range(pairs)], "long_factor": [1.0 + i for i in range(pairs)]}
     limit = {"original_max_position_embeddings": threshold}
-    return limit | rope("longrope", **factors, **limit, **parameters)
+    return limit | rope("longrope", **(factors | limit | parameters))
 
 
 def text(model_class: str, config: dict[str, Any] | None = None, **published: Any) -> Checkpoint:
@@ -102,8 +102,11 @@ CHECKPOINTS = {
     "phi3-longrope4k": text("Phi3ForCausalLM", long_rope(threshold=4096) | {"max_position_embeddings": 8192}),
     "phi3-small": text("PhiForCausalLM", {"partial_rotary_factor": 1.0}, **PHI3_SMALL),
     "phi3-vision": text("Phi3ForCausalLM", long_rope(), architectures=["Phi3VForCausalLM"]),
+    # transformers, its judge, never takes this family's long factors. So its two tables differ in their scale alone.
     "phi3-moe": text(
-        "PhimoeForCausalLM", EXPERTS | long_rope(short_mscale=1.1, long_mscale=1.2), architectures=["PhiMoEForCausalLM"]
+        "PhimoeForCausalLM",
+        EXPERTS | long_rope(short_factor=[2.0] * 16, long_factor=[2.0] * 16, short_mscale=1.1, long_mscale=1.4),
+        architectures=["PhiMoEForCausalLM"],
     ),
     "phi4-mini": text(
         "Phi3ForCausalLM",

@@ -31,6 +31,9 @@ EXPORTS = {
     "phi3-longrope-int4-dml": Export("phi3-longrope", "int4", "dml"),
     "phi3-moe-int4-cuda": Export("phi3-moe", "int4", "cuda", ("qmoe_weights_prepacked=0",)),
     "gpt-oss-int4-cuda": Export("gpt-oss", "int4", "cuda"),
+    "gpt-oss-int4-cuda-raw": Export("gpt-oss", "int4", "cuda", ("qmoe_weights_prepacked=0",)),
+    # transformers judges this one, and does not round activations to int8.
+    "gemma4-moe-int4": Export("gemma4-moe", "int4", options=("accuracy_level=0",)),
     "qwen35-deltanet-cuda": Export("qwen35", "fp16", "cuda", ("linear_attn_op=gated_delta_net",)),
     "llama-fp16": Export("llama", "fp16"),
     "llama-int8": Export("llama", "int8"),

@@ -23,12 +23,16 @@ from .exports import EXPORTS, checkpoint_of, folder_of
 NEW_TOKENS = 40
 # Decoding crosses the window and long-rope's threshold. One prompt ends between them, and one past both.
 PROMPT_LENGTHS = (1, WINDOW - 4, SHORT_CONTEXT - 8, 90)
-END = TOKENS["eos_token_id"]
-# Random weights would otherwise end early, or repeat one token whatever the context.
-SETTINGS: dict[str, Any] = {"max_new_tokens": NEW_TOKENS, "suppress_tokens": [END], "no_repeat_ngram_size": 2}
+PAD, END = TOKENS["pad_token_id"], TOKENS["eos_token_id"]
+# Random weights would otherwise end early, repeat one token whatever the context, or give one that genai masks.
+SETTINGS: dict[str, Any] = {"max_new_tokens": NEW_TOKENS, "suppress_tokens": [PAD, END], "no_repeat_ngram_size": 2}
 # In standard deviations of the logits, of which a wrong token misses by about three. Products with int4 or int8
 # weights round their other operand to int8, each runtime in its own way.
 ROUNDING = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.2, "int8": 0.2, "int4": 0.2}
+# Rounding builds up in a recurrence: genai's own logits for these differ from those of its fp32 folder by up to 0.17.
+RECURRENT_FP16 = {"qwen35-fp16-cuda": 0.17, "qwen35-deltanet-cuda": 0.17}
+# genai's CPU kernel misreads experts that are packed for CUDA, so it gets the same weights as they were before.
+UNPACKED = {"gpt-oss-int4-cuda": "gpt-oss-int4-cuda-raw"}
 # ONNX Runtime's CPU kernels lack something that these need, or genai runs them only beside a vision model.
 BEYOND_GENAI = {
     *(f"{family}-fp16-cuda" for family in ("gemma3", "qwen3", "lfm2", "whisper")),
@@ -99,8 +103,8 @@ def misses(peer: Peer, tokens: list[int], prompt: int, audio: Array | None) -> l
     """How far each new token falls short of the peer's choice."""
     gaps = []
     for place, logits in enumerate(peer(tokens, prompt, audio), prompt):
-        banned = {END, *(second for first, second in itertools.pairwise(tokens[:place]) if first == tokens[place - 1])}
-        allowed = np.delete(logits, list(banned))
+        repeats = [second for first, second in itertools.pairwise(tokens[:place]) if first == tokens[place - 1]]
+        allowed = np.delete(logits, [PAD, END, *repeats])
         gaps.append(float((allowed.max() - logits[tokens[place]]) / logits[logits > -1e4].std()))
     return gaps
 
@@ -137,9 +141,9 @@ def check_folder(name: str, root: Path) -> tuple[bool, str]:
     except frit.Fail as error:
         return False, f"{name}: {error}"
     judge = "transformers" if name in BEYOND_GENAI else "genai"
-    peer = load_genai(folder) if judge == "genai" else load_transformers(name, root)
+    peer = load_genai(folder_of(UNPACKED.get(name, name), root)) if judge == "genai" else load_transformers(name, root)
     gaps = [np.array(misses(peer, *result)) for result in results]
-    every, limit = np.concatenate(gaps), ROUNDING[EXPORTS[name].precision]
+    every, limit = np.concatenate(gaps), RECURRENT_FP16.get(name, ROUNDING[EXPORTS[name].precision])
     finding = f"{name}: {judge} chooses {(every <= 0).sum()} of {every.size} tokens, worst miss {every.max():.3f}"
     for (_, prompt, _), each in zip(results, gaps, strict=True):
         if not each.max() <= limit:
