@@ -5,9 +5,11 @@ import os
 import sys
 
 from .benchmark import benchmark, timed_model
+from .chat import check_chat
 from .families import check_families
 from .transformers_checks import CHECKS
 
+CHECKS["chat"] = check_chat
 CHECKS["families"] = check_families
 
 
