@@ -23,6 +23,8 @@ from .exports import EXPORTS, checkpoint_of, folder_of
 NEW_TOKENS = 40
 # Decoding crosses the window and long-rope's threshold. One prompt ends between them, and one past both.
 PROMPT_LENGTHS = (1, WINDOW - 4, SHORT_CONTEXT - 8, 90)
+# Here genai runs a long-rope sequence anew, but only as it chooses a token: get_logits() would give stale ones.
+RECOMPUTED_AT = 4097
 PAD, END = TOKENS["pad_token_id"], TOKENS["eos_token_id"]
 # Random weights would otherwise end early, repeat one token whatever the context, or give one that genai masks.
 SETTINGS: dict[str, Any] = {"max_new_tokens": NEW_TOKENS, "suppress_tokens": [PAD, END], "no_repeat_ngram_size": 2}
@@ -70,7 +72,10 @@ def load_genai(folder: Path) -> Peer:
             inputs = genai.NamedTensors()
             inputs["audio_features"], inputs["input_ids"] = audio, np.array([tokens[:prompt]], np.int32)
             generator.set_inputs(inputs)
-        for token in tokens[prompt:]:
+        for place, token in enumerate(tokens[prompt:], prompt):
+            if prompt < place == RECOMPUTED_AT:
+                yield from lead(tokens, place, audio)
+                return
             logits = generator.get_logits()
             yield logits.ravel().copy()
             logits.flat[token] = 1e4
