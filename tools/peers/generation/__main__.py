@@ -7,9 +7,11 @@ from functools import partial
 
 from .benchmark import ROWS, run_row
 from .chat import check_chat
+from .families import check_families
 from .transformers_checks import CHECKS
 
 CHECKS["chat"] = check_chat
+CHECKS["families"] = check_families
 
 # Each takes the threads and the rounds, prints its figures, and says whether they meet their targets.
 BENCHMARKS: dict[str, Callable[[int, int], bool]] = {name: partial(run_row, row) for name, row in ROWS.items()}
