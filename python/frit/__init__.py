@@ -10,6 +10,7 @@ from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, Run
 from ._ort_value import OrtValue
 from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import InferenceSession
+from ._transcriber import Segment, Transcriber, Transcription
 
 __all__ = [
     "ExecutionMode",
@@ -27,7 +28,10 @@ __all__ = [
     "OrtValue",
     "OutOfMemory",
     "RunOptions",
+    "Segment",
     "SessionOptions",
+    "Transcriber",
+    "Transcription",
     "Unsupported",
     "disable_telemetry_events",
     "get_all_providers",
