@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._errors import InvalidArgument, NoSuchFile, warn
 
 if TYPE_CHECKING:
-    from av import AudioFrame
+    from av import AudioFrame, AudioStream
     from av.container import InputContainer
 
 Audio = str | os.PathLike[str] | bytes | IO[bytes] | ArrayLike
@@ -27,8 +27,6 @@ _RATES = range(1000, 1_000_001)
 _LOUDEST = 100
 # A program that writes WAV to a pipe cannot know the size, and declares about 2 or 4 GiB.
 _UNKNOWN_WAV_SIZE = 0x7F00_0000
-# FFmpeg's names for the other formats whose header holds the exact length. That of MP3, say, is often an estimate.
-_STATE_THEIR_LENGTH = {"aiff", "flac", "mp4"}
 
 
 def read(audio: Audio, given_rate: float | None, rate: int) -> Iterator[Samples]:
@@ -189,9 +187,18 @@ def _decode(container: "InputContainer", name: str) -> Iterator["AudioFrame"]:
         for frame in frames:
             reached = max(reached, frame.time or 0) + frame.samples / frame.sample_rate
             yield frame
-    if stream.duration and stream.time_base and _STATE_THEIR_LENGTH.intersection(container.format.name.split(",")):
-        stated = float(stream.duration * stream.time_base)
-        if reached + 0.5 < stated:
-            raise InvalidArgument(f"{name} is cut short: it has {reached:.1f} of the {stated:.1f} s that it states")
+    if reached + 0.5 < (stated := _stated_seconds(container, stream)):
+        raise InvalidArgument(f"{name} is cut short: it has {reached:.1f} of the {stated:.1f} s that its header states")
     if damaged and reached:
         warn(f"{name} is damaged: {damaged} of its packets could not be decoded, and are left out")
+
+
+def _stated_seconds(container: "InputContainer", stream: "AudioStream") -> float:
+    """Zero where FFmpeg only estimates the length, as it may be far off."""
+    formats = set(container.format.name.split(","))
+    if "matroska" in formats and len(container.streams) == 1:
+        return (container.duration or 0) / 1e6
+    # The optional header that gives an MP3 file its length also gives it a start time.
+    if formats & {"aiff", "flac", "mp4"} or ("mp3" in formats and stream.start_time):
+        return float((stream.duration or 0) * (stream.time_base or 0))
+    return 0

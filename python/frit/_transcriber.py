@@ -47,6 +47,8 @@ class Transcriber:
         folder = located if located.is_dir() else located.parent
         config = _read_json(folder, "config.json")
         self._defaults = _read_json(folder, "generation_config.json") or config
+        if config.get("model_type") != "whisper" and not self._defaults.get("no_timestamps_token_id"):
+            raise InvalidArgument(f"{folder} is not Whisper, by its config.json and generation_config.json")
         self._positions: int = config.get("max_target_positions") or 448
         self._log_mel = _log_mel_of(config, _read_json(folder, "preprocessor_config.json"))
         self._no_timestamps = self._special_token("no_timestamps_token_id", "<|notimestamps|>")
@@ -126,9 +128,7 @@ class Transcriber:
     def _special_token(self, setting: str, spelling: str) -> int:
         token = self._defaults.get(setting) or self._generator.tokenizer.token_to_id(spelling)
         if not isinstance(token, int):
-            raise InvalidArgument(
-                f"the model is not Whisper: generation_config.json has no {setting}, and the tokenizer no {spelling}"
-            )
+            raise InvalidArgument(f"generation_config.json has no {setting}, and the tokenizer has no {spelling}")
         return token
 
     def _encode(self, text: str) -> list[int]:

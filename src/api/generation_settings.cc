@@ -187,6 +187,7 @@ constexpr Member kWhisperMembers[] = {
     FRIT_MEMBER(task_to_id),
     FRIT_MEMBER(no_timestamps_token_id),
     FRIT_MEMBER(max_initial_timestamp_index),
+    FRIT_MEMBER(prompt_ids),
     kForcedIds,
 };
 #undef FRIT_MEMBER

@@ -2,7 +2,8 @@
 
 #include <cmath>
 #include <limits>
-#include <numeric>
+
+#include "src/generate/scores.h"
 
 namespace frit::generate {
 namespace {
@@ -27,58 +28,72 @@ void ApplyEdits(const Question& question, float penalty, Span<float> scores) {
 
 std::vector<Candidate> Best(Span<const float> scores, size_t count) {
   std::vector<Candidate> best;
-  for (int64_t token = 0; token < scores.size(); ++token) {
-    if (best.size() == count && scores[token] <= best.back().score) continue;
-    InsertRanked({std::isnan(scores[token]) ? kInfinity : scores[token], token}, count, best);
+  for (size_t token = 0; token < scores.size();) {
+    InsertRanked({std::isnan(scores[token]) ? kInfinity : scores[token], static_cast<int64_t>(token)}, count, best);
+    token = best.size() < count ? token + 1 : NextAbove(scores, token + 1, best.back().score);
   }
   return best;
 }
 
-// The least weight that top_k and then top_p keep. So equal weights stay or go together.
-float LeastKept(std::vector<float> weights, const ChoiceRules& rules) {
-  float least = std::numeric_limits<float>::denorm_min();
-  if (rules.top_k > 0 && rules.top_k < weights.size()) {
-    std::ranges::nth_element(weights, weights.begin() + rules.top_k - 1, std::greater());
-    least = std::max(least, weights[rules.top_k - 1]);
-  }
-  if (rules.top_p >= 1) return least;
-
-  std::erase_if(weights, [&](float weight) { return weight < least; });
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-  const size_t fewest = std::clamp<int64_t>(rules.min_tokens_to_keep, 1, std::ssize(weights));
-  // Tokens below this weight together lack the share that is dropped, so they need no sorting.
-  const double negligible = (1 - rules.top_p) * total / weights.size();
-  const size_t contenders =
-      std::max<size_t>(fewest, std::ranges::count_if(weights, [&](float weight) { return weight >= negligible; }));
-  std::ranges::partial_sort(weights, weights.begin() + contenders, std::greater());
-  size_t count = 0;
-  for (double kept = 0; count < contenders && (count < fewest || kept < rules.top_p * total);) kept += weights[count++];
-  return weights[count - 1];
+// The tokens that have this weight or more, and are not banned.
+Tokens AtLeast(float least, Span<const float> weights) {
+  const float bound = std::nextafter(least, 0.0F);
+  Tokens tokens;
+  for (size_t token = 0; (token = NextAbove(weights, token, bound)) < weights.size(); ++token) tokens.push_back(token);
+  return tokens;
 }
 
-int64_t Draw(std::vector<float>& scores, float best, const Questions& questions, uint64_t draw) {
-  const ChoiceRules& rules = questions.rules;
-  std::vector<float>& weights = scores;
-  for (float& score : scores) score = std::exp((score - best) / rules.temperature);
-  const float least = LeastKept(weights, rules);
-  for (float& weight : weights) weight = weight >= least ? weight : 0;
+std::vector<float> WeightsOf(const Tokens& tokens, Span<const float> weights) {
+  std::vector<float> theirs(tokens.size());
+  std::ranges::transform(tokens, theirs.begin(), [&](int64_t token) { return weights[token]; });
+  return theirs;
+}
+
+// The heaviest has rank 1.
+float WeightAtRank(Span<const float> weights, int64_t rank) {
+  // A short sorted list soon turns nearly every token away.
+  constexpr int64_t kShortList = 256;
+  if (rank >= weights.size()) return 0;
+  if (rank <= kShortList) return Best(weights, rank).back().score;
+  std::vector<float> ranked(weights.begin(), weights.end());
+  std::ranges::nth_element(ranked, ranked.begin() + rank - 1, std::greater());
+  return ranked[rank - 1];
+}
+
+// The least weight that top_k and then top_p keep. So equal weights stay or go together.
+float LeastKept(Span<const float> weights, const ChoiceRules& rules) {
+  const float least = rules.top_k > 0 ? WeightAtRank(weights, rules.top_k) : 0;
+  if (rules.top_p >= 1) return least;
+
+  const double total = least > 0 ? Total(WeightsOf(AtLeast(least, weights), weights)) : Total(weights);
+  // Tokens below this weight together lack the share that is dropped, so they need no sorting.
+  const auto negligible = static_cast<float>((1 - rules.top_p) * total / weights.size());
+  std::vector<float> sorted = WeightsOf(AtLeast(std::clamp(negligible, least, 1.0F), weights), weights);
+  std::ranges::sort(sorted, std::greater());
+  int64_t count = 1;
+  for (double kept = sorted[0]; count < sorted.size() && kept < rules.top_p * total;) kept += sorted[count++];
+  if (count >= rules.min_tokens_to_keep) return sorted[count - 1];
+  return std::max(least, WeightAtRank(weights, rules.min_tokens_to_keep));
+}
+
+int64_t Draw(Span<float> scores, float best, const Questions& questions, uint64_t draw) {
+  Exponentiate(scores, best, questions.rules.temperature);
+  const Tokens tokens = AtLeast(LeastKept(scores, questions.rules), scores);
+  std::vector<float> weights = WeightsOf(tokens, scores);
   if (questions.narrow) questions.narrow(absl::MakeSpan(weights));
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-  double remaining = std::ldexp(draw, -53) * total;
-  int64_t drawn = 0;
-  for (int64_t token = 0; token < weights.size() && remaining >= 0; ++token) {
-    if (weights[token] > 0) remaining -= weights[drawn = token];
+  double remaining = std::ldexp(draw, -53) * Total(weights);
+  size_t drawn = 0;
+  for (size_t i = 0; i < weights.size() && remaining >= 0; ++i) {
+    if (weights[i] > 0) remaining -= weights[drawn = i];
   }
-  return drawn;
+  return tokens[drawn];
 }
 
 }  // namespace
 
 void LogSoftmax(Span<float> scores) {
-  const float largest = std::ranges::max(scores);
-  double sum = 0;
-  for (const float score : scores) sum += std::exp(score - largest);
-  const auto log_sum = static_cast<float>(std::log(sum));
+  const float largest = Largest(scores);
+  const auto log_sum = static_cast<float>(std::log(SumOfExponentials(scores, largest)));
   for (float& score : scores) score = score - largest - log_sum;
 }
 
@@ -110,7 +125,9 @@ Answers Answer(const Questions& questions, const Tensor& logits) {
     ApplyEdits(question, rules.repetition_penalty, absl::MakeSpan(scores));
     answer = Best(scores, rules.candidates);
     Candidate& best = answer[0];
-    if (rules.samples && std::isfinite(best.score)) best.token = Draw(scores, best.score, questions, question.draw);
+    if (rules.samples && std::isfinite(best.score)) {
+      best.token = Draw(absl::MakeSpan(scores), best.score, questions, question.draw);
+    }
   }
   return answers;
 }

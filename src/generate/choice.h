@@ -34,7 +34,7 @@ struct Questions {
 
   ChoiceRules rules;
   std::vector<Question> each;
-  // Before a draw, zeroes more of the weights that top_k and top_p keep, but never all.
+  // Before a draw, gets the weights that top_k and top_p keep, and zeroes some, but never all.
   Edit narrow;
 };
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 #include <limits>
-#include <numeric>
 
+#include "src/generate/scores.h"
 #include "src/generate/timestamps.h"
 
 namespace frit::generate {
@@ -98,8 +98,6 @@ void ApplyTimestampRules(const Settings& settings, Span<const int64_t> written, 
   PreferTimestamps(first, scores);
 }
 
-double Total(Span<const float> weights) { return std::accumulate(weights.begin(), weights.end(), 0.0); }
-
 double Entropy(Span<const float> weights) {
   const double total = Total(weights);
   double entropy = 0;
@@ -109,7 +107,7 @@ double Entropy(Span<const float> weights) {
 
 // The heaviest always stays.
 void DropLighterThan(double least, Span<float> weights) {
-  least = std::min<double>(least, std::ranges::max(weights));
+  least = std::min<double>(least, Largest(weights));
   std::ranges::replace_if(weights, [&](float weight) { return weight < least; }, 0.0F);
 }
 
@@ -167,7 +165,7 @@ Edit SamplingCutoffs(const Settings& settings) {
                    IsCutoff(settings.eta_cutoff);
   if (!settings.do_sample || !any) return nullptr;
   return [&settings](Span<float> weights) {
-    DropLighterThan(settings.min_p * std::ranges::max(weights), weights);
+    DropLighterThan(settings.min_p * Largest(weights), weights);
     if (settings.typical_p < 1) KeepTypical(settings.typical_p, weights);
     if (IsCutoff(settings.epsilon_cutoff)) DropLighterThan(settings.epsilon_cutoff * Total(weights), weights);
     if (const double eta = settings.eta_cutoff; IsCutoff(settings.eta_cutoff)) {

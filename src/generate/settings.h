@@ -76,6 +76,7 @@ struct Settings {
   TokenNames lang_to_id, task_to_id;
   std::optional<int64_t> no_timestamps_token_id, max_initial_timestamp_index;
   std::vector<ForcedToken> forced_decoder_ids;
+  Tokens prompt_ids;  // Earlier text, which goes before the start token.
 
   // The model's limit on the length of a sequence, if its graph does not show it.
   std::optional<int64_t> positions;

@@ -4,12 +4,14 @@
 #include <cmath>
 #include <limits>
 
+#include "src/generate/scores.h"
+
 namespace frit::generate {
 
 void BanRange(int64_t begin, int64_t end, Span<float> scores) {
-  for (int64_t token = std::max<int64_t>(begin, 0); token < std::min<int64_t>(end, std::ssize(scores)); ++token) {
-    scores[token] = -std::numeric_limits<float>::infinity();
-  }
+  end = std::clamp<int64_t>(end, 0, std::ssize(scores));
+  std::fill(scores.begin() + std::clamp<int64_t>(begin, 0, end), scores.begin() + end,
+            -std::numeric_limits<float>::infinity());
 }
 
 void PairTimestamps(Span<const int64_t> written, int64_t end_token, int64_t first, Span<float> scores) {
@@ -29,10 +31,10 @@ void PairTimestamps(Span<const int64_t> written, int64_t end_token, int64_t firs
 
 void PreferTimestamps(int64_t first, Span<float> scores) {
   if (first <= 0 || first >= scores.size()) return;
-  const float best_other = std::ranges::max(scores.first(first));
-  double odds = 0;
-  for (const float score : scores.subspan(first)) odds += std::exp(score - best_other);
-  if (odds > 1) BanRange(0, first, scores);
+  const Span<const float> timestamps = scores.subspan(first);
+  const float best = Largest(timestamps);
+  const double together = best + std::log(SumOfExponentials(timestamps, best));
+  if (together > Largest(scores.first(first))) BanRange(0, first, scores);
 }
 
 }  // namespace frit::generate

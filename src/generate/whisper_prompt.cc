@@ -97,6 +97,7 @@ StatusOr<std::vector<Tokens>> WhisperPrompts(const Settings& settings, int64_t s
     if (!settings.return_timestamps && settings.no_timestamps_token_id) {
       tokens.push_back(*settings.no_timestamps_token_id);
     }
+    tokens.insert(tokens.begin(), settings.prompt_ids.begin(), settings.prompt_ids.end());
   }
   return prompts;
 }
