@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import _extras
 from ._errors import InvalidArgument, NoSuchFile, warn
 
 if TYPE_CHECKING:
@@ -42,11 +43,7 @@ def read(audio: Audio, given_rate: float | None, rate: int) -> Iterator[Samples]
 
 
 def _import_av() -> Any:
-    try:
-        import av
-    except ImportError as error:
-        raise ImportError("reading audio files and resampling need PyAV: pip install 'frit[speech]'") from error
-    return av
+    return _extras.require("av", "reading or resampling audio", "speech")
 
 
 def _checked(pieces: Iterable[Samples], name: str) -> Iterator[Samples]:

@@ -36,7 +36,7 @@ class TokenizerFiles:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return self._read_object("tokenizer_config.json")
+        return self.read_object("tokenizer_config.json")
 
     @cached_property
     def special_tokens(self) -> dict[str, str]:
@@ -46,7 +46,7 @@ class TokenizerFiles:
             members |= extra
         # Older versions of transformers kept them in a file of their own.
         if "added_tokens_decoder" not in members:
-            members |= self._read_object("special_tokens_map.json")
+            members |= self.read_object("special_tokens_map.json")
         spellings = {name: each.get("content") if isinstance(each, dict) else each for name, each in members.items()}
         return {name: text for name, text in spellings.items() if name.endswith("_token") and isinstance(text, str)}
 
@@ -60,7 +60,7 @@ class TokenizerFiles:
         if templates:
             return templates
         name = "tokenizer_config.json" if self.config.get("chat_template") else "chat_template.json"
-        match self._read_object(name).get("chat_template"):
+        match self.read_object(name).get("chat_template"):
             case None | "":
                 return {}
             case str(source):
@@ -76,7 +76,7 @@ class TokenizerFiles:
     def _find(self, name: str) -> Path | None:
         return next((place / name for place in self._places if (place / name).exists()), None)
 
-    def _read_object(self, name: str) -> dict[str, Any]:
+    def read_object(self, name: str) -> dict[str, Any]:
         """Empty if there is no such file."""
         if (path := self._find(name)) is None:
             return {}

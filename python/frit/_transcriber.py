@@ -1,18 +1,18 @@
 """Speech to text with Whisper, on Frit's decoding loop."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import _audio, _model_folder, _seeking
+from . import _audio, _model_folder
 from ._errors import InvalidArgument, Unsupported
 from ._generator import Generator
 from ._log_mel import LogMel
 from ._options import SessionOptions
 from ._providers import Providers
+from ._seeking import FRAMES_PER_TIMESTAMP, split
+from ._tokenizer_files import TokenizerFiles
 
 
 class Segment(NamedTuple):
@@ -44,14 +44,17 @@ class Transcriber:
         """The arguments are those of Generator."""
         located = _model_folder.locate(path)
         self._generator = Generator(located, sess_options, providers, tokenizer)
-        folder = located if located.is_dir() else located.parent
-        config = _read_json(folder, "config.json")
-        self._defaults = _read_json(folder, "generation_config.json") or config
-        if config.get("model_type") != "whisper" and not self._defaults.get("no_timestamps_token_id"):
-            raise InvalidArgument(f"{folder} is not Whisper, by its config.json and generation_config.json")
-        self._positions: int = config.get("max_target_positions") or 448
-        self._log_mel = _log_mel_of(config, _read_json(folder, "preprocessor_config.json"))
+        self._description = self._generator.describe()
+        if not self._description["is_whisper"]:
+            raise InvalidArgument(f"{located} is not Whisper, by its configuration")
+        if not self._description["has_encoder"]:
+            raise InvalidArgument(f"{located} has no encoder; encoder_model.onnx should lie beside the decoder")
+        files = TokenizerFiles(located, None)
+        self._defaults = files.read_object("generation_config.json")
+        self._log_mel = _log_mel_of(files)
+        self._positions: int = self._description["positions"] or 448
         self._no_timestamps = self._special_token("no_timestamps_token_id", "<|notimestamps|>")
+        self._generator.tokenizer  # noqa: B018  A missing one is an error now, and not after a long recording.
 
     def transcribe(
         self,
@@ -81,7 +84,7 @@ class Transcriber:
             # Later windows keep the first one's language and task.
             settings |= {"language": None, "task": None, "forced_decoder_ids": list(enumerate(prompt))[1:]}
             frames = min(log_mel.frames, spectrogram.length - seek)
-            spans, settled = _seeking.split(tokens, self._no_timestamps + 1, frames)
+            spans, settled = split(tokens, self._no_timestamps + 1, frames)
             for span in spans:
                 start, end = ((seek + frame) * log_mel.hop / log_mel.rate for frame in (span.start, span.end))
                 segments.append(Segment(start, end, self._text(span.tokens)))
@@ -96,7 +99,7 @@ class Transcriber:
             raise InvalidArgument("a recording has one transcription, so num_return_sequences must be 1")
         implied = {"num_return_sequences": 1, "return_timestamps": True, "no_timestamps_token_id": self._no_timestamps}
         # Generator's own default, 20 new tokens, would cut most windows short.
-        if not any(name in settings or self._defaults.get(name) for name in ("max_length", "max_new_tokens")):
+        if not any(name in settings or self._description[name] for name in ("max_length", "max_new_tokens")):
             implied["max_length"] = self._positions
         temperature = settings.get("temperature")
         if isinstance(temperature, list | tuple):
@@ -116,10 +119,8 @@ class Transcriber:
             kept = context[-(self._positions // 2 - 1) :]
             earlier = [self._special_token("prev_sot_token_id", "<|startofprev|>"), *kept]
             settings = {**settings, "prompt_ids": earlier}
-        tokens = self._generator.run({"input_features": features}, **settings).sequences[0][len(earlier) :]
-        ends = settings.get("eos_token_id", self._defaults.get("eos_token_id"))
-        if tokens[-1] in (ends if isinstance(ends, list | tuple) else [ends]):
-            tokens.pop()
+        result = self._generator.run({"input_features": features}, **settings)
+        tokens = result.sequences[0][len(earlier) : -1 if result.finish_reasons[0] == "stop" else None]
         # Either the prompt ends in <|notimestamps|>, or the first new token is a timestamp.
         length = next((index for index, token in enumerate(tokens) if token >= self._no_timestamps), len(tokens))
         length += tokens[length : length + 1] == [self._no_timestamps]
@@ -134,12 +135,10 @@ class Transcriber:
     def _encode(self, text: str) -> list[int]:
         if not isinstance(text, str):
             raise InvalidArgument(f"initial_prompt is a {type(text).__name__}, expected a str")
-        tokens: list[int] = self._generator.tokenizer.encode(f" {text.strip()}", add_special_tokens=False).ids
-        start = self._special_token("decoder_start_token_id", "<|startoftranscript|>")
-        # The end token comes just before the start token, and all other special ones after it.
-        if special := [token for token in tokens if token >= start - 1]:
-            spelling = self._generator.tokenizer.decode(special[:1], skip_special_tokens=False)
-            raise InvalidArgument(f"initial_prompt holds the special token {spelling}, expected plain text")
+        tokenizer = self._generator.tokenizer
+        tokens: list[int] = tokenizer.encode(f" {text.strip()}", add_special_tokens=False).ids
+        if self._text(tokens) != tokenizer.decode(tokens, skip_special_tokens=False):
+            raise InvalidArgument("initial_prompt holds one of the model's special tokens, expected plain text")
         return tokens
 
     def _text(self, tokens: list[int]) -> str:
@@ -152,34 +151,31 @@ class Transcriber:
         return match[1] if (match := re.search(r"<\|([a-z]{2,3})\|>", spelled)) else "en"
 
 
-def _read_json(folder: Path, name: str) -> dict[str, Any]:
-    """An export's configuration lies beside its files, or above their folder "onnx". Empty if there is none."""
-    for place in (folder / "onnx", folder, *([folder.parent] if folder.name == "onnx" else [])):
-        if (path := place / name).is_file():
-            try:
-                members = json.loads(path.read_bytes())
-            except ValueError as error:
-                raise InvalidArgument(f"{path} is not JSON: {error}") from None
-            if not isinstance(members, dict):
-                raise InvalidArgument(f"{path} holds a {type(members).__name__}, expected a JSON object")
-            return members
-    return {}
+def _log_mel_of(files: TokenizerFiles) -> LogMel:
+    """The model's own sizes come first, as a fine-tuned folder may hold the preprocessor of another."""
+    members = _genai_audio(files) | files.read_object("preprocessor_config.json") | files.read_object("config.json")
 
+    def number(*names: str, default: int) -> int:
+        name = next((name for name in names if members.get(name) is not None), "")
+        value = members[name] if name else default
+        if not (isinstance(value, int | float) and value in range(1, 100_000)):
+            raise InvalidArgument(f"the model's {name or names[0]} is {value!r}, expected a whole number, 1 to 99999")
+        return int(value)
 
-def _log_mel_of(config: Mapping[str, Any], preprocessor: Mapping[str, Any]) -> LogMel:
-    def number(members: Mapping[str, Any], name: str, default: int) -> int:
-        value = members.get(name)
-        if value is not None and not (isinstance(value, int | float) and value in range(1, 100_000)):
-            file = "config.json" if members is config else "preprocessor_config.json"
-            raise InvalidArgument(f"{name} is {value!r} in {file}, expected a whole number from 1 to 99999")
-        return int(value or default)
-
-    rate, hop = number(preprocessor, "sampling_rate", 16000), number(preprocessor, "hop_length", 160)
-    positions = number(preprocessor, "chunk_length", 30) * rate // hop // _seeking.FRAMES_PER_TIMESTAMP
+    rate, hop = number("sampling_rate", default=16000), number("hop_length", default=160)
+    frames = number("chunk_length", "chunk_size", default=30) * rate // hop
     return LogMel(
-        mels=number(config, "num_mel_bins", number(preprocessor, "feature_size", 80)),
-        frames=number(config, "max_source_positions", positions) * _seeking.FRAMES_PER_TIMESTAMP,
+        mels=number("num_mel_bins", "feature_size", "n_mel", default=80),
+        frames=number("max_source_positions", default=frames // FRAMES_PER_TIMESTAMP) * FRAMES_PER_TIMESTAMP,
         rate=rate,
         hop=hop,
-        fft_size=number(preprocessor, "n_fft", 400),
+        fft_size=number("n_fft", default=400),
     )
+
+
+def _genai_audio(files: TokenizerFiles) -> dict[str, Any]:
+    """onnxruntime-genai's builder describes the features as a list of operations, of which the last makes the mels."""
+    match files.read_object("audio_processor_config.json"):
+        case {"feature_extraction": {"sequence": [*_, {"operation": {"attrs": dict(attributes)}}]}}:
+            return attributes
+    return {}

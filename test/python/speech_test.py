@@ -259,7 +259,9 @@ class Transcribing(unittest.TestCase):
         def follow_the_script(generator, inputs, **settings):
             prompts.append(run(generator, inputs, **settings | {"max_new_tokens": 1}).sequences[0][:-1])
             features.append(inputs["input_features"][0].T)
-            return frit.Generated([prompts[-1] + next(windows)], [])
+            result = frit.Generated([prompts[-1] + next(windows)], [])
+            result.finish_reasons = ["stop" if result.sequences[0][-1] == END else "length"]
+            return result
 
         with mock.patch.object(frit.Generator, "run", follow_the_script):
             return frit.Transcriber(folder or self.folder()).transcribe(*arguments, **settings), prompts, features
@@ -314,6 +316,13 @@ class Transcribing(unittest.TestCase):
             together = threads.map(lambda search: transcriber.transcribe(data, **search), searches * 2)
             self.assertEqual(list(together), alone * 2)
 
+    def test_sizes_may_come_from_genais_file(self):
+        folder = self.folder()
+        (folder / "config.json").write_text('{"max_source_positions": 20, "max_target_positions": 16}')
+        steps = [{"operation": {"type": "AudioDecoder"}}, {"operation": {"attrs": {"n_mel": 16}}}]
+        (folder / "audio_processor_config.json").write_text(json.dumps({"feature_extraction": {"sequence": steps}}))
+        self.assertEqual(frit.Transcriber(folder).transcribe(tone()), frit.Transcriber(self.folder()).transcribe(tone()))
+
     def test_mistakes(self):
         folder = self.folder()
         transcriber = frit.Transcriber(folder)
@@ -321,7 +330,7 @@ class Transcribing(unittest.TestCase):
             ({"language": "french"}, "no language 'french'"),
             ({"beam_size": 5}, "unknown setting 'beam_size'"),
             ({"num_return_sequences": 2}, "one transcription"),
-            ({"initial_prompt": "w1 <|de|>"}, "special token <.de.>"),
+            ({"initial_prompt": "w1 <|de|>"}, "special tokens"),
             ({"temperature": (0, 0.2)}, "several temperatures"),
         ):
             self.assertRaisesRegex(frit.Fail, message, transcriber.transcribe, tone(), **settings)
