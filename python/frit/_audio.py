@@ -136,9 +136,13 @@ def _read_file(source: Any, rate: int) -> Iterator[Samples]:
             raise InvalidArgument(f"{name} is open as text; open it with mode 'rb'")
         if hasattr(file, "seekable") and file.seekable():
             _check_size(file, name)
+        # Nor may a playlist have it open anything else.
+        options: dict[str, Any] = {"container_options": {"protocol_whitelist": "none"}}
+        # Python 3.10 gets an older PyAV, which fails on tags that are not UTF-8.
+        if int(av.__version__.partition(".")[0]) < 19:
+            options["metadata_errors"] = "replace"
         try:
-            # Nor may a playlist have it open anything else.
-            container = stack.enter_context(av.open(file, "r", container_options={"protocol_whitelist": "none"}))
+            container = stack.enter_context(av.open(file, "r", **options))
             yield from _checked(_resample(_decode(container, name), rate), name)
         except av.FFmpegError as error:
             raise InvalidArgument(f"{name} is not audio, or is damaged or cut short: {error.strerror}") from None
