@@ -178,7 +178,7 @@ def check_speech() -> Iterator[Outcome]:
             ours = transcriber.transcribe(path)
             theirs = transcribe_with_transformers(peer, processor, np.concatenate(list(read(path, None, RATE))))
             yield compare(f"in {path.name}", ours, theirs)
-            if path.stem == "short":
+            if path.name in ("short.wav", "short.flac"):  # A lossy codec may change a word.
                 yield ours.text == words, f"{path.name} gives {ours.text!r}, and the array {words!r}"
 
 
