@@ -6,9 +6,11 @@ import sys
 
 from .benchmark import benchmark, timed_model
 from .chat import check_chat
+from .speech import check_speech
 from .transformers_checks import CHECKS
 
 CHECKS["chat"] = check_chat
+CHECKS["whisper-tiny"] = check_speech
 
 
 def main() -> int:
