@@ -65,7 +65,7 @@ def _checked(pieces: Iterable[Samples], name: str) -> Iterator[Samples]:
 
 def _mix_down(channels: NDArray[Any]) -> Samples:
     """FFmpeg's own mix of floats is 3 dB louder than the mean."""
-    mono = channels[0].astype(np.float32)
+    mono: Samples = channels[0].astype(np.float32)
     for channel in channels[1:]:
         mono += channel
     mono /= len(channels)

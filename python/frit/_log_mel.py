@@ -59,7 +59,7 @@ class LogMel:
         powers += np.full((silent_frames, len(self._filters)), _SILENCE, np.float32).tobytes()
 
         features = np.frombuffer(powers, np.float32).reshape(-1, len(self._filters))
-        np.maximum(features, features.max() - _DYNAMIC_RANGE, out=features)
+        np.maximum(features, np.max(features) - _DYNAMIC_RANGE, out=features)
         features += 4
         features /= 4
         return Spectrogram(features, max(count // self.hop, 1))

@@ -126,7 +126,13 @@ class Audio(unittest.TestCase):
         self.assert_refused("no audio track", encode("mp4", None, video=True))
         header = encode("wav", "pcm_s16le")[:44]
         self.assert_refused("cut short", header)
-        for container, codec in {"wav": "pcm_s16le", "flac": "flac", "mp3": "libmp3lame", "ipod": "aac", "matroska": "flac"}.items():
+        for container, codec in {
+            "wav": "pcm_s16le",
+            "flac": "flac",
+            "mp3": "libmp3lame",
+            "ipod": "aac",
+            "matroska": "flac",
+        }.items():
             with self.subTest(container):
                 data = encode(container, codec, 16000, seconds=3)
                 self.assert_refused("cut short", data[: len(data) // 2])
@@ -287,7 +293,9 @@ class Transcribing(unittest.TestCase):
         self.assertEqual((result.language, prompts), ("en", [[START]] * 3))
 
     def test_without_timestamps_a_window_is_a_segment(self):
-        result, prompts, _ = self.scripted([[1, END], [2, 3]], tone(seconds=0.5), language="en", return_timestamps=False)
+        result, prompts, _ = self.scripted(
+            [[1, END], [2, 3]], tone(seconds=0.5), language="en", return_timestamps=False
+        )
         self.assertEqual(result.segments, [(0, 0.4, "w1"), (0.4, 0.5, "w2 w3")])
         self.assertEqual(prompts, [[START, ENGLISH, TRANSCRIBE, NO_TIMES]] * 2)
 
@@ -321,7 +329,9 @@ class Transcribing(unittest.TestCase):
         (folder / "config.json").write_text('{"max_source_positions": 20, "max_target_positions": 16}')
         steps = [{"operation": {"type": "AudioDecoder"}}, {"operation": {"attrs": {"n_mel": 16}}}]
         (folder / "audio_processor_config.json").write_text(json.dumps({"feature_extraction": {"sequence": steps}}))
-        self.assertEqual(frit.Transcriber(folder).transcribe(tone()), frit.Transcriber(self.folder()).transcribe(tone()))
+        self.assertEqual(
+            frit.Transcriber(folder).transcribe(tone()), frit.Transcriber(self.folder()).transcribe(tone())
+        )
 
     def test_mistakes(self):
         folder = self.folder()
