@@ -1,6 +1,7 @@
 #include "contrib_ops/contrib_ops.h"
 
 #include "contrib_ops/append_cache.h"
+#include "contrib_ops/experts.h"
 #include "contrib_ops/families.h"
 #include "contrib_ops/hybrid_families.h"
 
@@ -15,6 +16,7 @@ const OpRegistry& AllOps() {
     DefineBlockQuantized(all);
     DefineEmbeddings(all);
     DefineExperimental(all);
+    DefineExperts(all);
     DefineFloatQuantized(all);
     DefineGates(all);
     DefineGroupQueryAttention(all);

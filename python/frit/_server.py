@@ -120,6 +120,8 @@ class Server:
             await asyncio.wait([responding, leaving], return_when=asyncio.FIRST_COMPLETED)
             if responding.done():
                 responding.result()
+        except asyncio.CancelledError:
+            pass  # The server is shutting down, and would log this as a crash.
         finally:
             self._admitted -= 1
             responding.cancel()
@@ -145,9 +147,13 @@ class Server:
         loop, options = asyncio.get_running_loop(), RunOptions()
         pieces: asyncio.Queue[Piece | None] = asyncio.Queue()
 
+        def forward(piece: Piece) -> None:
+            loop.call_soon_threadsafe(pieces.put_nowait, piece)
+
         def work() -> list[Completion]:
-            forward = partial(loop.call_soon_threadsafe, pieces.put_nowait) if on_piece else None
-            return self._generator.complete(call.prompts, on_piece=forward, run_options=options, **call.settings)
+            settings = call.settings | {"on_piece": forward if on_piece else None, "run_options": options}
+            completions: list[Completion] = self._generator.complete(call.prompts, **settings)
+            return completions
 
         def on_done(_: object) -> None:
             # The next request need not wait until a slow client has read this one.
@@ -181,6 +187,8 @@ class _EventStream:
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         body = "".join(f"data: {each}\n\n" for each in data).encode()
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
+        # Sending seldom yields, so a backlog would hold up other requests, and the news that this client has left.
+        await asyncio.sleep(0)
 
 
 def _as_api_error(error: Exception) -> ApiError:

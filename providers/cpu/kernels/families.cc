@@ -1,6 +1,7 @@
 #include "providers/cpu/kernels/families.h"
 
 #include "providers/cpu/conv_chain/kernel.h"
+#include "providers/cpu/experts/kernel.h"
 #include "providers/cpu/kernels/causal_conv.h"
 #include "providers/cpu/quantized/level_ops.h"
 
@@ -22,6 +23,7 @@ const KernelTable& Kernels() {
     AddQuantizedMean(table);
     AddPackedTokens(table);
     AddBlockQuantizedProduct(table);
+    AddMixtureOfExperts(table);
     AddGather(table);
     AddLinearAttention(table);
     AddCausalConv(table);
