@@ -12,6 +12,7 @@ from ._ort_value import OrtValue
 from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import InferenceSession
 from ._token_generator import Generated
+from ._transcriber import Segment, Transcriber, Transcription
 
 __all__ = [
     "Completion",
@@ -32,8 +33,11 @@ __all__ = [
     "Piece",
     "PromptTooLong",
     "RunOptions",
+    "Segment",
     "SessionOptions",
     "TokenLogprob",
+    "Transcriber",
+    "Transcription",
     "Unsupported",
     "disable_telemetry_events",
     "get_all_providers",
