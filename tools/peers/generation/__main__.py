@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from .benchmark import ROWS, run_row
-from .chat import check_chat
 from .benchmark_models import model_path
+from .chat import check_chat
 from .concurrency import check_concurrency
 from .families import check_families
 from .speech import benchmark_speech, check_speech
