@@ -141,7 +141,7 @@ class Completer:
             return
         settings = self._settings
         if settings.logprobs is not None:
-            logprobs = logits - logits.max()
+            logprobs = logits - np.max(logits)
             logprobs -= np.log(np.exp(logprobs).sum())
             for row in rows:
                 row.next_logprobs = logprobs
