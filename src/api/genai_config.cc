@@ -64,7 +64,7 @@ const Json& At(const Json& object, std::string_view name) {
 Status ReadGraph(const Json& model, std::string_view part, Span<const Role> roles, const fs::path& folder,
                  std::string& file, generate::Aliases& aliases) {
   const Json& graph = At(model, part);
-  if (const Json& name = At(graph, "filename"); !name.is_null() && name != "") {
+  if (const Json& name = At(graph, "filename"); !name.is_null() && name != Json(std::string())) {
     FRIT_REQUIRE(name.is_string(), "model.", part, ".filename must be a string");
     const fs::path relative = fs::path(name.get<std::string>()).lexically_normal();
     FRIT_REQUIRE(
