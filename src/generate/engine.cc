@@ -34,7 +34,7 @@ BlockManager::Limits LimitsOf(const Decoder& decoder, const KvCache& cache, size
   const size_t ceiling = MemoryAccount::Ceiling(cache.is_on_host() ? Memory::kHost : Memory::kDevice);
   const size_t weights = decoder.weight_bytes();
   size_t bytes = limit > 0 ? limit : std::max((ceiling - std::min(ceiling, weights)) / 4 * 3, cache.block_bytes());
-  size_t idle_bytes = limit > 0 ? limit : std::min(std::max(weights, kLeastIdleBytes), bytes);
+  size_t idle_bytes = limit > 0 ? limit : std::min(std::max(weights, kLeastIdleBytes), bytes / 4);
   BlockManager::Limits limits = {.keeps_prefixes = decoder.shares_steps};
   if (decoder.shares_steps && decoder.signature.has_state()) {
     const size_t each = std::max<size_t>(StateBytes(decoder.signature), 1);

@@ -242,7 +242,8 @@ StatusOr<Results> Generator::Run(Tensors inputs, const Settings& settings, const
   if (builds_prompt) FRIT_TRY(PromptWhisper(batch, settings, pool));
   FRIT_ASSIGN(Task task, TaskFor(batch, settings, builds_prompt ? batch.tokens.shape()[1] : 0));
   task.began = began;
-  if (mixes_rows_ || (batch.has_padding() && !decoder_.shares_steps && !TakesPadding())) {
+  if ((mixes_rows_ && !decoder_.signature.fixed_rows) ||
+      (batch.has_padding() && !decoder_.shares_steps && !TakesPadding())) {
     return DecodeInTurn(batch, task, on_tokens, pool);
   }
   Results results;

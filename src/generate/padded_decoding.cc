@@ -109,7 +109,13 @@ class PaddedDecoding final : public Decoding {
     return Ask(first_ != nullptr ? *first_ : decoder_, std::move(questions));
   }
 
-  StatusOr<Answers> Continue(const Continuation& next, Questions questions) override {
+  StatusOr<Answers> Continue(const Continuation& wanted, Questions questions) override {
+    // In a batch of fixed size, copies of the last row take the place of those that have ended.
+    Continuation next = wanted;
+    while (std::ssize(next.sources) < decoder_.signature.fixed_rows.value_or(0)) {
+      next.sources.push_back(wanted.sources.back());
+      next.tokens.push_back(wanted.tokens.back());
+    }
     if (next.sources != Count(0, rows())) FRIT_TRY(Select(next.sources));
     FRIT_ASSIGN(tokens_, WithColumn(tokens_, next.tokens));
     FRIT_ASSIGN(mask_, WithColumn(mask_, Tokens(next.tokens.size(), 1)));

@@ -93,6 +93,10 @@ StatusOr<Signature> Signature::Recognize(const Graph& decoder) {
   signature.mask = Role(decoder, {"decoder_attention_mask", signature.tokens == "input_ids" ? "attention_mask" : ""});
   if (signature.tokens.empty()) return Unrecognized(decoder, "it takes no tokens");
   if (FindOutput(decoder, signature.logits) == nullptr) return Unrecognized(decoder, "it gives no logits");
+  if (const Value* tokens = FindInput(decoder, signature.tokens);
+      tokens->has_shape() && tokens->rank() > 0 && tokens->shape()[0].is_constant()) {
+    signature.fixed_rows = tokens->shape()[0].value();
+  }
   if (const Value* positions = FindInput(decoder, signature.positions);
       positions != nullptr && positions->has_shape() && positions->rank() == 3) {
     signature.position_axes = positions->shape()[0].is_constant() ? positions->shape()[0].value() : 3;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,7 @@ struct Signature {
   std::string logits;
   // If not zero, the positions have an axis of this extent in front, as for time, height and width.
   int64_t position_axes = 0;
+  std::optional<int64_t> fixed_rows;  // If the export fixes the size of a batch.
   std::vector<Cache> caches;
   // Inputs that are the same in every step. They come from the caller, the encoder or the first step.
   std::vector<std::string> context;

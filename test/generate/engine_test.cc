@@ -167,6 +167,17 @@ TEST(Engine, PromptsRunApartWhereTheModelWouldMixThem) {
   EXPECT_EQ(both, (Sequences{loop.Run({0, 1, 2}, Greedy(30))[0], loop.Run({5, 5, 5}, Greedy(30))[0]}));
 }
 
+TEST(Engine, ABatchOfFixedSizeKeepsItsRowsWhenOneEnds) {
+  TextLoop fixed(absl::StrReplaceAll(SmallDecoder(), {{"[b, ", "[2, "}})), free(SmallDecoder());
+  const Tensors inputs = {{"input_ids", Ints({2, 3}, {0, 1, 2, 5, 5, 5})}};
+  Settings settings = Greedy(12);
+  settings.sequence_bias = {{{0, 1, 2, kFaultyToken}, 99.0F}, {{kFaultyToken}, -50.0F}};
+  settings.eos_token_id = std::exchange(settings.suppress_tokens, {});
+  const Results results = Check(fixed.Try(inputs, settings));
+  EXPECT_THAT(results.finishes, testing::ElementsAre(Finish::kEndToken, Finish::kLength));
+  EXPECT_EQ(results.sequences, Check(free.Try(inputs, settings)).sequences);
+}
+
 TEST(Engine, ARecurrentStateStartsAsZerosAndFollowsItsBeam) {
   constexpr std::string_view kHead = R"(
     <float[4, 4] words = {1, -2, 0.5, 0, 0.3, 1, -1, 2, -1, 0.2, 2, 0.7, 0, 1.5, 0.4, -2}, int64[1] time = {1}> {
