@@ -86,9 +86,9 @@ std::vector<Source> FindSources(const Rewrite& at, int operand) {
     }
     std::optional<SymbolicView> view(value->shape());
     for (const Value* step : chain) view = view ? view->Through(step) : std::nullopt;
-    // The blocks of a cache have the heads that the model gave it, even if those repeat.
     if (view && is_merged) view = view->Reshaped({shape[0], shape[2], heads, size});
     if (view && is_merged) view = view->Transposed({0, 2, 1, 3});
+    // The blocks of a cache have the heads that the model gave it, even if those repeat.
     if (std::optional<Source> source = view && has_moved ? Locate(*view, shape, value) : std::nullopt;
         source && (at.node().is("frit.Attention") || source->heads == sources.back().heads)) {
       source->scale = scale;
