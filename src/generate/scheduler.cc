@@ -84,6 +84,7 @@ bool Scheduler::PreemptYoungerThan(const Request& request) {
 
 int64_t Scheduler::ChunkSize(const Sequence& row, const Room& room) const {
   if (row.pending() <= 1) return room.single_tokens ? row.pending() : 0;
+  if (row.pending() <= room.short_prompt_tokens) return row.pending();
   const int64_t count = std::min(row.pending(), room.prompt_tokens);
   // A snapshot can be taken only where both a chunk and a block end.
   const int64_t to_block_end =
@@ -107,7 +108,9 @@ bool Scheduler::AddChunks(Request& request, Room& room, Chunks& step) {
     }
     if (count == 0) return false;
     step.push_back({&request, index, count});
-    if (row.pending() > 1) room.prompt_tokens -= blocks_.has_states() ? room.prompt_tokens : count;
+    if (row.pending() == 1) continue;
+    int64_t& left = count <= room.prompt_tokens ? room.prompt_tokens : room.short_prompt_tokens;
+    left = blocks_.has_states() ? 0 : left - count;
   }
   return true;
 }
@@ -117,9 +120,13 @@ Chunks Scheduler::NextOf(bool suspects, Room room) {
   Chunks step;
   for (Request* request : requests_) {
     if (!request->waiting || request->suspect != suspects) continue;
-    if (!request->admitted) admits = admits && (room.prompt_tokens > 0 || step.empty()) && Admit(*request);
+    const bool is_new = !request->admitted;
+    if (is_new) admits = admits && Admit(*request);
     if (!request->admitted) continue;
-    if (!AddChunks(*request, room, step) || (suspects && !step.empty())) break;
+    const bool had_room = AddChunks(*request, room, step);
+    // By the time that it starts, the cache may be full.
+    if (is_new && (step.empty() || step.back().request != request)) Release(*request);
+    if (!had_room || (suspects && !step.empty())) break;
   }
   return step;
 }
@@ -129,7 +136,8 @@ Chunks Scheduler::NextForAll() {
   for (const bool suspects : {true, false}) {
     for (int turn = 0; turn < (blocks_.has_states() ? 2 : 1); ++turn) {
       const bool prompts = std::exchange(is_prompts_turn_, !is_prompts_turn_);
-      Chunks step = NextOf(suspects, blocks_.has_states() ? Room{prompts ? tokens : 0, !prompts} : Room{tokens, true});
+      Chunks step = NextOf(suspects, blocks_.has_states() ? Room{prompts ? tokens : 0, !prompts}
+                                                          : Room{tokens, true, kShortPromptTokens});
       if (!step.empty()) return step;
     }
   }

@@ -45,6 +45,8 @@ class Scheduler {
   // The most tokens of prompts in a step. While other requests are decoding it is fewer, as they wait for the step.
   static constexpr int64_t kPromptTokens = 512;
   static constexpr int64_t kPromptTokensBesideDecoding = 128;
+  // Besides those, for prompts that then are done. So a short prompt need not wait for the end of a long one.
+  static constexpr int64_t kShortPromptTokens = 128;
 
   explicit Scheduler(BlockManager blocks, std::optional<LongRope> long_rope = {})
       : blocks_(std::move(blocks)), long_rope_(long_rope) {}
@@ -70,6 +72,7 @@ class Scheduler {
   struct Room {
     int64_t prompt_tokens;
     bool single_tokens;
+    int64_t short_prompt_tokens = 0;
   };
 
   bool IsOldestAdmitted(const Request& request) const;

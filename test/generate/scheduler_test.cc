@@ -110,6 +110,13 @@ TEST(Scheduler, CutsLongPromptsAndMixesThemWithDecoding) {
   EXPECT_THAT(run.Step(), ElementsAre(1, 128));
 }
 
+TEST(Scheduler, AShortPromptPassesLongOnes) {
+  Simulation run(1000);
+  for (const int64_t length : {2000, 300, 100, 50, 20}) run.Add({Counting(length * 10000, length)});
+  EXPECT_THAT(run.Step(), ElementsAre(512, 100, 20));
+  EXPECT_THAT(run.Step(), ElementsAre(512, 50));
+}
+
 TEST(Scheduler, ReusesAPrefixToTheToken) {
   Simulation run(1000);
   EXPECT_EQ(run.Serve(Counting(0, 70)), 70);
