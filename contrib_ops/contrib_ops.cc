@@ -1,9 +1,7 @@
 #include "contrib_ops/contrib_ops.h"
 
 #include "contrib_ops/append_cache.h"
-#include "contrib_ops/experts.h"
 #include "contrib_ops/families.h"
-#include "contrib_ops/hybrid_families.h"
 
 namespace frit::contrib {
 

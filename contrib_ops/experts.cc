@@ -1,7 +1,5 @@
 // MoE and QMoE, which both become frit.MixtureOfExperts.
 
-#include "contrib_ops/experts.h"
-
 #include <algorithm>
 
 #include "contrib_ops/expert_layouts.h"

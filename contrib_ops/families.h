@@ -16,6 +16,9 @@ void DefineAlignments(OpRegistry& ops);
 void DefineBlockQuantized(OpRegistry& ops);
 void DefineEmbeddings(OpRegistry& ops);
 void DefineExperimental(OpRegistry& ops);
+void DefineExperts(OpRegistry& ops);
+void DefineFloatQuantized(OpRegistry& ops);
+void DefineGates(OpRegistry& ops);
 void DefineGroupQueryAttention(OpRegistry& ops);
 void DefineImages(OpRegistry& ops);
 void DefineLinearAlgebra(OpRegistry& ops);
@@ -29,6 +32,8 @@ void DefineQuantizedLayers(OpRegistry& ops);
 void DefineRecurrent(OpRegistry& ops);
 void DefineSearches(OpRegistry& ops);
 void DefineSelfAttention(OpRegistry& ops);
+void DefineSparseAttention(OpRegistry& ops);
+void DefineStateLayers(OpRegistry& ops);
 void DefineTensors(OpRegistry& ops);
 void DefineText(OpRegistry& ops);
 

@@ -1,7 +1,6 @@
 #include <array>
 
 #include "contrib_ops/families.h"
-#include "contrib_ops/hybrid_families.h"
 #include "src/ops/deferred.h"
 
 // Products with weights [columns, depth] in 8-bit or 4-bit floats, and a scale for each block of a row. Constant

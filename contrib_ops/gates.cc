@@ -1,5 +1,4 @@
 #include "contrib_ops/families.h"
-#include "contrib_ops/hybrid_families.h"
 #include "src/ops/choice.h"
 
 // The gates round the layers of hybrid language models.

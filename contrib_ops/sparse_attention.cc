@@ -1,6 +1,5 @@
 #include "contrib_ops/attention_parts.h"
 #include "contrib_ops/families.h"
-#include "contrib_ops/hybrid_families.h"
 
 // Phi-3-small's attention is GroupQueryAttention in which a block of queries sees only some blocks of keys. A layout
 // lists those as a sparse matrix in compressed rows, and the heads take the layouts in turn.

@@ -3,7 +3,6 @@
 
 #include "absl/functional/function_ref.h"
 #include "contrib_ops/families.h"
-#include "contrib_ops/hybrid_families.h"
 #include "src/ops/choice.h"
 #include "src/ops/deferred.h"
 #include "src/ops/shape_context.h"

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "src/ops/op_def.h"
-
-namespace frit::contrib {
-
-void DefineExperts(OpRegistry& ops);
-
-}  // namespace frit::contrib
