@@ -16,7 +16,7 @@ constexpr auto kStopInterval = 20ms;
 // A step waits for a caller for this share of the last one's time, which is less than a step of its own would cost.
 constexpr int kPatienceDivisor = 3;
 constexpr auto kLeastPatience = 200us;
-constexpr size_t kLeastIdleBytes = size_t{64} << 20;
+constexpr size_t kLeastIdleBytes = size_t{256} << 20;
 // A decoder without stores still has its blocks' entries and tokens.
 constexpr size_t kBytesOfAnEmptyBlock = 512;
 constexpr int64_t kMostSnapshots = 64;
