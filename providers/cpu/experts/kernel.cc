@@ -1,8 +1,7 @@
 // frit.MixtureOfExperts. Each pair of a row and an expert that it chose gets a slot, and the slots are sorted by
 // expert. An expert so reads its weights once, for all of its rows, and one that has none is never touched:
 //
-//   x --gather--> [slots, hidden] --up--> [slots, columns] --gate--> [slots, inner] --down--> [slots, hidden] --mix-->
-//   y
+//   x -gather-> [slots, hidden] -up-> [slots, columns] -gate-> [slots, inner] -down-> [slots, hidden] -mix-> y
 //
 // The routing decides only where each expert's slots begin. There are always rows * top_k of them, so one plan serves
 // every routing.
