@@ -6,7 +6,8 @@ from typing import Any
 
 import frit
 
-from .transformers_checks import PROMPTS, SMOL, Outcome, folder_of, smol_folder
+from .benchmark_models import SMOL
+from .transformers_checks import PROMPTS, Outcome, folder_of, smol_folder
 
 T5 = "google-t5/t5-small"
 NEW_TOKENS = 32

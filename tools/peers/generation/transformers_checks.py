@@ -10,12 +10,13 @@ import samples
 from exporting import export_with_optimum
 from models import MODELS, Model
 
+from .benchmark_models import SMOL
+
 NEW_TOKENS = 16
 # Twenty prompts of many lengths: the sentences, and the first words of them.
 PROMPTS = list(dict.fromkeys(" ".join(text.split()[:words]) for words in (99, 5, 3, 2) for text in samples.SENTENCES))[
     :20
 ]
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 SEARCHES: list[dict[str, Any]] = [{"num_beams": 1}, {"num_beams": 4}]
 # In T5's vocabulary, 67 is "die", 229 "ist" and 5 a full stop.
