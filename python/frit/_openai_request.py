@@ -19,11 +19,11 @@ _HARMLESS = {
     "prediction",
     "prompt_cache_key",
     "prompt_cache_retention",
-    "safety_identifier",
     "service_tier",
     "store",
-    "user",
 }
+# Fields that tell one caller from another.
+_IDENTITIES = ("cache_salt", "safety_identifier", "user")
 # Fields that Frit lacks, with the values at which they ask for nothing.
 _NEUTRAL: dict[str, list[Any]] = {
     "function_call": ["none", "auto"],
@@ -86,7 +86,8 @@ class _Fields:
                 raise ApiError(400, message, param=name, code="unsupported_parameter")
 
 
-def parse(body: bytes, is_chat: bool) -> Call:
+def parse(body: bytes, is_chat: bool, caller: list[str]) -> Call:
+    """`caller` is what the connection tells of who asks."""
     try:
         members = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -100,6 +101,7 @@ def parse(body: bytes, is_chat: bool) -> Call:
         _refuse("prompt", f"and 'n' ask for more than {_MOST_CHOICES} choices; split the request")
     settings = _sampling(fields) | (_chat_settings(fields) if is_chat else _completion_settings(fields, count))
     settings |= {"stop": _stop(fields), "json_schema": _schema(fields), "fit_context": True}
+    settings["cache_salt"] = json.dumps(caller + [fields.take(name, str, "a string") for name in _IDENTITIES])
     settings["num_return_sequences"] = count if settings["do_sample"] else 1
     call = Call(
         is_chat,

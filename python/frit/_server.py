@@ -89,7 +89,8 @@ class Server:
         return _json_response(self._model)
 
     async def _answer(self, request: Request, is_chat: bool) -> ASGIApp:
-        call = _openai_request.parse(await self._read_body(request), is_chat)
+        caller = [request.client.host if request.client else "", request.headers.get("authorization", "")]
+        call = _openai_request.parse(await self._read_body(request), is_chat, caller)
         if is_chat:
             call.settings["chat_template"] = self._chat_template
         return partial(self._respond_while_connected, call)

@@ -148,6 +148,7 @@ constexpr Member kMembers[] = {
     FRIT_MEMBER(bos_token_id),
     FRIT_MEMBER(decoder_start_token_id),
     FRIT_MEMBER(num_return_sequences),
+    FRIT_MEMBER(cache_salt),
     FRIT_MEMBER(repetition_penalty),
     FRIT_MEMBER(no_repeat_ngram_size),
     FRIT_MEMBER(forced_bos_token_id),

@@ -15,7 +15,8 @@ BlockManager::BlockManager(Limits limits, Provide provide) : limits_(limits), pr
 
 BlockManager::Key BlockManager::KeyOf(const Sequence& sequence, size_t index, int64_t end) const {
   const int64_t begin = static_cast<int64_t>(index) * kBlockTokens;
-  const int64_t root = sequence.is_long ? -1 : 0;
+  // Negative, unlike any serial number.
+  const int64_t root = ~static_cast<int64_t>(sequence.salt >> 2 << 1 | (sequence.is_long ? 1 : 0));
   return {index > 0 ? entries_[sequence.blocks[index - 1]].serial : root,
           Tokens(sequence.tokens.begin() + begin, sequence.tokens.begin() + std::min(end, begin + kBlockTokens))};
 }

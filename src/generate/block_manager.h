@@ -24,6 +24,7 @@ struct Sequence {
   int64_t pending() const { return std::ssize(tokens) - computed; }
 
   Tokens tokens;
+  uint64_t salt = 0;     // It finds the prefixes of sequences with the same.
   int64_t computed = 0;  // The first so many are in the blocks.
   std::vector<Block> blocks;
   // Where the computed tokens of the block that it will write next still lie. The step that writes copies them.

@@ -20,7 +20,7 @@ class Decoding {
 
 // For a decoder that shares its steps between requests.
 std::unique_ptr<Decoding> DecodeInSharedSteps(const Decoder& decoder, Engine& engine, Span<const Tokens> prompts,
-                                              ThreadPool& pool);
+                                              const std::string& cache_salt, ThreadPool& pool);
 
 // The most that a request may grow to.
 struct Growth {

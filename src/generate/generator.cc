@@ -127,14 +127,14 @@ StatusOr<Batch> Generator::Read(Tensors inputs, const Settings& settings) const 
   return Batch::Of(tokens, mask, std::move(inputs), decoder_.vocabulary);
 }
 
-std::unique_ptr<Decoding> Generator::Start(const Batch& batch, int64_t rows, int64_t new_tokens,
-                                           ThreadPool& pool) const {
-  if (decoder_.shares_steps) return DecodeInSharedSteps(decoder_, *engine_, batch.prompts, pool);
+std::unique_ptr<Decoding> Generator::Start(const Batch& batch, const Settings& settings, int64_t rows,
+                                           int64_t new_tokens, ThreadPool& pool) const {
+  if (decoder_.shares_steps) return DecodeInSharedSteps(decoder_, *engine_, batch.prompts, settings.cache_salt, pool);
   return DecodeApart(decoder_, first_ ? &*first_ : nullptr, *engine_, batch, {rows, new_tokens}, pool);
 }
 
 Status Generator::PromptWhisper(Batch& batch, const Settings& settings, ThreadPool& pool) const {
-  const auto detect = [&](const Tokens& languages) { return Likeliest(batch, languages, pool); };
+  const auto detect = [&](const Tokens& languages) { return Likeliest(batch, settings, languages, pool); };
   FRIT_ASSIGN(std::vector<Tokens> prompts, WhisperPrompts(settings, batch.prompts[0][0], batch.prompts.size(), detect));
   for (const Tokens& prompt : prompts) {
     FRIT_REQUIRE(prompt.size() == prompts[0].size(), "lang_to_id holds a token that is no language");
@@ -143,7 +143,8 @@ Status Generator::PromptWhisper(Batch& batch, const Settings& settings, ThreadPo
   return batch.ReplacePrompts(std::move(prompts));
 }
 
-StatusOr<Tokens> Generator::Likeliest(const Batch& batch, const Tokens& choices, ThreadPool& pool) const {
+StatusOr<Tokens> Generator::Likeliest(const Batch& batch, const Settings& settings, const Tokens& choices,
+                                      ThreadPool& pool) const {
   const Edit ban_others = [&](Span<float> scores) {
     const std::vector<float> before(scores.begin(), scores.end());
     std::ranges::fill(scores, -std::numeric_limits<float>::infinity());
@@ -153,7 +154,7 @@ StatusOr<Tokens> Generator::Likeliest(const Batch& batch, const Tokens& choices,
   };
   Questions questions;
   for (int64_t row = 0; row < batch.prompts.size(); ++row) questions.each.push_back({row, ban_others});
-  FRIT_ASSIGN(const Answers answers, Start(batch, 0, 0, pool)->Begin(std::move(questions)));
+  FRIT_ASSIGN(const Answers answers, Start(batch, settings, 0, 0, pool)->Begin(std::move(questions)));
   Tokens likeliest;
   for (const std::vector<Candidate>& answer : answers) {
     FRIT_TRY(CheckBestScore(answer[0].score));
@@ -176,7 +177,7 @@ StatusOr<bool> Generator::Decode(const Batch& batch, const Task& task, const Tok
       settings.num_beams > 1 || settings.observe_beams ? MakeBeamSearch(task) : MakeIndependentSearch(task);
   const int64_t rows = std::ssize(lengths) * std::max(settings.num_beams, settings.num_return_sequences);
   const std::unique_ptr<Decoding> decoding =
-      Start(batch, rows, std::min(task.max_new_tokens, limit.value_or(INT64_MAX)), pool);
+      Start(batch, settings, rows, std::min(task.max_new_tokens, limit.value_or(INT64_MAX)), pool);
   FRIT_ASSIGN(Answers answers, decoding->Begin(search->Ask()));
   std::optional<Finish> finish;
   while (true) {

@@ -55,9 +55,11 @@ class Generator {
   // Replaces a batch's start tokens by Whisper's prompts.
   Status PromptWhisper(Batch& batch, const Settings& settings, ThreadPool& pool) const;
   // For each row of a batch, the likeliest of `choices` to follow it.
-  StatusOr<Tokens> Likeliest(const Batch& batch, const Tokens& choices, ThreadPool& pool) const;
+  StatusOr<Tokens> Likeliest(const Batch& batch, const Settings& settings, const Tokens& choices,
+                             ThreadPool& pool) const;
   // A request that may grow to so many rows, of so many new tokens.
-  std::unique_ptr<Decoding> Start(const Batch& batch, int64_t rows, int64_t new_tokens, ThreadPool& pool) const;
+  std::unique_ptr<Decoding> Start(const Batch& batch, const Settings& settings, int64_t rows, int64_t new_tokens,
+                                  ThreadPool& pool) const;
   // Returns whether the callback lets the run go on.
   StatusOr<bool> Decode(const Batch& batch, const Task& task, const TokenCallback& on_tokens, ThreadPool& pool,
                         Results& results) const;

@@ -53,6 +53,8 @@ struct Settings {
   std::optional<int64_t> decoder_start_token_id;
   Tokens bos_token_id;  // The first stands in for a missing decoder_start_token_id.
   int64_t num_return_sequences = 1;
+  // Frit's own. A request reuses only the prefixes of those with the same salt, so its speed tells nothing of others.
+  std::string cache_salt;
 
   float repetition_penalty = 1;
   int64_t no_repeat_ngram_size = 0;

@@ -108,21 +108,17 @@ class SharedStep {
   std::vector<std::vector<Candidate>*> places_;  // For the answer to each joined question.
 };
 
-Inquiry InquiryAbout(Span<const Tokens> prompts) {
+Inquiry InquiryAbout(Span<const Tokens> prompts, const std::string& cache_salt) {
   Inquiry inquiry;
-  for (const Tokens& prompt : prompts) inquiry.rows.push_back({prompt});
+  for (const Tokens& prompt : prompts) inquiry.rows.push_back({prompt, std::hash<std::string>()(cache_salt)});
   return inquiry;
 }
 
 class SharedDecoding final : public Decoding {
  public:
-  SharedDecoding(const Decoder& decoder, Engine& engine, Span<const Tokens> prompts, ThreadPool& pool)
-      : decoder_(decoder),
-        cache_(engine.cache()),
-        pool_(pool),
-        inquiry_(InquiryAbout(prompts)),
-        seat_(engine, inquiry_) {
-    for (const Tokens& prompt : prompts) reused_ += std::ssize(prompt);
+  SharedDecoding(const Decoder& decoder, Engine& engine, Inquiry inquiry, ThreadPool& pool)
+      : decoder_(decoder), cache_(engine.cache()), pool_(pool), inquiry_(std::move(inquiry)), seat_(engine, inquiry_) {
+    for (const Sequence& row : inquiry_.rows) reused_ += std::ssize(row.tokens);
   }
 
   StatusOr<Answers> Begin(Questions questions) override {
@@ -166,8 +162,8 @@ class SharedDecoding final : public Decoding {
 }  // namespace
 
 std::unique_ptr<Decoding> DecodeInSharedSteps(const Decoder& decoder, Engine& engine, Span<const Tokens> prompts,
-                                              ThreadPool& pool) {
-  return std::make_unique<SharedDecoding>(decoder, engine, prompts, pool);
+                                              const std::string& cache_salt, ThreadPool& pool) {
+  return std::make_unique<SharedDecoding>(decoder, engine, InquiryAbout(prompts, cache_salt), pool);
 }
 
 }  // namespace frit::generate

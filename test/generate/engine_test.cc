@@ -122,6 +122,15 @@ TEST(Engine, TheNextTurnComputesOnlyWhatIsNew) {
   EXPECT_EQ(turn.sequences, TextLoop(SmallDecoder()).Run(history, Greedy(20)));
 }
 
+TEST(Engine, PrefixesAreReusedOnlyUnderTheSameSalt) {
+  TextLoop loop(SmallDecoder());
+  Settings settings = Greedy(1);
+  for (const auto& [salt, reused] : {std::pair{"a", 0}, {"b", 0}, {"", 0}, {"a", 49}, {"", 49}}) {
+    settings.cache_salt = salt;
+    EXPECT_EQ(Check(loop.Try(Prompt(RandomPrompt(50, 1)), settings)).reused_tokens, reused) << salt;
+  }
+}
+
 TEST(Engine, ARecurrentStateResumesFromTheEndOfABlock) {
   TextLoop loop(HybridDecoder()), apart(HybridDecoder(), {}, {.is_shared = false});
   const Tokens prompt = RandomPrompt(70, 1);

@@ -2,6 +2,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import openai
 from chat_support import HELLO, REPLY, SCHEMA, byte_level_tokenizer, write_model
+from support import zoo_case
 
 KEY = "open-sesame"
 TOKENS = byte_level_tokenizer().get_vocab()
@@ -22,8 +24,12 @@ HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
 
 class WithServer(unittest.TestCase):
     @classmethod
-    def start(cls, *words, positions):
+    def start(cls, *words, positions, decoder=None):
         folder = write_model(cls.enterClassContext(tempfile.TemporaryDirectory()), positions)
+        if decoder:
+            shutil.copytree(
+                zoo_case(decoder, cls.enterClassContext(tempfile.TemporaryDirectory())), folder, dirs_exist_ok=True
+            )
         command = [sys.executable, "-m", "frit", "serve", folder, "--port", "0", "--name", "acme/tiny", *words]
         environment = os.environ | {"FRIT_API_KEY": KEY}
         cls.server = subprocess.Popen(
@@ -154,6 +160,22 @@ class Api(WithServer):
         ):
             response = self.send(*request).getresponse()
             self.assertEqual((response.status, list(json.load(response))), (status, ["error"]))
+
+
+class Prefixes(WithServer):
+    @classmethod
+    def setUpClass(cls):
+        cls.start(positions=64, decoder="llama_sdpa_dyn18")
+
+    def test_one_caller_cannot_tell_what_another_sent(self):
+        self.enterContext(warnings.catch_warnings(action="ignore", category=DeprecationWarning))
+
+        def cached(**fields):
+            reply = self.client.completions.create(model="any", prompt=[5, 6] * 20, max_tokens=1, extra_body=fields)
+            return reply.usage.prompt_tokens_details.cached_tokens
+
+        callers = [{}, {"user": "a"}, {"user": "b"}, {"safety_identifier": "a"}, {"cache_salt": "a"}]
+        self.assertEqual([cached(**caller) for caller in callers * 2], [0] * 5 + [39] * 5)
 
 
 class Queue(WithServer):
