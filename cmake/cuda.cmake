@@ -26,10 +26,10 @@ endif()
 # A kernel that spills registers is slow, and without a GPU nothing else shows it. What spills depends on the compiler
 # and the card, so it is an error only with those that CI builds for. ptxas also spills a few words just to fit one
 # more block on an SM; a kernel stops that by setting kResidentBlocks.
-set(spill_options -Xptxas=--warn-on-spills)
+set(kernel_options -Xptxas=--warn-on-spills)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_EQUAL 13.0.88 AND CMAKE_CUDA_ARCHITECTURES STREQUAL 90 AND NOT CMAKE_CUDA_FLAGS)
-  set(spills_fail ON)
-  list(APPEND spill_options -Xptxas=--warning-as-error)
+  set(checks_kernels ON)
+  list(APPEND kernel_options -Xptxas=--warning-as-error --compress-mode=none) # A test reads the PTX.
 endif()
 
 find_path(FRIT_CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})

@@ -27,7 +27,7 @@ target_precompile_headers(frit_cuda_gpu REUSE_FROM frit_headers)
 frit_module(cuda_device gpu/kernels.cu)
 target_link_libraries(frit_cuda_device PRIVATE frit_cuda_host $<LINK_LIBRARY:WHOLE_ARCHIVE,frit_cuda_gpu>
   CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc ${FRIT_CUDNN_LIBRARY})
-target_compile_options(frit_cuda_device PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${spill_options}>")
+target_compile_options(frit_cuda_device PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${kernel_options}>")
 set_target_properties(frit_cuda_device PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON
   INSTALL_RPATH_USE_LINK_PATH ON)
 

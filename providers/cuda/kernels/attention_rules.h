@@ -21,13 +21,14 @@ FRIT_DEVICE VisibleKeys FindVisibleKeys(const AttentionArgs& args, const QueryTi
   int first = args.keys;
   int last = -1;
   int count = 0;
-  for (int key = begin + Lane(); key < end; key += kWarpSize) {
+  FRIT_NO_UNROLL  // ptxas 13.0 gets the count of the unrolled loop wrong; see test/providers/cuda/miscompiles.py.
+      for (int key = begin + Lane(); key < end; key += kWarpSize) {
     if (mask[key * args.mask.column] == 0) continue;
     first = Smaller(first, key);
     last = key;
     ++count;
   }
-  first = -MaxOfLanes(-first);
+  first = AcrossLanes<kWarpSize>(first, [](int a, int b) { return Smaller(a, b); });
   last = MaxOfLanes(last);
   return {first, last + 1, SumOfLanes(count) == last + 1 - first};
 }

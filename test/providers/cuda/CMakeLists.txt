@@ -48,9 +48,13 @@ if(TARGET frit_cuda)
   gtest_discover_tests(frit_cuda_dnn_tests DISCOVERY_MODE PRE_TEST)
 
   add_test(NAME Cuda.ASpillFailsTheBuild COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER}
-    ${spill_options} -arch=sm_90 -cubin ${CMAKE_CURRENT_SOURCE_DIR}/spills.cu)
+    ${kernel_options} -arch=sm_90 -cubin ${CMAKE_CURRENT_SOURCE_DIR}/spills.cu)
   set_tests_properties(Cuda.ASpillFailsTheBuild PROPERTIES PASS_REGULAR_EXPRESSION "error +: Registers are spilled"
-    DISABLED $<NOT:$<BOOL:${spills_fail}>>)
+    DISABLED $<NOT:$<BOOL:${checks_kernels}>>)
+
+  add_test(NAME Cuda.NoKernelHasCodeThatPtxasGetsWrong
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/miscompiles.py $<TARGET_FILE:frit_cuda_device>)
+  set_tests_properties(Cuda.NoKernelHasCodeThatPtxasGetsWrong PROPERTIES DISABLED $<NOT:$<BOOL:${checks_kernels}>>)
 endif()
 gtest_discover_tests(frit_cuda_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-*/Stub")
 
