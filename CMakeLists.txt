@@ -57,11 +57,10 @@ frit_layer(api src/api USES absl::time dlpack::dlpack nlohmann_json::nlohmann_js
 target_compile_definitions(frit_api PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 # Reports are JSON templates on a cold path.
 set_source_files_properties(src/api/compare.cc src/api/explain.cc src/api/generation_settings.cc src/api/profile.cc
-  src/api/genai_config.cc src/api/python_json.cc src/api/session_profile.cc
+  src/api/genai_config.cc src/api/providers.cc src/api/python_json.cc src/api/session_profile.cc
   PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(providers/regex)
-frit_module(example providers/example/provider.cc)
 if(FRIT_CUDA)
   include(cmake/cuda.cmake)
   add_subdirectory(providers/cuda)
@@ -72,13 +71,14 @@ set(FRIT_ORT_VERSION 1.32.0)
 find_path(FRIT_ORT_INCLUDE_DIR onnxruntime_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 if(FRIT_ORT_INCLUDE_DIR)
   add_subdirectory(ort_api)
+  add_subdirectory(providers/plugin)
   add_subdirectory(dropin)
 else()
   message(STATUS "No onnxruntime_c_api.h: the drop-in for ONNX Runtime is not built")
 endif()
 
 add_subdirectory(tools/frit)
-foreach(module frit_cuda frit_ort)
+foreach(module frit_cuda frit_ort frit_plugins)
   if(TARGET ${module})
     add_dependencies(frit_cli ${module})
   endif()

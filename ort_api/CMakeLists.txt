@@ -12,7 +12,8 @@ add_dependencies(frit_ort_api frit_ort_entries)
 target_include_directories(frit_ort_api PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(frit_ort_api SYSTEM PUBLIC ${FRIT_ORT_INCLUDE_DIR})
 target_compile_definitions(frit_ort_api PRIVATE FRIT_ORT_VERSION="${FRIT_ORT_VERSION}")
-target_link_libraries(frit_ort_api PUBLIC frit Threads::Threads ${CMAKE_DL_LIBS} PRIVATE frit_warnings)
+target_link_libraries(frit_ort_api PUBLIC frit Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE frit_warnings nlohmann_json::nlohmann_json)
 # The entries are thin, and many.
 target_compile_options(frit_ort_api PRIVATE -O1)
 target_precompile_headers(frit_ort_api PRIVATE <algorithm> <span> <onnxruntime_c_api.h> <frit/frit.hpp>)

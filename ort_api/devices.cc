@@ -4,43 +4,24 @@
 #include "ort_api/entry.h"
 #include "ort_api/session_options.h"
 
-// ONNX Runtime lists the devices of its CPU provider and of plugins. CUDA is appended by name.
-struct OrtHardwareDevice {};
-struct OrtEpDevice {};
-
 namespace frit::ort {
 namespace {
-
-constexpr OrtHardwareDevice kProcessor;
-constexpr OrtEpDevice kCpu;
-constexpr const OrtEpDevice* kDevices[] = {&kCpu};
-
-const OrtKeyValuePairs* NoPairs() {
-  static const OrtKeyValuePairs none;
-  return &none;
-}
-
-void RequireCpu(const OrtEpDevice* const* devices, size_t count) {
-  Require(std::ranges::equal(Items(devices, count), kDevices), "expected the device that GetEpDevices gives");
-}
 
 void AddHardware(OrtApi& api) {
   using Device = const OrtHardwareDevice*;
   Serve(api.GetNumHardwareDevices, [](const OrtEnv&, size_t& out) { out = 1; });
   Serve(api.GetHardwareDevices, [](const OrtEnv&, Device& first, size_t room) {
     Require(room > 0, "the array is too small; GetNumHardwareDevices gives the size");
-    first = &kProcessor;
+    first = CpuDevice()->hardware;
   });
-  api.HardwareDevice_Type = [](Device) { return OrtHardwareDeviceType_CPU; };
-  api.HardwareDevice_Vendor = [](Device) { return "unknown"; };
-  api.HardwareDevice_VendorId = api.HardwareDevice_DeviceId = [](Device) { return uint32_t{0}; };
-  api.HardwareDevice_Metadata = [](Device) { return NoPairs(); };
+  api.HardwareDevice_Type = [](Device device) { return device->type; };
+  api.HardwareDevice_Vendor = [](Device device) { return device->vendor.c_str(); };
+  api.HardwareDevice_VendorId = [](Device device) { return device->vendor_id; };
+  api.HardwareDevice_DeviceId = [](Device device) { return device->device_id; };
+  api.HardwareDevice_Metadata = [](Device device) { return &device->metadata; };
 }
 
 void AddSelection(OrtApi& api) {
-  Serve(api.SessionOptionsAppendExecutionProvider_V2,
-        [](OrtSessionOptions&, OrtEnv&, const OrtEpDevice* const* devices, size_t count, const char* const* /*keys*/,
-           const char* const* /*values*/, size_t) { RequireCpu(devices, count); });
   // Every policy falls back on the CPU.
   Accept(api.SessionOptionsSetEpSelectionPolicy);
   Serve(api.SessionOptionsSetEpSelectionPolicyDelegate,
@@ -50,14 +31,19 @@ void AddSelection(OrtApi& api) {
         });
   Serve(api.GetModelCompatibilityForEpDevices,
         [](const OrtEpDevice* const* devices, size_t count, const std::string&, OrtCompiledModelCompatibility& out) {
-          RequireCpu(devices, count);
+          Require(!Items(devices, count).empty(), "expected the devices that GetEpDevices gives");
           out = OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
         });
 }
 
 }  // namespace
 
-const OrtEpDevice* CpuDevice() { return &kCpu; }
+const OrtEpDevice* CpuDevice() {
+  static const OrtHardwareDevice processor = {.vendor = "unknown"};
+  static const OrtEpDevice cpu = {
+      .provider = "CPUExecutionProvider", .vendor = "Frit", .hardware = &processor, .memory = OrtMemoryInfo()};
+  return &cpu;
+}
 
 void AskForDevice(const OrtSessionOptions& options, const Session& session) {
   if (options.select_device == nullptr) return;
@@ -66,10 +52,11 @@ void AskForDevice(const OrtSessionOptions& options, const Session& session) {
                           {"domain", session.field(FRIT_DOMAIN)}});
   for (const auto& property : session.properties()) model.entries.insert(property);
   model.Reindex();
-  const OrtEpDevice* offered = &kCpu;
+  const OrtEpDevice* offered = CpuDevice();
+  const OrtKeyValuePairs runtime;
   const OrtEpDevice* chosen = nullptr;
   size_t count = 0;
-  Check(options.select_device(&offered, 1, &model, NoPairs(), &chosen, 1, &count, options.selection_state));
+  Check(options.select_device(&offered, 1, &model, &runtime, &chosen, 1, &count, options.selection_state));
   if (count == 0) Refuse("the selection delegate did not select a device", ORT_FAIL);
 }
 
@@ -77,19 +64,18 @@ void AddDevices(OrtApi& api) {
   AddHardware(api);
   AddSelection(api);
   using Device = const OrtEpDevice*;
-  Serve(api.GetEpDevices, [](const OrtEnv&, const Device*& devices, size_t& count) {
-    devices = kDevices;
-    count = std::size(kDevices);
-  });
-  api.EpDevice_EpName = [](Device) { return "CPUExecutionProvider"; };
-  api.EpDevice_EpVendor = [](Device) { return "Frit"; };
-  api.EpDevice_EpMetadata = api.EpDevice_EpOptions = [](Device) { return NoPairs(); };
-  api.EpDevice_Device = [](Device) { return &kProcessor; };
-  api.EpDevice_MemoryInfo = [](Device, OrtDeviceMemoryType memory) noexcept {
-    return memory == OrtDeviceMemoryType_DEFAULT ? AllocatorOf().Info(&AllocatorOf()) : nullptr;
+  api.EpDevice_EpName = [](Device device) { return device->provider.c_str(); };
+  api.EpDevice_EpVendor = [](Device device) { return device->vendor.c_str(); };
+  api.EpDevice_EpMetadata = [](Device device) { return &device->metadata; };
+  api.EpDevice_EpOptions = [](Device device) { return &device->options; };
+  api.EpDevice_Device = [](Device device) { return device->hardware; };
+  api.EpDevice_MemoryInfo = [](Device device, OrtDeviceMemoryType type) noexcept -> const OrtMemoryInfo* {
+    const auto& memory = type == OrtDeviceMemoryType_DEFAULT ? device->memory : device->host_accessible_memory;
+    return memory ? &*memory : nullptr;
   };
-  Serve(api.CreateSharedAllocator, [](OrtEnv&, const OrtEpDevice&, OrtDeviceMemoryType, OrtAllocatorType,
+  Serve(api.CreateSharedAllocator, [](OrtEnv&, const OrtEpDevice& device, OrtDeviceMemoryType, OrtAllocatorType,
                                       const OrtKeyValuePairs* /*settings*/, OrtAllocator** out) {
+    Require(&device == CpuDevice(), "Frit gives no access to a plugin's memory; pass tensors on the CPU");
     if (out != nullptr) *out = &AllocatorOf();
   });
   Accept(api.ReleaseSharedAllocator);

@@ -92,6 +92,7 @@ void AddLoraAdapters(OrtApi& api);
 void AddMemoryInfo(OrtApi& api);
 void AddMetadata(OrtApi& api);
 void AddOperators(OrtApi& api);
+void AddPlugins(OrtApi& api);
 void AddProviders(OrtApi& api);
 void AddRuns(OrtApi& api);
 void AddSessionOptions(OrtApi& api);

@@ -17,7 +17,8 @@ void Update(Settings& settings, const char* const* keys, const char* const* valu
 }  // namespace frit::ort
 
 struct OrtKeyValuePairs {
-  explicit OrtKeyValuePairs(frit::ort::Settings initial = {}) : entries(std::move(initial)) { Reindex(); }
+  OrtKeyValuePairs() = default;
+  explicit OrtKeyValuePairs(frit::ort::Settings initial) : entries(std::move(initial)) { Reindex(); }
   OrtKeyValuePairs(const OrtKeyValuePairs&) = delete;
 
   // After a change to the entries.

@@ -2,6 +2,7 @@
 
 #include "ort_api/entry.h"
 #include "ort_api/operators/entries.h"
+#include "ort_api/operators/kernel_context.h"
 #include "ort_api/session_options.h"
 
 namespace frit::ort {
@@ -16,7 +17,7 @@ void AddLaterEntries(LaterApi& api) {
 
   // Callers ask for these before they decide, and null means that there is none.
   api.GetExperimentalFunction = [](const char* /*name*/) noexcept -> const void* { return nullptr; };
-  Serve(api.KernelContext_GetSyncStream, [](const OrtKernelContext*, OrtSyncStream*& out) { out = nullptr; });
+  Serve(api.KernelContext_GetSyncStream, [](const OrtKernelContext& context, OrtSyncStream*& out) { out = context.stream; });
   Serve(api.KernelContext_GetPreallocatedOutput,
         [](const OrtKernelContext*, size_t, OrtValue*& out) { out = nullptr; });
 }

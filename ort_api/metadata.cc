@@ -1,26 +1,19 @@
-#include <array>
-#include <map>
+#include "ort_api/metadata.h"
 
 #include "ort_api/allocator.h"
 #include "ort_api/entry.h"
 #include "ort_api/session.h"
 
-// A copy, as it may outlive its session.
-struct OrtModelMetadata {
-  explicit OrtModelMetadata(const frit::Session& session)
-      : version(session.model_version()), properties(session.properties()) {
-    for (size_t i = 0; i < fields.size(); ++i) fields[i] = session.field(static_cast<frit_field>(i));
-  }
-
-  std::array<std::string, FRIT_GRAPH_DESCRIPTION + 1> fields;
-  int64_t version;
-  std::map<std::string, std::string> properties;
-};
-
 namespace frit::ort {
 namespace {
 
 using Metadata = const OrtModelMetadata&;
+
+OrtModelMetadata MetadataOf(const Session& session) {
+  OrtModelMetadata metadata = {.version = session.model_version(), .properties = session.properties()};
+  for (size_t i = 0; i < metadata.fields.size(); ++i) metadata.fields[i] = session.field(static_cast<frit_field>(i));
+  return metadata;
+}
 
 template <frit_field field>
 void ServeField(auto& entry) {
@@ -33,7 +26,7 @@ void ServeField(auto& entry) {
 
 void AddMetadata(OrtApi& api) {
   Serve(api.SessionGetModelMetadata,
-        [](const OrtSession& session, OrtModelMetadata*& out) { out = new OrtModelMetadata(session.session); });
+        [](const OrtSession& session, OrtModelMetadata*& out) { out = new OrtModelMetadata(MetadataOf(session.session)); });
   ServeRelease(api.ReleaseModelMetadata);
   ServeField<FRIT_PRODUCER_NAME>(api.ModelMetadataGetProducerName);
   ServeField<FRIT_GRAPH_NAME>(api.ModelMetadataGetGraphName);

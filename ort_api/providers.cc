@@ -45,10 +45,10 @@ std::string RequireDevice(const OrtLogger& logger, const Settings& settings) try
 // The other options tune ONNX Runtime's allocator, kernel search and launches, which Frit arranges for itself.
 void AppendCuda(OrtSessionOptions& session, const Settings& settings) {
   const auto add = [device = RequireDevice(session.Logger(), settings), limit = Number(settings, "gpu_mem_limit"),
-                    tf32 = Number(settings, "use_tf32") != 0](Options& options) {
+                    tf32 = Number(settings, "use_tf32") != 0](Options& options, const Settings& /*config*/) {
     options.AddProvider(device).SetMemoryLimit(0, limit).SetTf32(tf32);
   };
-  session.additions.emplace_back(add);
+  session.providers.emplace_back(add);
   if (StreamOf(settings) != nullptr) session.stream = StreamOf(settings);
 }
 

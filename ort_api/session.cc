@@ -1,5 +1,7 @@
 #include "ort_api/session.h"
 
+#include <filesystem>
+
 #include "ort_api/allocator.h"
 #include "ort_api/devices.h"
 #include "ort_api/entry.h"
@@ -51,6 +53,14 @@ void RequireNotCancelled(const OrtSessionOptions& options) {
   if (*options.is_cancelled) Refuse("loading the model was canceled due to user request", ORT_MODEL_LOAD_CANCELED);
 }
 
+// Where the application wants the model with its EPContext nodes; empty if it does not.
+std::string CompiledPath(const Source& source, const OrtSessionOptions& chosen) {
+  if (!chosen.has_plugin || Lookup(chosen.config, "ep.context_enable") != "1") return "";
+  if (std::string path = Lookup(chosen.config, "ep.context_file_path"); !path.empty()) return path;
+  Require(source.path.has_value(), "to compile a model that is in memory, set ep.context_file_path");
+  return std::filesystem::path(*source.path).replace_extension().string() + "_ctx.onnx";
+}
+
 Session Load(const Source& source, const OrtSessionOptions& chosen, const OrtEnv& env) try {
   const std::string folder = Lookup(chosen.config, "session.model_external_initializers_file_folder_path");
   const char* external = folder.empty() ? nullptr : folder.c_str();
@@ -59,6 +69,10 @@ Session Load(const Source& source, const OrtSessionOptions& chosen, const OrtEnv
                 : OptimizeBytes(source.bytes, saved, ForSaving(chosen, env), external);
   }
   const Options options = chosen.ToFrit(env);
+  if (const std::string saved = CompiledPath(source, chosen); !saved.empty()) {
+    source.path ? Precompile(*source.path, saved, options) : PrecompileBytes(source.bytes, saved, options, external);
+    return Session(saved, options);
+  }
   return source.path ? Session(*source.path, options) : Session::FromBytes(source.bytes, options, external);
 } catch (const Error& error) {
   RefuseModel(source, error);

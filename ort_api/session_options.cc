@@ -19,6 +19,7 @@ Options OrtSessionOptions::ToFrit(const OrtEnv& env) const {
   if (profile_prefix) options.SetProfiling(*profile_prefix);
   AddCustomOperators(*this, options);
   for (const auto& add : additions) add(options);
+  for (const auto& add : providers) add(options, config);
   return options;
 }
 

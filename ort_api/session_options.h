@@ -19,6 +19,9 @@ struct OrtSessionOptions {
 
   // Settings that only add up, in the order of their calls.
   std::vector<std::function<void(frit::Options&)>> additions;
+  // In order of priority. A plugin reads the configuration as it is when the session is made.
+  std::vector<std::function<void(frit::Options&, const frit::ort::Settings& config)>> providers;
+  bool has_plugin = false;
 
   std::vector<OrtCustomOpDomain> domains;
   frit::ort::Settings config;

@@ -1,6 +1,5 @@
 #include "ort_api/table.h"
 
-#include <array>
 #include <cstring>
 #include <string_view>
 
@@ -13,9 +12,6 @@
 // A table starts with every entry refusing under its own name. Then each file replaces those that it serves.
 namespace frit::ort {
 namespace {
-
-// The tables only grow, so one of each serves every version.
-constexpr uint32_t kNewestVersion = 32;
 
 OrtStatus* NotImplemented(const char* name) noexcept {
   try {
@@ -45,16 +41,6 @@ void Stub(Result (*&entry)(Arguments...) noexcept(is_noexcept), Name /*name*/) {
     }
   };
 }
-
-using Entry = OrtStatus* (*)() noexcept;
-using SpareEntries = std::array<Entry, 128>;
-
-// A binding that is newer than the header reads, and may call, entries past the end of the header's table.
-template <class Known>
-struct Table {
-  Known api;
-  SpareEntries spare;
-};
 
 template <class Name>
 SpareEntries Spare(Name name) {
@@ -100,7 +86,7 @@ Table<OrtApi> MakeTable() {
   Table<OrtApi> whole = FRIT_REFUSING_TABLE(OrtApi);
   OrtApi& api = whole.api;
   for (const auto add : {AddAllocators, AddContainers, AddDevices, AddEnvironment, AddIoBinding, AddKeyValuePairs,
-                         AddLoraAdapters, AddMemoryInfo, AddMetadata, AddProviders, AddRuns, AddSessionOptions,
+                         AddLoraAdapters, AddMemoryInfo, AddMetadata, AddPlugins, AddProviders, AddRuns, AddSessionOptions,
                          AddSessions, AddStatus, AddStrings, AddTensors, AddTypeInfo}) {
     add(api);
   }

@@ -176,7 +176,10 @@ void BindValues(nb::module_& module) {
 void BindOptions(nb::module_& module) {
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
-      .def("add_provider", [](Options& options, const std::string& name) { options.AddProvider(name); })
+      .def("add_provider",
+           [](Options& options, const nb::bytes& name, const std::map<std::string, std::string>& settings) {
+             options.AddProvider(Bytes(name), settings);
+           })
       .def("set_strict", [](Options& options, bool strict) { options.SetStrict(strict); })
       .def("set_memory_limit",
            [](Options& options, size_t host, size_t device) { options.SetMemoryLimit(host, device); })
@@ -202,6 +205,10 @@ void BindOptions(nb::module_& module) {
       .def("set_fusion", [](Options& options, bool enabled) { options.SetFusion(enabled); })
       .def("disable_pass", [](Options& options, const std::string& name) { options.DisablePass(name); });
   module.def("pass_names", PassNames);
+  module.def("register_plugin", [](const std::string& name, const nb::bytes& path) { RegisterPlugin(name, Bytes(path)); });
+  module.def("unregister_plugin", UnregisterPlugin);
+  module.def("describe_providers", DescribeProviders);
+  module.def("describe_provider", [](const nb::bytes& name) { return DescribeProvider(Bytes(name)); });
 
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<>())
@@ -294,20 +301,8 @@ void BindSession(nb::module_& module) {
       .def("profile", &Session::Profile, WithoutGil())
       .def("compare", &Session::Compare, WithoutGil());
 
-  module.def("optimize", [](const nb::bytes& path, const nb::bytes& output, const Options& options) {
-    const std::string source = Bytes(path);
-    const std::string target = Bytes(output);
-    const GilRelease release;
-    Optimize(source, target, options);
-  });
-  module.def("optimize_bytes",
-             [](const nb::bytes& model, const nb::bytes& folder, const nb::bytes& output, const Options& options) {
-               const std::string_view bytes(model.c_str(), model.size());
-               const char* const external = FolderOrNull(folder);
-               const std::string target = Bytes(output);
-               const GilRelease release;
-               OptimizeBytes(bytes, target, options, external);
-             });
+  DefineSaving(module, "optimize", Optimize, OptimizeBytes);
+  DefineSaving(module, "precompile", Precompile, PrecompileBytes);
 }
 
 // The callback gets copies, which it may keep: the tokens as bytes, and the logits as a bytearray.
@@ -350,6 +345,25 @@ void BindGenerator(nb::module_& module) {
                   })
       .def("describe", &Generator::Describe)
       .def("run", Generate, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+}
+
+// Defines NAME, for a model's path, and NAME_bytes.
+void DefineSaving(nb::module_& module, const std::string& name, decltype(&Optimize) save,
+                  decltype(&OptimizeBytes) save_bytes) {
+  module.def(name.c_str(), [save](const nb::bytes& path, const nb::bytes& output, const Options& options) {
+    const std::string source = Bytes(path);
+    const std::string target = Bytes(output);
+    const GilRelease release;
+    save(source, target, options);
+  });
+  module.def((name + "_bytes").c_str(), [save_bytes](const nb::bytes& model, const nb::bytes& folder,
+                                                     const nb::bytes& output, const Options& options) {
+    const std::string_view bytes(model.c_str(), model.size());
+    const char* const external = FolderOrNull(folder);
+    const std::string target = Bytes(output);
+    const GilRelease release;
+    save_bytes(bytes, target, options, external);
+  });
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ target_precompile_headers(frit_tests REUSE_FROM frit_test_headers)
 # It holds the vector functions themselves, which ship optimised.
 set_source_files_properties(providers/cpu/vector_math_test.cc PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 gtest_discover_tests(frit_tests DISCOVERY_MODE PRE_TEST)
-add_dependencies(frit_tests frit_example)
+frit_module(mock providers/mock/provider.cc)
+add_dependencies(frit_tests frit_mock)
 
 # Each of these runs a whole family of models through one frit process.
 function(frit_python_test name script)
@@ -75,7 +76,7 @@ add_test(NAME Api.ExportedSymbols
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/api/exported_symbols.py $<TARGET_FILE:frit>)
 if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
   add_test(NAME Install COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/install/archive.py
-    ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+    ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${FRIT_ORT_INCLUDE_DIR})
   set_tests_properties(Install PROPERTIES SKIP_RETURN_CODE 77)
   if(TARGET frit_dropin)
     add_test(NAME Install.Swap COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/install/swap.py
@@ -85,6 +86,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
 endif()
 
 if(TARGET frit_dropin)
+  add_subdirectory(plugin)
   add_subdirectory(dropin)
 endif()
 
@@ -123,6 +125,10 @@ if(FRIT_PYTHON)
     add_test(NAME Python.Dropin COMMAND ${Python_EXECUTABLE} -B -m unittest dropin_test
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
     set_tests_properties(Python.Dropin PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/dropin TIMEOUT 600)
+    add_test(NAME Python.Plugin COMMAND ${Python_EXECUTABLE} -B -m unittest plugin_test
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.Plugin PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/dropin;PLUGINS=${PROJECT_BINARY_DIR}/plugins")
   endif()
   set_tests_properties(Python.Torch Python.Ray PROPERTIES SKIP_REGULAR_EXPRESSION "(^|\n)s+\n")
 endif()

@@ -6,13 +6,19 @@ from frit import (
     GraphOptimizationLevel,
     ModelMetadata,
     NodeArg,
+    OrtEpDevice,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
     disable_telemetry_events,
     get_all_providers,
     get_available_providers,
     get_device,
+    get_ep_devices,
     preload_dlls,
+    register_execution_provider_library,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    unregister_execution_provider_library,
 )
 
 from ._devices import (
@@ -34,8 +40,6 @@ from ._missing import (
     OrtSparseFormat,
     OrtSyncStream,
     SparseTensor,
-    register_execution_provider_library,
-    unregister_execution_provider_library,
 )
 from ._options import RunOptions, SessionOptions
 from ._process import (
@@ -50,13 +54,7 @@ from ._process import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from ._providers import (
-    OrtEpDevice,
-    OrtExecutionProviderDevicePolicy,
-    OrtHardwareDevice,
-    OrtHardwareDeviceType,
-    get_ep_devices,
-)
+from ._providers import OrtExecutionProviderDevicePolicy
 from ._session import InferenceSession
 from ._values import OrtValue, copy_tensors
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from frit import InvalidArgument, Unsupported
-from frit._options import NamedInt
+from frit._enums import NamedInt
 
 
 class OrtAllocatorType(NamedInt):

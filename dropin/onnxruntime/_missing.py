@@ -4,7 +4,7 @@ import enum
 from typing import Any, NoReturn
 
 from frit import Unsupported
-from frit._options import NamedInt
+from frit._enums import NamedInt
 
 
 class _Missing(type):
@@ -39,12 +39,9 @@ class OrtCompileApiFlags(enum.IntFlag):
 
 
 _MERGE = "merge the adapter into the model, or feed its weights as inputs"
-_PROVIDERS = "its execution providers are CPUExecutionProvider and CUDAExecutionProvider"
 
 AdapterFormat = missing("AdapterFormat", _MERGE)
 LoraAdapter = missing("LoraAdapter", _MERGE)
-ModelCompiler = missing("ModelCompiler", "set SessionOptions.optimized_model_filepath")
+ModelCompiler = missing("ModelCompiler", "set the entry ep.context_enable, or SessionOptions.optimized_model_filepath")
 OrtSyncStream = missing("OrtSyncStream", "give the provider option user_compute_stream")
 SparseTensor = missing("SparseTensor", "pass a dense array")
-register_execution_provider_library = missing("register_execution_provider_library", _PROVIDERS)
-unregister_execution_provider_library = missing("unregister_execution_provider_library", _PROVIDERS)

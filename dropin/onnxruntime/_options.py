@@ -1,38 +1,20 @@
 """Options that take whatever ONNX Runtime's do, in silence: the program's user could not act on a warning."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import frit
 from frit._providers import CUDA
 
 from ._missing import LoraAdapter, missing
 from ._process import settings
-from ._providers import OrtEpDevice, OrtExecutionProviderDevicePolicy
+from ._providers import OrtExecutionProviderDevicePolicy
 
 _WANTS_GPU = (OrtExecutionProviderDevicePolicy.PREFER_GPU, OrtExecutionProviderDevicePolicy.MAX_PERFORMANCE)
 
 
-@dataclass(kw_only=True, eq=False)
 class SessionOptions(frit.SessionOptions):
-    # For a session that is given none.
-    _providers: list[tuple[str, Mapping[str, Any]]] = field(default_factory=list, repr=False)
-
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value
-
-    def add_provider(self, name: str, options: Mapping[str, str], /) -> None:
-        self._providers.append((name, dict(options)))
-
-    def add_provider_for_devices(self, devices: Sequence[OrtEpDevice], options: Mapping[str, str], /) -> None:
-        if not devices:
-            raise frit.InvalidArgument("the list of devices is empty; choose from get_ep_devices()")
-        self.add_provider(devices[0].ep_name, {**devices[0].ep_options, **options})
-
-    def has_providers(self) -> bool:
-        return bool(self._providers)
 
     def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy, /) -> None:
         if policy in _WANTS_GPU and CUDA in frit.get_available_providers():

@@ -10,6 +10,7 @@ import frit
 import numpy as np
 from frit import _core
 from frit._options import to_core
+from frit._plugins import devices_of
 from frit._providers import Chosen, Providers
 from frit._session import Feeds
 
@@ -17,7 +18,7 @@ from . import _errors, _options
 from ._devices import OrtAllocatorType, OrtDevice, OrtMemoryInfo, OrtMemType, place_of
 from ._io_binding import IOBinding, SessionIOBinding
 from ._missing import missing
-from ._providers import OrtEpDevice, choose, cpu_device
+from ._providers import choose
 from ._values import OrtValue, OrtValueVector
 
 
@@ -33,8 +34,6 @@ class InferenceSession(frit.InferenceSession):
         **kwargs: Any,
     ) -> None:
         """The other arguments steer ONNX Runtime's own optimisers and its fallback."""
-        if not providers and isinstance(sess_options, _options.SessionOptions):
-            providers, provider_options = sess_options._providers, None
         super().__init__(path_or_bytes, _options.settled(sess_options), providers, provider_options)
         _keep_freed_memory()
         self._sess_options_initial = self._sess_options
@@ -74,8 +73,8 @@ class InferenceSession(frit.InferenceSession):
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         return [_host_memory() for _ in self.get_outputs()]
 
-    def get_input_epdevices(self) -> list[OrtEpDevice]:
-        return [cpu_device() for _ in self.get_inputs()]
+    def get_input_epdevices(self) -> list[frit.OrtEpDevice]:
+        return devices_of("cpu") * len(self.get_inputs())
 
     def enable_fallback(self) -> None:
         """A run that fails is never repeated on another provider."""

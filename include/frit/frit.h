@@ -186,13 +186,29 @@ frit_status* frit_stream_order(const char* device, void* producer, void* consume
 /* Waits for the work that is in `stream`. */
 frit_status* frit_stream_synchronize(const char* device, void* stream);
 
+/* ---- Providers ---- */
+
+/* Loads an execution provider that was made as a plugin for ONNX Runtime. This runs the library's code, and it stays
+ * loaded. Its devices then go by `name`, and by the names of the providers in it. */
+frit_status* frit_plugin_register(const char* name, const char* path);
+/* Forgets the name. Options and sessions that have the plugin keep working. */
+frit_status* frit_plugin_unregister(const char* name);
+/* Lists the providers that are built in, registered or installed as JSON, and loads none. With a name, as for
+ * frit_options_add_provider, it loads that one, and gives its devices or the reason why it has none. */
+frit_status* frit_providers_describe(const char* name, char** json);
+
 /* ---- Options ---- */
 
 /* Wherever options are taken, NULL gives the defaults. A session keeps no reference to them. */
 frit_status* frit_options_create(frit_options** options);
 void frit_options_free(frit_options* options);
-/* A device, in order of priority. The CPU takes what the others cannot. Fails if the provider cannot load. */
+/* A device or a plugin, in order of priority. The CPU takes what the others cannot. Fails if the provider cannot load.
+ * A plugin goes by its library's path, by a name that is registered, or by the name that it is installed under. ":N"
+ * after any of those chooses among its devices. */
 frit_status* frit_options_add_provider(frit_options* options, const char* name);
+/* The same, with `count` options for the provider. A plugin reads them as each model loads. */
+frit_status* frit_options_add_provider_with(frit_options* options, const char* name, const char* const* keys,
+                                            const char* const* values, size_t count);
 /* If strict, a model does not load when the CPU would have to compute what another provider cannot. */
 frit_status* frit_options_set_strict(frit_options* options, int strict);
 /* The most bytes that weights, arenas and live results may take, on the host and on devices. Zero is no limit. */
@@ -420,6 +436,12 @@ frit_status* frit_optimize(const char* path, const frit_options* options, const 
 /* The same for a model in memory, which is given as to frit_session_load_bytes. */
 frit_status* frit_optimize_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
                                  const char* output);
+
+/* Has the plugins among the providers compile their parts of the model, and saves it with an EPContext node in place of
+ * each. The result loads without compiling, and only with those plugins. Otherwise as frit_optimize. */
+frit_status* frit_precompile(const char* path, const frit_options* options, const char* output);
+frit_status* frit_precompile_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
+                                   const char* output);
 
 /* ---- Text generation ---- */
 

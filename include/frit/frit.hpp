@@ -37,6 +37,14 @@ class Options {
   frit_options* handle() const { return handle_.get(); }
 
   Options& AddProvider(const std::string& name) { return Set(frit_options_add_provider, name.c_str()); }
+  Options& AddProvider(const std::string& name, const std::map<std::string, std::string>& settings) {
+    std::vector<const char*> keys, values;
+    for (const auto& [key, value] : settings) {
+      keys.push_back(key.c_str());
+      values.push_back(value.c_str());
+    }
+    return Set(frit_options_add_provider_with, name.c_str(), keys.data(), values.data(), settings.size());
+  }
   Options& SetStrict(bool strict) { return Set(frit_options_set_strict, strict ? 1 : 0); }
   Options& SetMemoryLimit(size_t host, size_t device) { return Set(frit_options_set_memory_limit, host, device); }
   Options& SetKvCacheLimit(size_t bytes) { return Set(frit_options_set_kv_cache_limit, bytes); }
@@ -133,6 +141,20 @@ inline std::vector<std::string> PassNames() {
   return names;
 }
 
+inline void RegisterPlugin(const std::string& name, const std::string& path) {
+  detail::Check(frit_plugin_register(name.c_str(), path.c_str()));
+}
+
+inline void UnregisterPlugin(const std::string& name) { detail::Check(frit_plugin_unregister(name.c_str())); }
+
+inline std::string DescribeProviders() {
+  return detail::TakeText(detail::Receive<char>(frit_providers_describe, nullptr));
+}
+
+inline std::string DescribeProvider(const std::string& name) {
+  return detail::TakeText(detail::Receive<char>(frit_providers_describe, name.c_str()));
+}
+
 inline void Optimize(const std::string& path, const std::string& output, const Options& options = Options()) {
   detail::Check(frit_optimize(path.c_str(), options.handle(), output.c_str()));
 }
@@ -140,6 +162,15 @@ inline void Optimize(const std::string& path, const std::string& output, const O
 inline void OptimizeBytes(std::string_view bytes, const std::string& output, const Options& options = Options(),
                           const char* folder = nullptr) {
   detail::Check(frit_optimize_bytes(bytes.data(), bytes.size(), folder, options.handle(), output.c_str()));
+}
+
+inline void Precompile(const std::string& path, const std::string& output, const Options& options) {
+  detail::Check(frit_precompile(path.c_str(), options.handle(), output.c_str()));
+}
+
+inline void PrecompileBytes(std::string_view bytes, const std::string& output, const Options& options,
+                            const char* folder = nullptr) {
+  detail::Check(frit_precompile_bytes(bytes.data(), bytes.size(), folder, options.handle(), output.c_str()));
 }
 
 // A model, ready to run from any number of threads. Copies share it.

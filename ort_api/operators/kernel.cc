@@ -1,17 +1,12 @@
 #include "ort_api/operators/kernel.h"
 
+#include <map>
+#include <mutex>
+
 #include "ort_api/allocator.h"
-#include "ort_api/entry.h"
-#include "ort_api/operators/entries.h"
+#include "ort_api/operators/kernel_context.h"
 #include "ort_api/operators/kernel_info.h"
 #include "ort_api/table.h"
-
-// One run of a kernel. A value has no tensor if it is left out, or not yet made.
-struct OrtKernelContext {
-  const OrtKernelInfo& info;
-  frit::Call& call;
-  std::vector<OrtValue> inputs, outputs;
-};
 
 namespace frit::ort {
 namespace {
@@ -19,13 +14,78 @@ namespace {
 // Strings, and elements narrower than a byte, are stored otherwise in Frit.
 bool HasSameLayout(frit_dtype dtype) { return ElementBits(dtype) >= 8; }
 
+OrtKernelInfo::Operand OperandOf(std::optional<Port> port) {
+  return port ? OrtKernelInfo::Operand{port->name(), OrtTypeInfo::Of(*port)} : OrtKernelInfo::Operand();
+}
+
+OrtKernelInfo InfoOf(const CustomOperator& op, const Definition& definition, Node node) {
+  OrtKernelInfo info = {.name = node.name(),
+                        .domain = op.domain,
+                        .op = op.name,
+                        .since_version = definition.first_version,
+                        .logger = &op.logger,
+                        .config = &op.config};
+  for (size_t i = 0; i < node.input_count(); ++i) info.inputs.push_back(OperandOf(node.input(i)));
+  for (size_t i = 0; i < node.output_count(); ++i) info.outputs.push_back(OperandOf(node.output(i)));
+  info.attribute = [node](const std::string& name) { return OrtOpAttr::Of(node, name); };
+  // Read when a kernel first asks for them.
+  struct Constants {
+    std::mutex mutex;
+    std::map<size_t, OrtValue> values;
+  };
+  info.constant = [node, constants = std::make_shared<Constants>()](size_t index) {
+    auto& [mutex, values] = *constants;
+    const std::scoped_lock lock(mutex);
+    if (!values.contains(index)) values[index] = Lend(node.constant(index));
+    return values[index].tensor != nullptr ? &values[index] : nullptr;
+  };
+  return info;
+}
+
+class Context final : public OrtKernelContext {
+ public:
+  Context(Node node, Call& call) : node_(node), call_(call) {
+    inputs.reserve(call.input_count());
+    for (size_t i = 0; i < call.input_count(); ++i) inputs.push_back(Lend(call.input(i)));
+    outputs.resize(call.output_count());
+  }
+
+  // The kernel writes straight into Frit's result where it can.
+  OrtValue MakeOutput(size_t index, std::span<const int64_t> shape) override {
+    const std::optional<Port> port = node_.output(index);
+    if (!port) return {};
+    if (!HasSameLayout(port->dtype())) return OrtValue::Of(Tensor::Allocate(port->dtype(), shape, AllocatorOf()));
+    const auto tensor = std::make_shared<Tensor>(port->dtype(), shape);
+    tensor->data = call_.Allocate(index, tensor->shape);
+    return OrtValue::Of(tensor);
+  }
+
+  void ParallelFor(size_t count, const std::function<void(size_t)>& task) const override {
+    call_.ParallelFor(count, task);
+  }
+
+  OrtAllocator& AllocatorFor(const OrtMemoryInfo& memory) const override {
+    Require(memory.is_host(), "a custom operator runs on the CPU, and has no allocator for a device");
+    return AllocatorOf();
+  }
+
+ private:
+  Node node_;
+  Call& call_;
+};
+
 // The library's kernel object for one node.
 class Kernel {
  public:
-  explicit Kernel(OrtKernelInfo info) : info_(std::move(info)), op_(*info_.definition.op) {
+  Kernel(std::shared_ptr<const CustomOperator> owner, Node node)
+      : owner_(std::move(owner)),
+        node_(node),
+        definition_(owner_->Select(node)),
+        info_(InfoOf(*owner_, definition_, node)),
+        op_(*definition_.op) {
     const OrtApi* api = ApiBase().GetApi(std::max(op_.version, 1U));
     if (api == nullptr) Refuse("the operator is made for a newer ONNX Runtime than Frit follows", ORT_NOT_IMPLEMENTED);
-    if (const auto create = info_.definition.create) {
+    if (const auto create = definition_.create) {
       Check(create(&op_, api, &info_, &state_));
     } else {
       state_ = op_.CreateKernel(&op_, api, &info_);
@@ -35,10 +95,9 @@ class Kernel {
   ~Kernel() { op_.KernelDestroy(state_); }
 
   void Run(Call& call) const {
-    OrtKernelContext context = {info_, call, {}, std::vector<OrtValue>(call.output_count())};
-    context.inputs.reserve(call.input_count());
-    for (size_t i = 0; i < call.input_count(); ++i) context.inputs.push_back(Lend(call.input(i)));
-    if (const auto compute = info_.definition.compute) {
+    Context context(node_, call);
+    context.logger = info_.logger;
+    if (const auto compute = definition_.compute) {
       Check(compute(state_, &context));
     } else {
       op_.KernelCompute(state_, &context);
@@ -50,45 +109,18 @@ class Kernel {
   }
 
  private:
+  std::shared_ptr<const CustomOperator> owner_;
+  Node node_;
+  const Definition& definition_;
   OrtKernelInfo info_;
   const OrtCustomOp& op_;
   void* state_ = nullptr;
 };
 
-// Null if the node leaves it out. The kernel writes straight into Frit's result where it can.
-OrtValue* Output(OrtKernelContext& context, size_t index, std::span<const int64_t> shape) {
-  const std::optional<Port> port = context.info.node.output(index);
-  if (!port) return nullptr;
-  OrtValue& output = context.outputs[index];
-  if (output.tensor != nullptr) {
-    Require(std::ranges::equal(output.tensor->shape, shape), "the output has been made already, with another shape");
-  } else if (HasSameLayout(port->dtype())) {
-    const auto tensor = std::make_shared<Tensor>(port->dtype(), shape);
-    tensor->data = context.call.Allocate(index, tensor->shape);
-    output = OrtValue::Of(tensor);
-  } else {
-    output = OrtValue::Of(Tensor::Allocate(port->dtype(), shape, AllocatorOf()));
-  }
-  return &output;
-}
-
-// At most `batches` tasks, unless that is zero.
-void ParallelFor(const Call& call, void (*function)(void*, size_t), size_t total, size_t batches, void* user) {
-  const size_t size = batches == 0 || batches >= total ? 1 : (total + batches - 1) / batches;
-  call.ParallelFor((total + size - 1) / size, [&](size_t batch) {
-    for (size_t i = batch * size; i < std::min(total, (batch + 1) * size); ++i) function(user, i);
-  });
-}
-
-OrtAllocator& HostAllocator(const OrtMemoryInfo& memory) {
-  Require(memory.is_host(), "a custom operator runs on the CPU, and has no allocator for a device");
-  return AllocatorOf();
-}
-
 }  // namespace
 
 Operator MakeKernel(const std::shared_ptr<const CustomOperator>& op, Node node) {
-  const auto kernel = std::make_shared<const Kernel>(OrtKernelInfo{node, op, op->Select(node)});
+  const auto kernel = std::make_shared<const Kernel>(op, node);
   return [kernel](Call& call) { ForFrit([&] { kernel->Run(call); }); };
 }
 
@@ -98,32 +130,6 @@ OrtValue Lend(const Value& value) {
   tensor->data = const_cast<void*>(value.data());
   tensor->owner = std::make_shared<Value>(value);
   return OrtValue::Of(tensor);
-}
-
-void AddKernelContext(OrtApi& api) {
-  using Context = const OrtKernelContext&;
-  Serve(api.KernelContext_GetInputCount, [](Context context, size_t& out) { out = context.inputs.size(); });
-  Serve(api.KernelContext_GetOutputCount, [](Context context, size_t& out) { out = context.outputs.size(); });
-  Serve(api.KernelContext_GetInput, [](Context context, size_t index, const OrtValue*& out) {
-    out = index < context.inputs.size() && context.inputs[index].tensor != nullptr ? &context.inputs[index] : nullptr;
-  });
-  Serve(api.KernelContext_GetOutput, [](OrtKernelContext& context, size_t index, const int64_t* shape, size_t rank,
-                                        OrtValue*& out) { out = Output(context, index, Items(shape, rank)); });
-
-  Serve(api.KernelContext_ParallelFor,
-        [](Context context, void (*function)(void*, size_t), size_t total, size_t batches, void* user) {
-          ParallelFor(context.call, Required(function), total, batches, user);
-        });
-  Serve(api.KernelContext_GetLogger, [](Context context, const OrtLogger*& out) { out = &context.info.op->logger; });
-  Serve(api.KernelContext_GetAllocator,
-        [](Context /*context*/, const OrtMemoryInfo& memory, OrtAllocator*& out) { out = &HostAllocator(memory); });
-  Serve(api.KernelContext_GetScratchBuffer, [](Context /*context*/, const OrtMemoryInfo& memory, size_t bytes,
-                                               void*& out) { out = AllocateBytes(HostAllocator(memory), bytes); });
-  Serve(api.KernelContext_GetGPUComputeStream, [](Context /*context*/, void*& out) { out = nullptr; });
-  Serve(api.KernelContext_GetResource, [](Context /*context*/, int /*version*/, int /*id*/, void*& out) {
-    out = nullptr;
-    Refuse("a custom operator runs on the CPU, which has no stream to hold a resource");
-  });
 }
 
 }  // namespace frit::ort

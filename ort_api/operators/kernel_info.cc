@@ -2,10 +2,7 @@
 
 #include "ort_api/allocator.h"
 #include "ort_api/entry.h"
-#include "ort_api/operators/attribute.h"
 #include "ort_api/operators/entries.h"
-#include "ort_api/operators/kernel.h"
-#include "ort_api/type_info.h"
 
 namespace frit::ort {
 namespace {
@@ -14,7 +11,7 @@ using Info = const OrtKernelInfo&;
 using Name = const std::string&;
 
 Value Attribute(Info info, Name name, OrtOpAttrType type) {
-  const std::optional<OrtOpAttr> attribute = OrtOpAttr::Of(info.node, name);
+  const std::optional<OrtOpAttr> attribute = info.attribute(name);
   if (!attribute) Refuse("No attribute with name:'" + name + "'is defined.", ORT_FAIL);  // In ONNX Runtime's words.
   return attribute->As(type);
 }
@@ -48,56 +45,49 @@ void AddAttributeReaders(OrtApi& api) {
   ServeList<int64_t, ORT_OP_ATTR_INTS>(api.KernelInfoGetAttributeArray_int64);
 }
 
-template <size_t (Node::*count)() const, std::optional<Port> (Node::*port)(size_t) const>
+template <std::vector<OrtKernelInfo::Operand> OrtKernelInfo::* operands>
 void ServePorts(auto& get_count, auto& get_name, auto& get_type) {
-  static constexpr auto kAt = [](Info info, size_t index) {
-    Require(index < (info.node.*count)(), "the index of the input or output is out of range");
-    return (info.node.*port)(index);
+  static constexpr auto kAt = [](Info info, size_t index) -> const OrtKernelInfo::Operand& {
+    Require(index < (info.*operands).size(), "the index of the input or output is out of range");
+    return (info.*operands)[index];
   };
-  Serve(get_count, [](Info info, size_t& out) { out = (info.node.*count)(); });
-  Serve(get_name, [](Info info, size_t index, char* buffer, size_t& size) {
-    FillText(kAt(info, index) ? kAt(info, index)->name() : "", buffer, size);
-  });
+  Serve(get_count, [](Info info, size_t& out) { out = (info.*operands).size(); });
+  Serve(get_name,
+        [](Info info, size_t index, char* buffer, size_t& size) { FillText(kAt(info, index).name, buffer, size); });
   Serve(get_type, [](Info info, size_t index, OrtTypeInfo*& out) {
-    if (!kAt(info, index)) Refuse("an input or output that is left out has no type", ORT_INVALID_GRAPH);
-    out = new OrtTypeInfo(OrtTypeInfo::Of(*kAt(info, index)));
+    if (!kAt(info, index).type) Refuse("an input or output that is left out has no type", ORT_INVALID_GRAPH);
+    out = new OrtTypeInfo(*kAt(info, index).type);
   });
-}
-
-// Null unless the input is a constant.
-const OrtValue* ConstantInput(Info info, size_t index) {
-  auto& [mutex, values] = *info.constants;
-  const std::scoped_lock lock(mutex);
-  if (!values.contains(index)) values[index] = Lend(info.node.constant(index));
-  return values[index].tensor != nullptr ? &values[index] : nullptr;
 }
 
 }  // namespace
 
 void AddKernelInfo(OrtApi& api) {
   AddAttributeReaders(api);
-  ServePorts<&Node::input_count, &Node::input>(api.KernelInfo_GetInputCount, api.KernelInfo_GetInputName,
+  ServePorts<&OrtKernelInfo::inputs>(api.KernelInfo_GetInputCount, api.KernelInfo_GetInputName,
                                                api.KernelInfo_GetInputTypeInfo);
-  ServePorts<&Node::output_count, &Node::output>(api.KernelInfo_GetOutputCount, api.KernelInfo_GetOutputName,
+  ServePorts<&OrtKernelInfo::outputs>(api.KernelInfo_GetOutputCount, api.KernelInfo_GetOutputName,
                                                  api.KernelInfo_GetOutputTypeInfo);
   Serve(api.KernelInfoGetConstantInput_tensor, [](Info info, size_t index, int& is_constant, const OrtValue*& out) {
-    out = ConstantInput(info, index);
+    out = info.constant(index);
     is_constant = out != nullptr ? 1 : 0;
   });
 
   Serve(api.KernelInfo_GetNodeName,
-        [](Info info, char* text, size_t& size) { FillText(info.node.name(), text, size); });
+        [](Info info, char* text, size_t& size) { FillText(info.name, text, size); });
   Serve(api.KernelInfo_GetOperatorDomain,
-        [](Info info, char* text, size_t& size) { FillText(info.op->domain, text, size); });
+        [](Info info, char* text, size_t& size) { FillText(info.domain, text, size); });
   Serve(api.KernelInfo_GetOperatorType,
-        [](Info info, char* text, size_t& size) { FillText(info.op->name, text, size); });
-  Serve(api.KernelInfo_GetOperatorSinceVersion, [](Info info, int& out) { out = info.definition.first_version; });
+        [](Info info, char* text, size_t& size) { FillText(info.op, text, size); });
+  Serve(api.KernelInfo_GetOperatorSinceVersion, [](Info info, int& out) { out = info.since_version; });
 
-  Serve(api.KernelInfo_GetLogger, [](Info info, const OrtLogger*& out) { out = &info.op->logger; });
+  Serve(api.KernelInfo_GetLogger, [](Info info, const OrtLogger*& out) { out = info.logger; });
   Serve(api.KernelInfo_GetConfigEntries,
-        [](Info info, OrtKeyValuePairs*& out) { out = new OrtKeyValuePairs(info.op->config); });
+        [](Info info, OrtKeyValuePairs*& out) { out = new OrtKeyValuePairs(*info.config); });
   Serve(api.KernelInfoGetAllocator,
-        [](Info /*info*/, OrtMemType /*memory*/, OrtAllocator*& out) { out = &AllocatorOf(); });
+        [](Info info, OrtMemType memory, OrtAllocator*& out) {
+    out = memory == OrtMemTypeDefault && info.device_allocator != nullptr ? info.device_allocator : &AllocatorOf();
+  });
   Serve(api.CopyKernelInfo, [](Info info, OrtKernelInfo*& out) { out = new OrtKernelInfo(info); });
   ServeRelease(api.ReleaseKernelInfo);
 }

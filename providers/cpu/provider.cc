@@ -38,6 +38,7 @@ class CpuProvider final : public Provider {
   explicit CpuProvider(KernelTable custom) : custom_(std::move(custom)) {}
 
   std::string_view name() const override { return "cpu"; }
+  Capabilities capabilities() const override { return {.is_host = true}; }
   bool Supports(const Node& node) const override {
     return TableFor(node).Supports(node) || (&TableFor(node) != &custom_ && RunsWidened(node, Kernels()));
   }

@@ -49,6 +49,10 @@ class CudaProvider final : public Provider {
   }
 
   std::string_view name() const override { return "cuda"; }
+  Capabilities capabilities() const override {
+    constexpr int kDLCUDA = 2;
+    return {.prefers_few_shapes = true, .writes_half_precision = true, .runs_decoders = true, .dlpack_device = kDLCUDA};
+  }
 
   bool Supports(const Node& node) const override {
     const DataType dtype = node.is("Where") || node.is("ConstantOfShape") ? node.output()->dtype() : KernelType(node);

@@ -9,7 +9,14 @@ from ._io_binding import IOBinding
 from ._metadata import ModelMetadata, NodeArg
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from ._ort_value import OrtValue
-from ._providers import get_all_providers, get_available_providers, get_device
+from ._plugins import (
+    OrtEpDevice,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    register_execution_provider_library,
+    unregister_execution_provider_library,
+)
+from ._providers import get_all_providers, get_available_providers, get_device, get_ep_devices
 from ._session import InferenceSession
 from ._token_generator import Generated
 from ._transcriber import Segment, Transcriber, Transcription
@@ -28,6 +35,9 @@ __all__ = [
     "ModelMetadata",
     "NoSuchFile",
     "NodeArg",
+    "OrtEpDevice",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
     "OrtValue",
     "OutOfMemory",
     "Piece",
@@ -43,9 +53,12 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_ep_devices",
     "preload_dlls",
+    "register_execution_provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "unregister_execution_provider_library",
 ]
 __version__ = _core.version()
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import _commands
+from . import _commands, _plugins
 from ._cuda_libraries import pip_folders
 
 
@@ -22,10 +22,10 @@ def main() -> None:
             "From the Python package:", *(f"  {name:<28}{text}" for name, text in _commands.SUMMARIES.items()), sep="\n"
         )
         sys.exit(status)
-    # The command cannot find NVIDIA's libraries among Python's packages by itself.
-    if folders := pip_folders():
-        given = os.environ.get("LD_LIBRARY_PATH")
-        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(str(folder) for folder in [given, *folders] if folder)
+    # The command cannot find NVIDIA's libraries, or plugins, among Python's packages by itself.
+    for variable, folders in ("LD_LIBRARY_PATH", pip_folders()), ("FRIT_PLUGIN_PATH", _plugins.pip_folders()):
+        if folders:
+            os.environ[variable] = os.pathsep.join(str(each) for each in [os.environ.get(variable), *folders] if each)
     os.execv(program, ["frit", *words])
 
 

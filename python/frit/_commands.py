@@ -15,6 +15,7 @@ from . import _extras
 from ._errors import Fail
 from ._generator import Generator
 from ._options import SessionOptions
+from ._providers import OWN_NAMES
 from ._terminal_chat import TerminalChat
 from ._tokenizer_files import read_text
 
@@ -139,9 +140,7 @@ def _load(arguments: argparse.Namespace, extra: str) -> Generator:
         weight_cache=arguments.weight_cache,
         kv_cache_limit=arguments.kv_cache_limit,
     )
-    kind, _, index = arguments.provider.partition(":")
-    provider = (f"{kind.upper()}ExecutionProvider", {"device_id": index} if index else {})
-    generator = Generator(arguments.model, options, [provider])
+    generator = Generator(arguments.model, options, [arguments.provider])
     generator.tokenizer  # noqa: B018  A missing one is an error now, and not in each request.
     return generator
 
@@ -165,7 +164,7 @@ def _port(text: str) -> int:
 
 
 def _device(text: str) -> str:
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", text):
+    if not re.fullmatch(rf"({'|'.join(OWN_NAMES.values())})(:\d+)?", text):
         raise argparse.ArgumentTypeError(f"expected cpu, cuda or cuda:N, not {text!r}")
     return text
 

@@ -28,7 +28,7 @@ def device_of(name: str) -> Device:
     if name == HOST:
         return DeviceType.CPU, 0
     provider, ordinal = name.split(":")
-    return DeviceType.CUDA if provider == "cuda" else DeviceType.EXTENSION, int(ordinal)
+    return DeviceType.__members__.get(provider.upper(), DeviceType.EXTENSION), int(ordinal)
 
 
 def consume(producer: Any, stream: int) -> _core.Value | DeviceTensor:

@@ -1,24 +1,19 @@
 """Options for sessions and runs."""
 
 import copy
-import enum
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _convert, _core, _dtypes, _providers
+from ._enums import NamedInt
 from ._errors import InvalidArgument, warn
-
-
-class NamedInt(enum.IntEnum):
-    """Prints as its name, as ONNX Runtime's enumerations do."""
-
-    def __str__(self) -> str:
-        return f"{type(self).__name__}.{self.name}"
+from ._plugins import OrtEpDevice
 
 
 class GraphOptimizationLevel(NamedInt):
@@ -99,6 +94,17 @@ class SessionOptions:
     _external_files: dict[str, tuple[Any, int]] = field(default_factory=dict, repr=False)
     _operator_libraries: list[bytes] = field(default_factory=list, repr=False)
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
+    # For a session that is given none.
+    _providers: list[tuple[str, Mapping[str, Any]]] = field(default_factory=list, repr=False)
+
+    def add_provider(self, name: str, options: Mapping[str, str], /) -> None:
+        self._providers.append((name, dict(options)))
+
+    def add_provider_for_devices(self, devices: Sequence[OrtEpDevice], options: Mapping[str, str], /) -> None:
+        self.add_provider(*_providers.of_devices(devices, options))
+
+    def has_providers(self) -> bool:
+        return bool(self._providers)
 
     def add_free_dimension_override_by_name(self, name: str, value: int, /) -> None:
         self._dims[name, False] = value
@@ -107,7 +113,8 @@ class SessionOptions:
         self._dims[denotation, True] = value
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
-        if key not in (EXTERNAL_DATA_FOLDER, _STRICT, _FLUSH_DENORMALS, _WEIGHT_CACHE) and key not in _NEEDLESS_ENTRIES:
+        is_honoured = key in (EXTERNAL_DATA_FOLDER, _STRICT, _FLUSH_DENORMALS, _WEIGHT_CACHE) or key.startswith("ep.")
+        if not is_honoured and key not in _NEEDLESS_ENTRIES:
             warn(f"Frit ignores the session configuration entry '{key}'")
         self._entries[key] = value
 
@@ -211,6 +218,17 @@ def precision_of(options: SessionOptions) -> _dtypes.ElementType:
         raise InvalidArgument(f"the precision is {given!r}; expected float32, tf32, float16 or bfloat16") from None
 
 
+def compiled_path(options: SessionOptions, providers: _providers.Chosen, model_path: str | None) -> bytes:
+    """Where the model is to be saved with its EPContext nodes; empty if it is not."""
+    if options._entries.get("ep.context_enable") != "1" or providers.keys() <= _providers.OWN_NAMES.keys():
+        return b""
+    if path := options._entries.get("ep.context_file_path"):
+        return encode_path(path)
+    if model_path is None:
+        raise InvalidArgument("to compile a model that is in memory, set the entry ep.context_file_path")
+    return encode_path(f"{Path(model_path).with_suffix('')}_ctx.onnx")
+
+
 def uses_tf32(options: SessionOptions, providers: _providers.Chosen) -> bool:
     named = isinstance(options.precision, str) and options.precision == "tf32"
     return named or _providers.number(providers, "use_tf32") != 0
@@ -229,8 +247,8 @@ def _replace_weights(core: _core.Options, options: SessionOptions) -> None:
 
 def to_core(options: SessionOptions, providers: _providers.Chosen) -> _core.Options:
     core = _core.Options()
-    for name in providers:
-        core.add_provider(_providers.device_name(name, providers))
+    for name, settings in providers.items():
+        _providers.add(core, name, settings, options._entries)
     for name, limit in (("the memory limit", options.memory_limit), ("the KV cache's limit", options.kv_cache_limit)):
         if limit < 0:
             raise InvalidArgument(f"{name} is {limit}; expected zero or more")

@@ -49,9 +49,13 @@ class InferenceSession:
         self._sess_options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
         for name in sorted(kwargs.keys() - {"enable_fallback"}):
             warn(f"Frit ignores the argument '{name}'")
+        if not providers:
+            providers, provider_options = self._sess_options._providers, None
         self._open(self._choose_providers(providers, provider_options))
         if self._sess_options.optimized_model_filepath:
-            self._save(encode_path(self._sess_options.optimized_model_filepath))
+            self._save(encode_path(self._sess_options.optimized_model_filepath), _core.optimize, _core.optimize_bytes)
+        if compiled := _options.compiled_path(self._sess_options, self._chosen, self._model_path):
+            self._save(compiled, _core.precompile, _core.precompile_bytes)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Feeds, run_options: RunOptions | None = None
@@ -123,10 +127,10 @@ class InferenceSession:
         return copy.deepcopy(self._sess_options)
 
     def get_providers(self) -> list[str]:
-        return list(self._chosen)
+        return list(self._provider_names)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return copy.deepcopy(self._chosen)
+        return dict(zip(self._provider_names, map(dict, self._chosen.values()), strict=True))
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
@@ -196,6 +200,7 @@ class InferenceSession:
     def _open(self, chosen: _providers.Chosen) -> None:
         self._core = core = self._load(self._core_options(chosen))
         self._chosen = chosen
+        self._provider_names = [_providers.public_name(name) for name in chosen]
         self._stream = _providers.number(chosen, "user_compute_stream") or _devices.DEFAULT_STREAM
         self._input_ports = [Port(*port) for port in core.inputs()]
         self._output_ports = [Port(*port) for port in core.outputs()]
@@ -245,12 +250,12 @@ class InferenceSession:
     def _external_folder(self) -> bytes:
         return encode_path(self._sess_options._entries.get(_options.EXTERNAL_DATA_FOLDER, ""))
 
-    def _save(self, output: bytes) -> None:
+    def _save(self, output: bytes, save: Callable[..., None], save_bytes: Callable[..., None]) -> None:
         options = _options.to_core(self._sess_options, self._chosen)
         if self._model_path is not None:
-            _core.optimize(encode_path(self._model_path), output, options)
+            save(encode_path(self._model_path), output, options)
         else:
-            _core.optimize_bytes(self._model_bytes or b"", self._external_folder(), output, options)
+            save_bytes(self._model_bytes or b"", self._external_folder(), output, options)
 
     def _to_values(self, feeds: Feeds) -> dict[str, _core.Value]:
         return _convert.to_values(feeds, self._input_types)

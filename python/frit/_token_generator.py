@@ -51,7 +51,7 @@ class TokenGenerator:
         """`path` is a model's folder, decoder or hub name. `tokenizer` is a tokenizer.json, by default the model's."""
         self._path = _model_folder.locate(path)
         self._sess_options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
-        self._chosen = _providers.choose(providers)
+        self._chosen = _providers.choose(providers or self._sess_options._providers)
         self._core = _core.Generator.load(encode_path(self._path), _options.to_core(self._sess_options, self._chosen))
         self._description = self.describe()
         self._files = TokenizerFiles(self._path, Path(tokenizer).absolute() if tokenizer else None)

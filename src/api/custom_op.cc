@@ -2,6 +2,7 @@
 #include "src/api/custom_kernel.h"
 #include "src/base/shared_library.h"
 #include "src/onnx/custom_nodes.h"
+#include "src/ops/opaque.h"
 #include "src/ops/shape_context.h"
 
 using namespace frit;
@@ -71,10 +72,7 @@ void Define(frit_options& options, std::string op, std::string_view name, Factor
             void (*release)(void*)) {
   if (contrib::AllOps().Find(op) != nullptr || StandardOps().Find(name) != nullptr) op += kCustomSuffix;
   const auto extension = std::make_shared<Extension>(options.ops, std::move(factory));
-  OpDef& def = extension->ops.Define(op).Input("inputs...").Output("outputs...", kAllTypes);
-  // The function may keep state, so its nodes are neither folded nor merged.
-  def.OptionalAttr("...", AttributeType::kTensor).Is(Trait::kSelfSized).Is(Trait::kRandom);
-  def.Types(std::bind_front(InferResults, std::cref(extension->factory)));
+  DefineOpaque(extension->ops, op).Types(std::bind_front(InferResults, std::cref(extension->factory)));
   options.custom_kernels.AddFactory(op, kAllTypes, [=](const Node& node) { return Compile(extension->factory, node); });
   options.ops = {extension, &extension->ops};
   extension->user_data = user_data;

@@ -1,16 +1,21 @@
 #include "src/api/devices.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <list>
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/numbers.h"
+#include "src/base/shared_library.h"
 #include "src/provider/module.h"
 #include "src/runtime/device_set.h"
 
 namespace frit::api {
 namespace {
+
+constexpr std::string_view kHost = "cpu";
+constexpr std::string_view kBuiltIn[] = {"cuda", kHost};
 
 struct Loaded {
   std::string name;
@@ -38,19 +43,31 @@ Registry& TheRegistry() {
 
 }  // namespace
 
+Span<const std::string_view> BuiltInProviders() { return kBuiltIn; }
+
+bool IsBuiltIn(std::string_view name) {
+  const std::string_view module = name.substr(0, name.find(':'));
+  if (std::ranges::count(kBuiltIn, module) > 0) return true;
+  std::error_code missing;
+  return std::filesystem::exists(StrCat(LibraryFolder(), "/libfrit_", module, ".so"), missing);
+}
+
 StatusOr<std::shared_ptr<const Provider>> FindProvider(std::string_view name) {
-  if (name == "cpu") return nullptr;
   const std::string_view module = name.substr(0, name.find(':'));
   int ordinal = 0;
   FRIT_REQUIRE(module == name || (absl::SimpleAtoi(name.substr(module.size() + 1), &ordinal) && ordinal >= 0), "'",
                name, "' is not a device; expected cpu, cuda or cuda:N");
+  if (module == kHost) {
+    FRIT_REQUIRE(ordinal == 0, "'", name, "' is not a device; there is only one ", kHost);
+    return nullptr;
+  }
   Registry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
   std::string full_name = StrCat(module, ":", ordinal);
   const auto known = std::ranges::find(registry.loaded, full_name, &Loaded::name);
   if (known != registry.loaded.end()) return known->provider;
   auto provider = LoadProviderModule(module, ordinal);
-  FRIT_REQUIRE(provider.ok() || module == "cuda", "expected cpu or cuda; ", provider.status().message());
+  FRIT_REQUIRE(provider.ok() || IsBuiltIn(module), "expected cpu or cuda; ", provider.status().message());
   if (provider.ok()) registry.loaded.push_back({std::move(full_name), ordinal, *provider});
   return provider;
 }
@@ -70,7 +87,7 @@ const Provider* FindExtensionDevice(int ordinal) {
   Registry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
   const auto found = std::ranges::find_if(registry.loaded, [&](const Loaded& each) {
-    return each.ordinal == ordinal && each.provider->has_own_memory() && each.provider->name() != "cuda";
+    return each.ordinal == ordinal && each.provider->has_own_memory() && each.provider->capabilities().dlpack_device == 0;
   });
   return found != registry.loaded.end() ? found->provider.get() : nullptr;
 }

@@ -59,7 +59,9 @@ StatusOr<std::string> NameOf(DLDevice device) {
 
 DLDevice DeviceOf(const Tensor& tensor) {
   const Provider* device = tensor.device();
-  return {device == nullptr ? kDLCPU : device->name() == "cuda" ? kDLCUDA : kDLExtDev, DeviceOrdinal(device)};
+  if (device == nullptr) return {kDLCPU, 0};
+  const int code = device->capabilities().dlpack_device;
+  return {code != 0 ? static_cast<DLDeviceType>(code) : kDLExtDev, DeviceOrdinal(device)};
 }
 
 // Before version 1.2, a dense tensor could leave its strides out.

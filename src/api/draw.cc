@@ -1,6 +1,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "src/api/handles.h"
+#include "src/provider/region.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -51,10 +52,10 @@ class Drawing {
     std::string label(node.def().short_name());
     if (!node.absorbed.empty()) StrAppend(&label, " (", absl::StrJoin(node.absorbed, ", "), ")");
     StrAppend(&label, "\n", node.name);
-    const bool on_device = node.provider && node.provider->has_own_memory();
+    const bool on_device = node.provider && !node.provider->capabilities().is_host;
     const int vertex = AddVertex(label, on_device ? ", fillcolor=palegreen" : "");
     if (node.is("frit.Elementwise")) return vertex;
-    for (const Graph* body : Subgraphs(node)) {
+    for (const Graph* body : BodyOfRegion(node) ? std::vector{&node.attributes.GetGraph("body")} : Subgraphs(node)) {
       StrAppend(&dot_, "subgraph cluster_", ++vertices_, " {\nlabel=", Quote(node.Describe()), ";\n");
       AddGraph(*body);
       dot_ += "}\n";

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "src/api/json.h"
+#include "src/provider/region.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -14,6 +15,10 @@ struct Census {
   void Add(const Graph& graph, std::string_view outer_provider) {
     for (const Node* node : graph.nodes()) {
       const std::string_view provider = node->provider ? node->provider->name() : outer_provider;
+      if (const RegionBody* body = BodyOfRegion(*node)) {
+        AddRegion(*node, *body);
+        continue;
+      }
       ++nodes;
       ++operators[std::string(node->def().short_name())];
       for (const std::string_view op : node->absorbed) ++operators[std::string(op.substr(op.rfind('.') + 1))];
@@ -21,15 +26,28 @@ struct Census {
         copies.push_back({{"value", node->input(0)->name}, {"to", node->is("frit.CopyToHost") ? "host" : "device"}});
       } else {
         ++placement[std::string(provider)];
+        assignments.push_back({{"node", node->name}, {"operator", node->def().short_name()}, {"provider", provider}});
       }
       if (node->is("frit.Elementwise")) continue;  // Its body is what it absorbed.
       for (const Graph* body : Subgraphs(*node)) Add(*body, provider);
     }
   }
 
+  // A region counts as the nodes that its provider has claimed.
+  void AddRegion(const Node& node, const RegionBody& body) {
+    const size_t first = assignments.size();
+    Add(body, body.provider.name());
+    for (size_t i = first; i < assignments.size(); ++i) assignments[i]["region"] = node.name;
+    regions.push_back({{"name", node.name}, {"provider", body.provider.name()}, {"nodes", assignments.size() - first}});
+    for (const auto& [value, to_device] : body.compiled.copies)
+      copies.push_back({{"value", value}, {"to", to_device ? "device" : "host"}});
+  }
+
   int64_t nodes = 0;
   Counts operators;
   Counts placement;
+  Json assignments = Json::array();
+  Json regions = Json::array();
   Json copies = Json::array();
 };
 
@@ -45,7 +63,7 @@ Json DescribePorts(const std::vector<frit_port>& ports) {
 Json Explain(const frit_session& handle) {
   const Session& session = *handle.session;
   Census census;
-  census.Add(session.graph(), "cpu");
+  census.Add(session.graph(), session.options().providers.back()->name());
   Counts rewrites;
   for (const RewriteLog::Entry& entry : session.log().applied()) ++rewrites[std::string(entry.rule)];
   Json near_misses = Json::array();
@@ -65,6 +83,8 @@ Json Explain(const frit_session& handle) {
           {"rewrites", rewrites},
           {"near_misses", near_misses},
           {"placement", census.placement},
+          {"assignments", census.assignments},
+          {"regions", census.regions},
           {"copies", census.copies},
           {"device", device},
           {"counters", counters},

@@ -100,6 +100,10 @@ frit_status* frit_generator_load(const char* path, const frit_options* options, 
   return Guard([&] {
     FRIT_TRY(RequirePointers({path, generator}));
     const frit_options& chosen = OrDefaults(options);
+    if (const Provider* plugin = chosen.FirstPlugin()) {
+      return Unsupported("a generator rewrites its decoder for the KV cache, which it cannot do to the nodes that ",
+                         plugin->name(), " takes; generate without the plugin, or run the decoder as a session");
+    }
     const SessionOptions session = chosen.ForSession();
     auto handle = std::make_unique<frit_generator>(chosen.ops, session.providers);
     handle->account = session.account;

@@ -42,6 +42,8 @@ struct frit_options {
   frit_options();
 
   frit::ImportOptions ForImport() const;
+  // Null unless a provider claims regions.
+  const frit::Provider* FirstPlugin() const;
   // `folder` may be null.
   frit::StatusOr<frit::ModelSource> SourceOf(const void* bytes, size_t size, const char* folder) const;
   // With the CPU as the last provider, and a new account.

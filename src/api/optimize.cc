@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "src/api/handles.h"
+#include "src/base/processors.h"
 #include "src/onnx/dimension_guard.h"
 #include "src/onnx/export.h"
 #include "src/onnx/rounding_note.h"
+#include "src/runtime/claims/claims.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -69,12 +72,34 @@ Status Save(const ModelSource& source, const frit_options& options, const char* 
   return ExportFile(model, output);
 }
 
+// The saved model is for any provider, so none is asked.
+frit_options WithoutProviders(const frit_options* options) {
+  frit_options portable = OrDefaults(options);
+  portable.session.providers.clear();
+  return portable;
+}
+
+// No pass runs, so the file assumes nothing of its inputs. A check of them would rename what the plugin has named.
+Status Precompile(const ModelSource& source, const frit_options& options, const char* output) {
+  FRIT_REQUIRE(options.FirstPlugin() != nullptr, "only a plugin compiles a model ahead; add one as a provider");
+  FRIT_REQUIRE(*output != '\0', "the path of the compiled model is empty");
+  const SessionOptions session = options.ForSession();
+  const MemoryAccount::Scope scope(session.account.get());
+  ThreadPool pool(session.threads > 0 ? session.threads : DefaultThreads());
+  Loosening loosening = {.distinct_dims = true};
+  return source.Import(loosening, [&](Model model) {
+    FRIT_TRY(PrecompileRegions(model, session.providers, pool, std::filesystem::absolute(output)));
+    return ExportFile(model, output, {.guards_inputs = false});
+  });
+}
+
 }  // namespace
 
 frit_status* frit_optimize(const char* path, const frit_options* options, const char* output) {
   return Guard([&] {
     FRIT_TRY(RequirePointers({path, output}));
-    return Save(ModelSource::OfFile(path, OrDefaults(options).ForImport()), OrDefaults(options), output);
+    const frit_options portable = WithoutProviders(options);
+    return Save(ModelSource::OfFile(path, portable.ForImport()), portable, output);
   });
 }
 
@@ -82,7 +107,24 @@ frit_status* frit_optimize_bytes(const void* bytes, size_t size, const char* fol
                                  const char* output) {
   return Guard([&] {
     FRIT_TRY(RequirePointers({output}));
+    const frit_options portable = WithoutProviders(options);
+    FRIT_ASSIGN(const ModelSource source, portable.SourceOf(bytes, size, folder));
+    return Save(source, portable, output);
+  });
+}
+
+frit_status* frit_precompile(const char* path, const frit_options* options, const char* output) {
+  return Guard([&] {
+    FRIT_TRY(RequirePointers({path, output}));
+    return Precompile(ModelSource::OfFile(path, OrDefaults(options).ForImport()), OrDefaults(options), output);
+  });
+}
+
+frit_status* frit_precompile_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
+                                   const char* output) {
+  return Guard([&] {
+    FRIT_TRY(RequirePointers({output}));
     FRIT_ASSIGN(const ModelSource source, OrDefaults(options).SourceOf(bytes, size, folder));
-    return Save(source, OrDefaults(options), output);
+    return Precompile(source, OrDefaults(options), output);
   });
 }

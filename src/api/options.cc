@@ -4,7 +4,6 @@
 #include "absl/strings/str_join.h"
 #include "contrib_ops/contrib_ops.h"
 #include "providers/cpu/kernels/generators.h"
-#include "src/api/devices.h"
 #include "src/api/handles.h"
 #include "src/generate/search_kernel.h"
 
@@ -15,10 +14,6 @@ namespace {
 
 // Far above any machine; it keeps a mistaken count from exhausting the process's threads.
 constexpr int kMaxThreads = 1024;
-
-bool HasProvider(const Providers& providers, std::string_view name) {
-  return std::ranges::any_of(providers, [&](const auto& provider) { return provider->name() == name; });
-}
 
 const std::vector<std::string>& PassNameTexts() {
   static const std::vector<std::string> texts = [] {
@@ -37,7 +32,14 @@ frit_options::frit_options() : ops(std::shared_ptr<void>(), &contrib::AllOps()) 
 ImportOptions frit_options::ForImport() const {
   ImportOptions result = import;
   result.ops = ops.get();
+  result.transcribes = FirstPlugin() != nullptr;
   return result;
+}
+
+const Provider* frit_options::FirstPlugin() const {
+  const auto claims = [](const auto& provider) { return provider->capabilities().claims_regions; };
+  const auto found = std::ranges::find_if(session.providers, claims);
+  return found != session.providers.end() ? found->get() : nullptr;
 }
 
 StatusOr<ModelSource> frit_options::SourceOf(const void* bytes, size_t size, const char* folder) const {
@@ -51,7 +53,7 @@ SessionOptions frit_options::ForSession() const {
   if (tf32) {
     result.rewrites.allows_tf32 = [passes = session.passes](const Node& node) { return MayRoundFactors(node, passes); };
   }
-  if (HasProvider(result.providers, "cpu")) result.providers.pop_back();
+  if (!result.providers.empty() && result.providers.back()->capabilities().is_host) result.providers.pop_back();
   KernelTable kernels = custom_kernels;
   if (seed) cpu::AddRandomKernels(kernels, *seed);
   result.providers.push_back(cpu::CreateProvider(kernels));
@@ -74,25 +76,6 @@ frit_status* frit_options_create(frit_options** options) {
 }
 
 void frit_options_free(frit_options* options) { delete options; }
-
-frit_status* frit_options_add_provider(frit_options* options, const char* name) {
-  return Change(options, [&] {
-    FRIT_TRY(RequirePointers({name}));
-    const std::string_view wanted = name;
-    const std::string_view kind = wanted.substr(0, wanted.find(':'));
-    Providers& providers = options->session.providers;
-    FRIT_REQUIRE(HasProvider(providers, kind) || !HasProvider(providers, "cpu"), "add the provider '", wanted,
-                 "' before cpu, which takes every node");
-    FRIT_ASSIGN(auto provider, FindProvider(wanted));
-    if (HasProvider(providers, kind)) {
-      FRIT_REQUIRE(provider == nullptr || std::ranges::count(providers, provider) > 0,
-                   "a session runs on one device of ", kind);
-    } else {
-      providers.push_back(provider != nullptr ? std::move(provider) : cpu::CreateProvider());
-    }
-    return OkStatus();
-  });
-}
 
 frit_status* frit_options_set_strict(frit_options* options, int strict) {
   return Change(options, [&] {

@@ -57,7 +57,8 @@ Json DescribeNodes(const NodeProfile& profile, double peak_flops) {
     if (seconds > 0 && !HasBodies(node)) row["bytes_per_second"] = total.bytes / seconds;
     if (seconds > 0 && total.flops > 0) {
       row["flops_per_second"] = total.flops / seconds;
-      if (ProviderOf(node) == "cpu") row["share_of_peak"] = total.flops / seconds / peak_flops;
+      if (node.provider == nullptr || node.provider->capabilities().is_host)
+        row["share_of_peak"] = total.flops / seconds / peak_flops;
     }
     nodes.push_back(std::move(row));
   }

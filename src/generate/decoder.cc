@@ -17,11 +17,13 @@ bool Reads(const Signature& signature, const std::string& output, bool as_contex
          (as_context && std::ranges::any_of(signature.context, takes));
 }
 
+bool RunsDecoders(const std::shared_ptr<const Provider>& provider) { return provider->capabilities().runs_decoders; }
+
 // The provider in whose memory attention reads its keys; null for the host.
 const Provider* MemoryOfAttention(const Graph& graph, const Providers& providers) {
   const Provider* first = providers.front().get();
   const auto runs_there = [&](const Node* node) { return !node->is("frit.Attention") || first->Supports(*node); };
-  return first->has_own_memory() && std::ranges::all_of(graph.nodes(), runs_there) ? first : nullptr;
+  return RunsDecoders(providers.front()) && std::ranges::all_of(graph.nodes(), runs_there) ? first : nullptr;
 }
 
 // Now that only attention reads the new keys and values, it can read them where they are projected.
@@ -87,7 +89,7 @@ Status MoveLengthsOut(Graph& graph, Decoder& decoder, const CompileContext& cont
 
 Status NarrowOutputLayer(Graph& graph, const Decoder& decoder, const CompileContext& context) {
   FRIT_TRY((decoder.tokens_are_rows() ? KeepWantedRows : KeepLastPosition)(graph, decoder.signature));
-  return ShareTiedEmbeddings(graph, std::ranges::none_of(context.providers, &Provider::has_own_memory));
+  return ShareTiedEmbeddings(graph, std::ranges::none_of(context.providers, RunsDecoders));
 }
 
 StatusOr<Decoder> CompileStep(Decoder decoder, std::shared_ptr<Graph> graph, const CompileContext& context) {

@@ -157,6 +157,8 @@ std::string Graph::ToString() const {
 
 std::vector<Graph*> Subgraphs(const Node& node) {
   std::vector<Graph*> bodies;
+  // A region's body is its provider's, and no pass may look inside.
+  if (node.is("frit.Region")) return bodies;
   for (const Attributes::Entry& entry : node.attributes.entries()) {
     if (entry.value.type() == AttributeType::kGraph) bodies.push_back(&node.attributes.GetGraph(entry.name));
   }

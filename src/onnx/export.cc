@@ -62,7 +62,7 @@ Status ExportFile(Model& model, const std::string& path, const ExportOptions& op
   const InputFiles& sources = model.source.files != nullptr ? *model.source.files : none;
   FRIT_TRY(RefuseToReplaceSource(sources, path));
   GraphWriter writer(model);
-  FRIT_ASSIGN(onnx_ModelProto * proto, writer.Write());
+  FRIT_ASSIGN(onnx_ModelProto * proto, writer.Write(options.guards_inputs));
   SetMetadata(writer, proto, model.metadata);
 
   size_t total = 0;

@@ -9,6 +9,8 @@ namespace frit {
 struct ExportOptions {
   // Past this total, the weights go into a file of their own. The rest of protobuf's 2 GiB is left for the graph.
   size_t max_embedded_bytes = 2'000'000'000;
+  // Whether the file checks what the passes have assumed of its inputs.
+  bool guards_inputs = true;
 };
 
 // Saves standard ONNX, with fused operators as local functions and any external data at `path` + ".data".

@@ -1,9 +1,9 @@
 #include "src/onnx/graph_reader.h"
 
-#include "absl/strings/str_join.h"
 #include "src/graph/fixed_extents.h"
 #include "src/onnx/custom_nodes.h"
 #include "src/onnx/import.h"
+#include "src/onnx/transcript.h"
 #include "src/onnx/type_reader.h"
 
 namespace frit {
@@ -114,8 +114,9 @@ StatusOr<Value*> GraphReader::Scope::Find(std::string_view name) const {
   return found->second;
 }
 
-GraphReader::GraphReader(const onnx_ModelProto* model, const OpRegistry& ops, TensorReader& tensors)
-    : model_(model), ops_(ops), tensors_(tensors) {
+GraphReader::GraphReader(const onnx_ModelProto* model, const OpRegistry& ops, TensorReader& tensors,
+                         Transcript* transcript)
+    : model_(model), ops_(ops), tensors_(tensors), transcript_(transcript) {
   for (const auto* function : Repeated(onnx_ModelProto_functions, model)) {
     const std::string name = Qualify(onnx_FunctionProto_domain(function), onnx_FunctionProto_name(function));
     functions_[StrCat(name, ":", View(onnx_FunctionProto_overload(function)))] = function;
@@ -189,18 +190,7 @@ Status GraphReader::CheckOperators() const {
     Survey(Repeated(onnx_FunctionProto_node, function), usage);
     Survey(Repeated(onnx_FunctionProto_attribute_proto, function), usage);
   }
-  if (usage.missing.contains("com.microsoft.PagedAttention") ||
-      usage.missing.contains("com.microsoft.VarlenCausalConvWithState")) {
-    return Unsupported("the model uses unsupported operators: ", absl::StrJoin(usage.missing, ", "),
-                       ". It was made for onnxruntime-genai's paged engine, and Frit pages the KV cache itself. Export "
-                       "it again without the builder's option use_paged_attention");
-  }
-  if (!usage.missing.empty()) {
-    return Unsupported("the model uses unsupported operators: ", absl::StrJoin(usage.missing, ", "),
-                       ". Export it again with standard ONNX operators and no optimiser or converter after it, or "
-                       "supply them as custom operators (docs/api.md). docs/operators.md and docs/contrib-ops.md list "
-                       "the supported ones");
-  }
+  if (!usage.missing.empty() && transcript_ == nullptr) return RefuseOperators(usage.missing);
   FunctionSizes sizes;
   return CountNodes(Repeated(onnx_GraphProto_node, onnx_ModelProto_graph(model_)), 0, sizes).status();
 }
@@ -338,9 +328,10 @@ StatusOr<Values> GraphReader::Call(const onnx_FunctionProto* function, const Val
 StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraft draft,
                                             const AttributeProtos& attributes, const std::string& name,
                                             const Scope& scope) {
-  const OpDef& def = *FindOperator(ops_, draft.op);
+  const OpDef* known = FindOperator(ops_, draft.op);
+  const OpDef& def = known != nullptr ? *known : UnknownOp();
+  const std::string where = StrCat(known != nullptr ? def.name() : draft.op, " node '", name, "'");
   draft.op = def.name();
-  const std::string where = StrCat(draft.op, " node '", name, "'");
   const auto opset = scope.opsets.find(NormalizeDomain(onnx_NodeProto_domain(node)));
   const int version = opset == scope.opsets.end() ? 1 : static_cast<int>(std::clamp<int64_t>(opset->second, 1, 1000));
   Builder builder(scope.graph);
@@ -352,6 +343,8 @@ StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraf
     if (const Parameter* last = def.output(draft.output_count - 1); last != nullptr && !last->optional) break;
   }
 
+  const int first_new_value = scope.graph.value_count();
+  NodeDraft spelled;
   const auto complete_draft = [&]() -> Status {
     for (const auto& [key, proto] : attributes) {
       // ONNX leaves the names that start with two underscores to tools.
@@ -365,6 +358,7 @@ StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraf
       draft.attributes.Set(kDeclaredTypes, DeclaredTypes(outputs, scope));
     }
     FRIT_TRY(AttachBodies(node, attributes, version, scope, draft));
+    if (transcript_ != nullptr) spelled = draft;
     for (const auto& [before, upgrade] : def.upgrades()) {
       if (version >= before || !draft.results.empty()) continue;
       // Every version of every operator needs its first input, so upgrades need not check.
@@ -377,11 +371,16 @@ StatusOr<Values> GraphReader::BuildOperator(const onnx_NodeProto* node, NodeDraf
   };
   const Status status = complete_draft();
   FRIT_TRY(Annotate(builder.status().ok() ? status : builder.status(), where));
-  if (!draft.results.empty()) return draft.results;
-
-  FlattenLists(builder, def, draft.inputs);
-  Values results = builder.MultiOp(draft.op, draft.inputs, draft.output_count, std::move(draft.attributes));
-  FRIT_TRY(builder.status());
+  Values results = std::move(draft.results);
+  if (results.empty()) {
+    FlattenLists(builder, def, draft.inputs);
+    results = known != nullptr
+                  ? builder.MultiOp(draft.op, draft.inputs, draft.output_count, std::move(draft.attributes))
+                  : builder.MultiOp(def, draft.inputs, draft.output_count);
+    FRIT_TRY(builder.status());
+  }
+  if (transcript_ != nullptr)
+    FRIT_TRY(transcript_->Add(scope.graph, {scope.proto, node, name, version, spelled, results, first_new_value}));
   return results;
 }
 
@@ -413,7 +412,8 @@ Status GraphReader::AttachBodies(const onnx_NodeProto* node, const AttributeProt
     std::vector<Fact> facts;
     facts.reserve(declared.size());
     for (const auto* input : declared) facts.push_back(TypeReader().Read(onnx_ValueInfoProto_type(input)));
-    if (const BodyRule rule = ops_.Find(draft.op)->body_rule()) FRIT_TRY(rule(draft, version, absl::MakeSpan(facts)));
+    if (const OpDef* def = ops_.Find(draft.op); def != nullptr && def->body_rule() != nullptr)
+      FRIT_TRY(def->body_rule()(draft, version, absl::MakeSpan(facts)));
 
     Graph& body = *bodies.emplace_back(key, std::make_shared<Graph>(ops_)).second;
     body.is_body = true;

@@ -17,7 +17,8 @@ class GraphReader {
  public:
   static constexpr int kMaxDepth = 48;
 
-  GraphReader(const onnx_ModelProto* model, const OpRegistry& ops, TensorReader& tensors);
+  // `transcript` may be null. With one, operators that Frit lacks are read too.
+  GraphReader(const onnx_ModelProto* model, const OpRegistry& ops, TensorReader& tensors, Transcript* transcript);
 
   // Fails on an opset that is too new, with a list of all the operators that Frit lacks, or past a limit on size.
   Status CheckOperators() const;
@@ -78,6 +79,7 @@ class GraphReader {
   const onnx_ModelProto* model_;
   const OpRegistry& ops_;
   TensorReader& tensors_;
+  Transcript* transcript_;
   HashMap<std::string, const onnx_FunctionProto*> functions_;
   int64_t node_count_ = 0;
   size_t inlined_bytes_ = 0;

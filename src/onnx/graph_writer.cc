@@ -34,9 +34,9 @@ std::string GraphWriter::Names::Claim(const std::string& wanted) {
   return name;
 }
 
-StatusOr<onnx_ModelProto*> GraphWriter::Write() {
+StatusOr<onnx_ModelProto*> GraphWriter::Write(bool guards_inputs) {
   proto_ = Must(onnx_ModelProto_new(arena()));
-  FRIT_TRY(WriteMainGraph());
+  FRIT_TRY(WriteMainGraph(guards_inputs));
   onnx_ModelProto_set_ir_version(proto_, opsets_.ir_version());
   for (const auto& [domain, version] : opsets_.versions()) {
     std::vector<onnx_OperatorSetIdProto*> imports = {Must(onnx_ModelProto_add_opset_import(proto_, arena()))};
@@ -53,7 +53,7 @@ StatusOr<onnx_ModelProto*> GraphWriter::Write() {
   return proto_;
 }
 
-Status GraphWriter::WriteMainGraph() {
+Status GraphWriter::WriteMainGraph(bool guards_inputs) {
   Graph& graph = *model_.graph;
   onnx_GraphProto* proto = Must(onnx_ModelProto_mutable_graph(proto_, arena()));
   onnx_GraphProto_set_name(proto, Text(model_.metadata.graph_name.empty() ? "main" : model_.metadata.graph_name));
@@ -75,7 +75,7 @@ Status GraphWriter::WriteMainGraph() {
     WritePort(name, DescribeOutput(graph.outputs()[i]->fact, model_.declared_outputs[i]),
               Must(onnx_GraphProto_add_output(proto, arena())));
   }
-  return WriteGuardedNodes(graph, scope);
+  return guards_inputs ? WriteGuardedNodes(graph, scope) : WriteNodes(graph, graph.output_names(), scope);
 }
 
 // The check comes first, on the inputs. Where no node reads one of those any more, as when its shape was folded, it
@@ -243,7 +243,7 @@ void GraphWriter::DeclareCustomResults(const Node& node, std::vector<std::string
     if (names[i].empty() || scope.graph == nullptr) continue;
     onnx_ValueInfoProto* info = Must(onnx_GraphProto_add_value_info(scope.graph, arena()));
     onnx_ValueInfoProto_set_name(info, Text(names[i]));
-    WriteType(Fact::OfTensor(node.output(i)->dtype()), false, Must(onnx_ValueInfoProto_mutable_type(info, arena())));
+    WriteType(node.output(i)->fact, false, Must(onnx_ValueInfoProto_mutable_type(info, arena())));
   }
 }
 

@@ -25,7 +25,7 @@ class GraphWriter : public ProtoWriter {
   explicit GraphWriter(Model& model) : model_(model), opsets_(model.source.opsets) {}
 
   // The graph, the functions and the opsets. Rewrites the graph's shape expressions in place.
-  StatusOr<onnx_ModelProto*> Write();
+  StatusOr<onnx_ModelProto*> Write(bool guards_inputs);
   const std::vector<Weight>& weights() const { return weights_; }
 
  private:
@@ -52,7 +52,7 @@ class GraphWriter : public ProtoWriter {
     HashMap<const Value*, std::string> names;
   };
 
-  Status WriteMainGraph();
+  Status WriteMainGraph(bool guards_inputs);
   Status WriteBody(Graph& body, Span<const std::string> captures, Namespace& space, onnx_GraphProto* proto);
   // Gives the function's name.
   StatusOr<std::string> WriteFunction(std::string_view wanted_name, Graph& body);

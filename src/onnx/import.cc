@@ -9,6 +9,7 @@
 #include "src/onnx/graph_reader.h"
 #include "src/onnx/rounding_note.h"
 #include "src/onnx/skeleton.h"
+#include "src/onnx/transcript.h"
 #include "src/onnx/type_reader.h"
 
 namespace frit {
@@ -112,6 +113,16 @@ Status ReadSignature(const onnx_ModelProto* proto, const ImportOptions& options,
   return OkStatus();
 }
 
+void FinishTranscript(Transcript& transcript, const onnx_ModelProto* proto, const Model& model) {
+  transcript.Close(*model.graph);
+  ImportedModel& imported = transcript.model;
+  imported.ir_version = onnx_ModelProto_ir_version(proto);
+  for (const auto& [domain, version] : model.source.opsets) imported.opsets[domain == "ai.onnx" ? "" : domain] = version;
+  imported.graph_name = model.metadata.graph_name;
+  imported.producer_name = model.metadata.producer_name;
+  imported.properties = model.metadata.properties;
+}
+
 // Strings and bytes in the result point into `bytes`.
 StatusOr<const onnx_ModelProto*> ParseModel(std::string_view bytes, const Arena& arena) {
   // A body lies three messages below its graph, and a declared type a few below that.
@@ -136,7 +147,8 @@ StatusOr<Model> Import(std::string_view bytes, TensorReader tensors, const Impor
                "the model names no opset; is it cut short?");
 
   tensors.set_external_files(options.external_files);
-  GraphReader reader(proto, *options.ops, tensors);
+  const auto transcript = options.transcribes ? std::make_shared<Transcript>() : nullptr;
+  GraphReader reader(proto, *options.ops, tensors, transcript.get());
   FRIT_TRY(reader.CheckOperators());
   Model model{.graph = std::make_unique<Graph>(*options.ops), .metadata = ReadMetadata(proto)};
   model.source = ReadSource(proto, arena);
@@ -145,6 +157,7 @@ StatusOr<Model> Import(std::string_view bytes, TensorReader tensors, const Impor
   FRIT_TRY(ReadSignature(proto, options, constants, model));
   FRIT_TRY(reader.ReadMainGraph(constants, *model.graph));
   ReadRoundingNote(model);
+  if (transcript != nullptr) FinishTranscript(*(model.transcript = transcript), proto, model);
   return model;
 }
 
@@ -165,6 +178,7 @@ StatusOr<Model> ImportFile(const std::string& path, const ImportOptions& options
   FRIT_TRY(files->CheckUnchanged());
   if (!model.ok()) return Annotate(model.status(), path);
   model->source.files = files;
+  if (model->transcript != nullptr) model->transcript->model.path = std::filesystem::absolute(path);
   return model;
 }
 

@@ -37,6 +37,8 @@ struct ImportOptions {
   // The bytes of external data, by location.
   std::map<std::string, Tensor> external_files;
   Loosening loosening;
+  // Whether the model gets a transcript. It may then have operators that Frit does not know, until they are claimed.
+  bool transcribes = false;
   // Opens the files. If null, the model gets a set of its own.
   std::shared_ptr<InputFiles> files;
 };

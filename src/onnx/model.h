@@ -10,6 +10,7 @@
 namespace frit {
 
 class InputFiles;
+class Transcript;
 
 // What a file declares for an input or an output, in more detail than the graph needs.
 struct Declaration {
@@ -26,6 +27,8 @@ struct Model {
   std::map<std::string, Tensor> defaults;
   // What the file declares for each output. It is shown to users and never relied on.
   std::vector<Fact> declared_outputs;
+  // The graph in the file's own words, if that was asked for. It holds only until the graph changes.
+  std::shared_ptr<Transcript> transcript;
 
   struct Metadata {
     std::string producer_name, producer_version, graph_name, domain, description, graph_description;

@@ -14,7 +14,9 @@
 
 namespace frit {
 
+class Claimant;
 class WeightStore;
+struct ImportedModel;
 
 // An ordered queue of work on a device. One run uses it at a time.
 class Stream {
@@ -50,6 +52,22 @@ struct RewriteOptions {
   bool max_autotune = false;
 };
 
+// What the code that providers share may need to know of one. It asks this, and never for a name.
+struct Capabilities {
+  // It is the CPU, which takes every node that the others leave.
+  bool is_host = false;
+  // It chooses among the nodes as they were imported, through OpenClaimant, and then supports only its own regions.
+  bool claims_regions = false;
+  // A new set of shapes costs it more than some idle work does, so its kernels read lengths as data.
+  bool prefers_few_shapes = false;
+  // Its kernels write float16 results themselves, with no Cast at which an overflow would show.
+  bool writes_half_precision = false;
+  // A generator's KV cache and output layer belong in its memory.
+  bool runs_decoders = false;
+  // DLPack's code for its own memory, if that has one.
+  int dlpack_device = 0;
+};
+
 // A place where nodes run. A session calls the first group while it loads; the second from any thread.
 class Provider {
  public:
@@ -59,6 +77,8 @@ class Provider {
   virtual ~Provider() = default;
 
   virtual std::string_view name() const = 0;
+  virtual Capabilities capabilities() const { return {}; }
+  virtual StatusOr<std::shared_ptr<Claimant>> OpenClaimant(const ImportedModel& /*model*/) const { return nullptr; }
   virtual bool Supports(const Node& node) const = 0;
   // May rewrite the nodes placed on this provider. The nodes that it adds are placed here too.
   virtual Status Rewrite(Graph& /*graph*/, const RewriteOptions& /*options*/, RewriteLog& /*log*/) const {

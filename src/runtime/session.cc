@@ -5,6 +5,7 @@
 #include "src/base/processors.h"
 #include "src/provider/weight_store.h"
 #include "src/runtime/borders.h"
+#include "src/runtime/claims/claims.h"
 #include "src/runtime/evaluator.h"
 #include "src/runtime/feeds.h"
 #include "src/runtime/program.h"
@@ -87,6 +88,7 @@ StatusOr<std::unique_ptr<Session>> Session::Create(Model model, SessionOptions o
   if (options.pool == nullptr) options.pool = std::make_shared<ThreadPool>(options.threads);
   const MemoryAccount::Scope scope(options.account.get());
   session->options_ = std::move(options);
+  if (model.transcript != nullptr) FRIT_TRY(ClaimRegions(model, session->options_.providers, *session->options_.pool));
   session->metadata_ = std::move(model.metadata);
   session->graph_ = std::move(model.graph);
   Graph& graph = *session->graph_;

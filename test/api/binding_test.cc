@@ -2,16 +2,16 @@
 
 #include "test/api/support.h"
 
-// The example provider stands in for a GPU: code that reads its addresses on the host crashes.
+// The mock provider stands in for a GPU: code that reads its addresses on the host crashes.
 namespace frit::test {
 namespace {
 
 using testing::ElementsAre;
 
 constexpr float kX[] = {1, -2, 3, -4};
-constexpr const char* kDevices[] = {"cpu", "example:0"};
+constexpr const char* kDevices[] = {"cpu", "mock:0"};
 
-Session Open(std::string_view text, const std::string& provider = "example") {
+Session Open(std::string_view text, const std::string& provider = "mock") {
   return Session::FromBytes(Serialize(text), Options().AddProvider(provider));
 }
 
@@ -47,10 +47,10 @@ TEST(ApiBinding, InputsAndOutputsMayEachLieOnEitherSide) {
 
 TEST(ApiBinding, TensorsThatStayOnTheDeviceTakeNoHostMemory) {
   const Session session = Session::FromBytes(Serialize("g (float[N] x) => (y) { y = Relu(x) }"),
-                                             Options().AddProvider("example").SetMemoryLimit(1024, 0));
+                                             Options().AddProvider("mock").SetMemoryLimit(1024, 0));
   const std::vector<float> x(1024, 2);
-  const Inputs inputs = {{"x", Value::Borrow(x.data(), {1024}).CopyTo("example")}};
-  EXPECT_EQ(Fetch(session.Run(inputs, RunOptions().SetOutputDevice("y", "example"))[0]), x);
+  const Inputs inputs = {{"x", Value::Borrow(x.data(), {1024}).CopyTo("mock")}};
+  EXPECT_EQ(Fetch(session.Run(inputs, RunOptions().SetOutputDevice("y", "mock"))[0]), x);
   EXPECT_FAILS(session.Run(inputs), FRIT_OUT_OF_MEMORY, "host memory");
 }
 
@@ -67,36 +67,36 @@ TEST(ApiBinding, ABufferMayBeAnInputToo) {
 TEST(ApiBinding, AResultOutlivesItsSessionAndFeedsAnother) {
   constexpr const char* kDouble = "g (float[N] x) => (y) { y = Add(x, x) }";
   RunOptions options;
-  options.SetOutputDevice("y", "example");
+  options.SetOutputDevice("y", "mock");
   const Value y = Open(kDouble).Run({{"x", X("cpu")}}, options)[0];
   EXPECT_THAT(Elements(Open(kDouble).Run({{"x", y}})[0]), ElementsAre(4, -8, 12, -16));
-  EXPECT_EQ(Open(kDouble).Run({{"x", Value::Borrow<float>(nullptr, {0}, "example")}}, options)[0].count(), 0);
+  EXPECT_EQ(Open(kDouble).Run({{"x", Value::Borrow<float>(nullptr, {0}, "mock")}}, options)[0].count(), 0);
 }
 
 TEST(ApiBinding, MistakesAreNamed) {
   const Session session = Open("g (float[N] x) => (y, z, s) { y = Relu(x) z = Neg(x) s = SequenceConstruct(x) }");
-  const Inputs inputs = {{"x", X("example")}};
-  const Value buffer = X("example");
+  const Inputs inputs = {{"x", X("mock")}};
+  const Value buffer = X("mock");
   EXPECT_FAILS(session.Run(inputs, RunOptions().SetOutputDevice("q", "cpu")), FRIT_INVALID, "it gives y, z, s");
-  EXPECT_FAILS(session.Run(inputs, RunOptions().SetOutputDevice("s", "example")), FRIT_INVALID, "not a tensor");
-  EXPECT_FAILS(session.Run(inputs, RunOptions().SetOutputBuffer("y", Value::Allocate(FRIT_FLOAT32, {3}, "example"))),
+  EXPECT_FAILS(session.Run(inputs, RunOptions().SetOutputDevice("s", "mock")), FRIT_INVALID, "not a tensor");
+  EXPECT_FAILS(session.Run(inputs, RunOptions().SetOutputBuffer("y", Value::Allocate(FRIT_FLOAT32, {3}, "mock"))),
                FRIT_INVALID, "output 'y' is float32[4], but its buffer is float32[3]");
   EXPECT_FAILS(session.Run(inputs, RunOptions().SetOutputBuffer("y", buffer).SetOutputBuffer("z", buffer)),
                FRIT_INVALID, "overlap");
-  EXPECT_FAILS(buffer.To(FRIT_INT32), FRIT_INVALID, "is on example:0");
-  EXPECT_FAILS(buffer.Save("x.npy"), FRIT_INVALID, "is on example:0");
-  EXPECT_FAILS(Value::Sequence({buffer}), FRIT_INVALID, "is on example:0");
+  EXPECT_FAILS(buffer.To(FRIT_INT32), FRIT_INVALID, "is on mock:0");
+  EXPECT_FAILS(buffer.Save("x.npy"), FRIT_INVALID, "is on mock:0");
+  EXPECT_FAILS(Value::Sequence({buffer}), FRIT_INVALID, "is on mock:0");
   EXPECT_FAILS(buffer.Assign(Value::Borrow(kX, {2})), FRIT_INVALID, "does not fit");
   EXPECT_FAILS(buffer.CopyTo("cuda:x"), FRIT_INVALID, "not a device");
-  EXPECT_FAILS(Options().AddProvider("example:0").AddProvider("example:1"), FRIT_INVALID, "one device");
+  EXPECT_FAILS(Options().AddProvider("mock:0").AddProvider("mock:1"), FRIT_INVALID, "one device");
   EXPECT_THAT(Elements(session.Run(inputs)[0]), ElementsAre(1, 0, 3, 0));
 }
 
 TEST(ApiBinding, AStrictSessionRefusesToFallBack) {
   const auto open = [](const char* text) {
-    return Session::FromBytes(Serialize(text), Options().AddProvider("example").SetStrict(true));
+    return Session::FromBytes(Serialize(text), Options().AddProvider("mock").SetStrict(true));
   };
-  EXPECT_FAILS(open("g (float[N] x) => (y) { y = Atan(x) }"), FRIT_UNSUPPORTED, "example cannot run Atan");
+  EXPECT_FAILS(open("g (float[N] x) => (y) { y = Atan(x) }"), FRIT_UNSUPPORTED, "mock cannot run Atan");
   const Session session = open("g (float[N] x) => (y) { s = Shape(x) r = Relu(x) y = Reshape(r, s) }");
   EXPECT_THAT(Elements(session.Run({{"x", X("cpu")}})[0]), ElementsAre(1, 0, 3, 0));
 }
@@ -158,7 +158,7 @@ TEST(ApiDLPack, AStridedTensorIsCopiedOnRequestIfOnTheHost) {
     return tensor;
   };
   EXPECT_THAT(Elements(Value::FromStridedDLPack(transposed("cpu"))), ElementsAre(1, 3, -2, -4));
-  DLManagedTensorVersioned* on_device = transposed("example");
+  DLManagedTensorVersioned* on_device = transposed("mock");
   EXPECT_FAILS(Value::FromStridedDLPack(on_device), FRIT_INVALID, "contiguous");
   on_device->deleter(on_device);
 }

@@ -79,7 +79,7 @@ TEST(FailedAllocations, LeakNothingAndLeaveTheSessionWorking) {
   const float x[] = {1, -2, 3, 0, 5, 6, -7, 8};
   const Inputs inputs = {{"x", Value::Borrow(x, {2, 4})}};
   for (const char* text : kModels) {
-    for (const char* provider : {"cpu", "example"}) {
+    for (const char* provider : {"cpu", "mock"}) {
       SCOPED_TRACE(std::string(provider) + text);
       const std::string model = Serialize(text);
       Options options;

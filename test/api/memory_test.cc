@@ -15,7 +15,7 @@ Value Zeros(size_t bytes) {
 TEST(ApiMemory, TheLimitHoldsInEachMemoryAndTheSessionGoesOn) {
   for (const bool on_device : {false, true}) {
     Options options;
-    options.AddProvider(on_device ? "example" : "cpu").SetFusion(false);
+    options.AddProvider(on_device ? "mock" : "cpu").SetFusion(false);
     options.SetMemoryLimit(on_device ? 0 : 4 * kMegabyte, on_device ? 4 * kMegabyte : 0);
     const Session session = Session::FromBytes(Serialize(kModel), options);
     for (int round = 0; round < 2; ++round) {
@@ -36,8 +36,8 @@ TEST(ApiMemory, WeightsCountFromTheStart) {
 }
 
 TEST(ApiMemory, ResultsCountUntilTheyAreFreedAndTrimmingReleasesTheRest) {
-  const Session session = Session::FromBytes(Serialize(kModel), Options().AddProvider("example").SetFusion(false));
-  std::vector<Value> outputs = session.Run({{"x", Zeros(kMegabyte)}}, RunOptions().SetOutputDevice("y", "example"));
+  const Session session = Session::FromBytes(Serialize(kModel), Options().AddProvider("mock").SetFusion(false));
+  std::vector<Value> outputs = session.Run({{"x", Zeros(kMegabyte)}}, RunOptions().SetOutputDevice("y", "mock"));
   EXPECT_GE(session.device_bytes(), 3 * kMegabyte);
   session.Trim();
   EXPECT_EQ(session.device_bytes(), kMegabyte);

@@ -145,7 +145,7 @@ TEST(ApiOptions, FixesDimensions) {
 }
 
 TEST(ApiOptions, RejectsWhatCannotBe) {
-  EXPECT_FAILS(Options().AddProvider("tpu"), FRIT_INVALID, "expected cpu or cuda");
+  EXPECT_FAILS(Options().AddProvider("tpu"), FRIT_INVALID, "there is no provider 'tpu'");
   EXPECT_FAILS(Options().AddProvider("cpu").AddProvider("cuda"), FRIT_INVALID, "before cpu");
   EXPECT_FAILS(Options().SetThreads(-1), FRIT_INVALID, "expected 0 to");
   EXPECT_FAILS(Options().SetPrecision(FRIT_INT8), FRIT_INVALID, "float16");

@@ -210,7 +210,7 @@ TEST(Decoder, AppendsInPlaceAndDoesNoWorkTwice) {
 }
 
 TEST(Decoder, RunsBesideADevice) {
-  Loop mixed(kDecoder, {Check(LoadProviderModule("example"))});
+  Loop mixed(kDecoder, {Check(LoadProviderModule("mock"))});
   EXPECT_GT(Count(mixed.decoder().step.graph(), "frit.CopyToDevice"), 0);
   const Tensors inputs = {{"input_ids", Ints({1, 2}, {3, 1})}, {"encoder_hidden_states", Random({1, 3, 4}, 0)}};
   const Settings settings = {.max_new_tokens = 8, .no_repeat_ngram_size = 2, .num_beams = 2};

@@ -1,6 +1,6 @@
 """Unpacks the CPack archive somewhere new, and uses it with the system's compilers and no environment.
 
-The arguments are the cmake program and the build folder.
+The arguments are the cmake program, the build folder, and that of ONNX Runtime's headers.
 """
 
 import shlex
@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 from runtime_versions import too_new
 
-CMAKE, BUILD = Path(sys.argv.pop(1)), Path(sys.argv.pop(1))
+CMAKE, BUILD, ORT_HEADERS = (Path(sys.argv.pop(1)) for _ in range(3))
 ROOT = Path(__file__).resolve().parents[2]
 SYSTEM_PATH = "/usr/bin:/bin"
 SKIPPED = 77
@@ -98,12 +98,22 @@ class Archive(unittest.TestCase):
         model = self.model("g (float[3] x) => (float[3] y) { y = example.Scale<factor = 2.5>(x) }")
         self.assertEqual(run(self.examples / "custom_operator", model).split(), ["2.5", "5", "7.5"])
 
+    @unittest.skipUnless(ORT_HEADERS.is_dir(), "needs ONNX Runtime's headers")
+    def test_provider(self):
+        build = self.folder / "provider"
+        run(CMAKE, "-S", ROOT / "examples/provider", "-B", build, f"-DORT_INCLUDE_DIR={ORT_HEADERS}")
+        run(CMAKE, "--build", build)
+        run(CMAKE, "--install", build, "--prefix", self.prefix)
+        self.addCleanup(shutil.rmtree, self.prefix / "lib/frit-plugins")
+        model = self.model("g (float[4] x) => (float[4] y) { a = Add(x, x) y = Tanh(a) }")
+        self.assertIn("agrees", run(self.prefix / "bin/frit", "compare", model, "--provider", "example", "--strict"))
+
     def test_device_binding(self):
-        # The example provider, which is not installed, stands in for a GPU.
-        module = Path(shutil.copy(BUILD / "lib/libfrit_example.so", self.prefix / "lib"))
+        # The mock provider, which is not installed, stands in for a GPU.
+        module = Path(shutil.copy(BUILD / "lib/libfrit_mock.so", self.prefix / "lib"))
         self.addCleanup(module.unlink)
         model = self.model("g (float[n] x) => (float[n] y) { y = Add(x, x) }")
-        self.assertEqual(run(self.examples / "device_binding", model, "example", "1", "-2").split(), ["1024", "-2048"])
+        self.assertEqual(run(self.examples / "device_binding", model, "mock", "1", "-2").split(), ["1024", "-2048"])
 
 
 if not all(shutil.which(tool, path=SYSTEM_PATH) for tool in ("cc", "c++", "make", "objdump")):

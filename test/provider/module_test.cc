@@ -17,10 +17,10 @@ using testing::HasSubstr;
 
 std::string Failure(std::string_view name) { return std::string(LoadProviderModule(name).status().message()); }
 
-// Loads a copy of the example module in which one name is replaced by another of its length.
+// Loads a copy of the mock module in which one name is replaced by another of its length.
 std::string FailureOfAlteredModule(std::string_view name, std::string_view from, std::string_view to) {
   std::ostringstream original;
-  original << std::ifstream(LibraryFolder() + "/libfrit_example.so", std::ios::binary).rdbuf();
+  original << std::ifstream(LibraryFolder() + "/libfrit_mock.so", std::ios::binary).rdbuf();
   const std::string path = StrCat(LibraryFolder(), "/libfrit_", name, ".so");
   std::ofstream(path, std::ios::binary) << absl::StrReplaceAll(original.str(), {{from, to}});
   std::string failure = Failure(name);
@@ -29,9 +29,9 @@ std::string FailureOfAlteredModule(std::string_view name, std::string_view from,
 }
 
 TEST(ProviderModule, LoadsFromBesideTheLibrary) {
-  const auto provider = LoadProviderModule("example");
+  const auto provider = LoadProviderModule("mock");
   ASSERT_TRUE(provider.ok()) << provider.status();
-  EXPECT_EQ((*provider)->name(), "example");
+  EXPECT_EQ((*provider)->name(), "mock");
 }
 
 TEST(ProviderModule, NamesAModuleThatWasNotBuilt) {
@@ -39,7 +39,7 @@ TEST(ProviderModule, NamesAModuleThatWasNotBuilt) {
 }
 
 TEST(ProviderModule, TakesANameAndNotAPath) {
-  EXPECT_THAT(Failure("../example"), HasSubstr("not a provider's name"));
+  EXPECT_THAT(Failure("../mock"), HasSubstr("not a provider's name"));
   EXPECT_THAT(Failure(""), HasSubstr("not a provider's name"));
 }
 

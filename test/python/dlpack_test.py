@@ -19,7 +19,7 @@ X = np.float32([[1, 2], [3, 4]])
 TYPES = (np.float32, np.bool_, np.complex64, np.complex128, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2)
 VERSIONED = {"max_version": (1, 0)}
 READ_ONLY, IS_COPIED = 1, 2
-CPU, EXAMPLE = (1, 0), (12, 0)
+CPU, MOCK = (1, 0), (12, 0)
 
 
 class Managed(ctypes.Structure):
@@ -197,12 +197,12 @@ class ReadOnly(unittest.TestCase):
 
 
 class OnADevice(unittest.TestCase):
-    """The example provider's memory stands in for a GPU's. Its streams do nothing, so the calls are watched."""
+    """The mock provider's memory stands in for a GPU's. Its streams do nothing, so the calls are watched."""
 
     STREAM = 0x7000
 
     def setUp(self):
-        self.x = OrtValue.ortvalue_from_numpy(X, "example")
+        self.x = OrtValue.ortvalue_from_numpy(X, "mock")
         self.order, self.wait = (
             self.enterContext(mock.patch.object(frit._core, name, wraps=getattr(frit._core, name)))
             for name in ("order_streams", "synchronize_stream")
@@ -214,7 +214,7 @@ class OnADevice(unittest.TestCase):
         options.add_run_config_entry("disable_synchronize_execution_providers", "1")
         binding = double.io_binding()
         binding.bind_ortvalue_input("x", self.x)
-        binding.bind_output("y", "example")
+        binding.bind_output("y", "mock")
         double.run_with_iobinding(binding, options)
         return binding
 
@@ -222,7 +222,7 @@ class OnADevice(unittest.TestCase):
         exporter = LegacyExporter(self.x)
         assert_array_equal(session(DOUBLE).run(None, {"x": exporter})[0], 2 * X)
         self.assertEqual(exporter.streams, [1])
-        halves = OrtValue.ortvalue_from_numpy(X.astype(ml_dtypes.bfloat16), "example")
+        halves = OrtValue.ortvalue_from_numpy(X.astype(ml_dtypes.bfloat16), "mock")
         address, twin = halves.data_ptr(), OrtValue.from_dlpack(halves)
         del halves
         gc.collect()
@@ -230,9 +230,9 @@ class OnADevice(unittest.TestCase):
         assert_array_equal(twin.numpy(), X.astype(ml_dtypes.bfloat16), strict=True)
 
     def test_copy_and_device_are_honoured(self):
-        self.assertEqual(self.x.__dlpack_device__(), EXAMPLE)
-        self.assertEqual(exported(self.x, dl_device=EXAMPLE, copy=False), (0, EXAMPLE, True))
-        self.assertEqual(exported(self.x, copy=True), (IS_COPIED, EXAMPLE, False))
+        self.assertEqual(self.x.__dlpack_device__(), MOCK)
+        self.assertEqual(exported(self.x, dl_device=MOCK, copy=False), (0, MOCK, True))
+        self.assertEqual(exported(self.x, copy=True), (IS_COPIED, MOCK, False))
         self.assertEqual(exported(self.x, dl_device=CPU), (IS_COPIED, CPU, False))
         assert_array_equal(np.from_dlpack(self.x, device="cpu"), X)
         self.assertRaisesRegex(BufferError, "copy=False", exported, self.x, dl_device=CPU, copy=False)
@@ -243,7 +243,7 @@ class OnADevice(unittest.TestCase):
         managed(capsule).flags = READ_ONLY
         value, double = OrtValue.from_dlpack(capsule), session(DOUBLE)
         self.assertRaisesRegex(frit.InvalidArgument, "read-only", value.update_inplace, -X)
-        self.assertEqual(exported(value), (READ_ONLY, EXAMPLE, True))
+        self.assertEqual(exported(value), (READ_ONLY, MOCK, True))
         binding = double.io_binding()
         binding.bind_ortvalue_input("x", value)
         binding.bind_ortvalue_output("y", value)
@@ -255,7 +255,7 @@ class OnADevice(unittest.TestCase):
         for stream, waiting in {None: [1], 1: [1], 2: [2], 0x8000: [0x8000], self.STREAM: [], -1: []}.items():
             self.order.reset_mock()
             exported(y, stream=stream)
-            self.assertEqual(self.order.mock_calls, [mock.call("example:0", self.STREAM, each) for each in waiting])
+            self.assertEqual(self.order.mock_calls, [mock.call("mock:0", self.STREAM, each) for each in waiting])
         self.wait.assert_not_called()
         for stream in (0, -2, "1"):
             self.assertRaisesRegex(ValueError, "stream is", exported, y, stream=stream)
@@ -269,16 +269,16 @@ class OnADevice(unittest.TestCase):
         for use in uses:
             self.wait.reset_mock()
             use(*self.run_asynchronously().get_outputs())
-            self.wait.assert_called_once_with("example:0", self.STREAM)
+            self.wait.assert_called_once_with("mock:0", self.STREAM)
 
     def test_another_session_follows_the_stream_of_its_input(self):
         [y] = self.run_asynchronously().get_outputs()
         assert_array_equal(session(DOUBLE).run(None, {"x": y})[0], 4 * X)
-        self.order.assert_called_once_with("example:0", self.STREAM, 1)
+        self.order.assert_called_once_with("mock:0", self.STREAM, 1)
 
     def test_an_import_passes_its_producers_work_on(self):
         exported(OrtValue.from_dlpack(self.x), stream=0x8000)
-        self.order.assert_called_once_with("example:0", 1, 0x8000)
+        self.order.assert_called_once_with("mock:0", 1, 0x8000)
 
     def test_a_complete_tensor_needs_no_wait(self):
         binding = self.run_asynchronously()

@@ -147,27 +147,27 @@ class Binding(unittest.TestCase):
 
 
 class OnADevice(unittest.TestCase):
-    """The example provider's memory stands in for a GPU's."""
+    """The mock provider's memory stands in for a GPU's."""
 
     def setUp(self):
         self.session = session(DOUBLE)
-        self.x = frit.OrtValue.ortvalue_from_numpy(X, "example")
+        self.x = frit.OrtValue.ortvalue_from_numpy(X, "mock")
 
     def test_a_value_describes_itself(self):
         x = self.x
-        self.assertEqual((x.device_name(), x.shape(), x.data_type()), ("example", [2, 2], "tensor(float)"))
+        self.assertEqual((x.device_name(), x.shape(), x.data_type()), ("mock", [2, 2], "tensor(float)"))
         self.assertEqual((x.element_type(), x.tensor_size_in_bytes(), x.__dlpack_device__()), (1, 16, (12, 0)))
         x.update_inplace(-X)
         assert_array_equal(x.numpy(), -X)
 
     def test_outputs_go_to_the_device_or_to_an_address_on_it(self):
-        binding, y = self.session.io_binding(), frit.OrtValue.ortvalue_from_shape_and_type([2, 2], 1, "example")
-        binding.bind_input("x", "example", 0, np.float32, [2, 2], self.x.data_ptr())
-        binding.bind_output("y", "example")
+        binding, y = self.session.io_binding(), frit.OrtValue.ortvalue_from_shape_and_type([2, 2], 1, "mock")
+        binding.bind_input("x", "mock", 0, np.float32, [2, 2], self.x.data_ptr())
+        binding.bind_output("y", "mock")
         self.session.run_with_iobinding(binding)
         binding.bind_ortvalue_input("x", binding.get_outputs()[0])
-        self.assertEqual(binding.get_outputs()[0].device_name(), "example")
-        binding.bind_output("y", "example", 0, np.float32, [2, 2], y.data_ptr())
+        self.assertEqual(binding.get_outputs()[0].device_name(), "mock")
+        binding.bind_output("y", "mock", 0, np.float32, [2, 2], y.data_ptr())
         self.session.run_with_iobinding(binding)
         binding.synchronize_outputs()
         assert_array_equal([y.numpy(), *binding.copy_outputs_to_cpu()], [4 * X, 4 * X])

@@ -19,7 +19,7 @@ USES = {
     "providers/regex": [],
     "providers/cpu": ["src/provider", "providers/regex"],
     "providers/cuda": ["src/provider"],
-    "providers/example": ["src/provider"],
+    "providers/plugin": ["src/provider", "ort_api"],
     "contrib_ops": ["src/ops"],
     "ort_api": [PUBLIC],
     "dropin": ["ort_api"],
@@ -46,12 +46,14 @@ def is_allowed(layer: str, header: str, quoted: bool) -> bool:
         return may_use(layer, other)
     if header.startswith(PROTOBUF):
         return layer == "src/onnx"
-    if header.startswith(("onnxruntime_", "ort_entries")):
-        return may_use(layer, "ort_api")
+    if header.startswith(("onnxruntime_", "ort_entries", "ort_schemas")):
+        return may_use(layer, "ort_api") or layer == "examples"
     if header.startswith("re2/"):
         return layer == "providers/regex"
     if header.startswith(PRIVATE_LIBRARIES):
         return may_use(layer, "src/base")
+    if layer == "examples" and quoted and "/" not in header:  # Each is a project of its own.
+        return True
     if layer == PUBLIC:
         return not quoted and "/" not in header
     # A relative path would slip past the table.

@@ -20,6 +20,8 @@ struct Arguments {
   std::string output;
 
   std::string provider = "cpu";
+  std::map<std::string, std::string> provider_options;
+  std::vector<std::string> listed_providers;
   frit_dtype precision = FRIT_FLOAT32;
   bool tf32 = false;
   std::vector<std::string> kept_in_float32;
@@ -65,5 +67,7 @@ bool Compare(const Arguments& arguments);
 bool Check(const Arguments& arguments);
 bool Generate(const Arguments& arguments);
 bool Optimize(const Arguments& arguments);
+bool Compile(const Arguments& arguments);
+bool Providers(const Arguments& arguments);
 
 }  // namespace frit::cli

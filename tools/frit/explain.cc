@@ -47,6 +47,23 @@ Table Copies(const Json& copies) {
   return Shorten(table, 6);
 }
 
+// Nothing, if one provider has every node.
+void PrintAssignments(const Json& report) {
+  if (report["placement"].size() < 2) return;
+  std::map<std::string, Json> operators;
+  for (const Json& node : report["assignments"]) {
+    Json& count = operators[node["provider"]][node["operator"].get<std::string>()];
+    count = count.is_null() ? 1 : count.get<int64_t>() + 1;
+  }
+  for (const auto& [provider, counts] : operators) PrintSection(Printable("On " + provider), Counts(counts));
+}
+
+Table Regions(const Json& regions) {
+  Table table;
+  for (const Json& region : regions) table.push_back({region["name"], region["nodes"].dump() + " nodes"});
+  return Shorten(table, 6);
+}
+
 Table OrNone(const Table& table) { return table.empty() ? Table{{"none"}} : table; }
 
 // The arena is planned for a set of shapes, so it takes a run to know its size.
@@ -99,6 +116,8 @@ bool Explain(const Arguments& arguments) {
   for (const auto& [provider, nodes] : report["placement"].items()) places.push_back(nodes.dump() + " on " + provider);
   places.push_back(std::to_string(report["copies"].size()) + " copies");
   PrintSection("Placement", {{Join(places, ", ")}});
+  PrintAssignments(report);
+  PrintSection("Regions", Regions(report["regions"]));
   PrintSection("Copies", Copies(report["copies"]));
   PrintDevice(report["device"]);
   PrintCounters(report["counters"]);

@@ -28,6 +28,17 @@ std::map<std::string, int64_t> ParseDims(const std::vector<std::string>& setting
   return dims;
 }
 
+std::map<std::string, std::string> ParseProviderOptions(const std::vector<std::string>& settings) {
+  std::map<std::string, std::string> options;
+  for (const std::string& setting : settings) {
+    const size_t equals = setting.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      throw CLI::ValidationError("--provider-option", "expected KEY=VALUE, not '" + setting + "'");
+    options[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  return options;
+}
+
 class Parser {
  public:
   using Command = bool (*)(const Arguments&);
@@ -60,12 +71,12 @@ class Parser {
     CLI::App& check = Add("check", Check, "Hold a provider's kernels to the plain fp32 CPU run", "--provider cuda");
     check.add_option("FAMILY", arguments_.families, "Only the families of kernels with this in their names");
 
-    CLI::App& optimize =
-        AddLoading("optimize", Optimize, "Save the fused model as standard ONNX", "model.onnx -o fused.onnx");
-    optimize.add_option("MODEL", arguments_.model, "An ONNX file")->required();
-    optimize.add_option("-o,--output", arguments_.output, "Where to save; past 2 GB the weights go into FILE.data")
-        ->type_name("FILE")
-        ->required();
+    AddSaving("optimize", Optimize, "Save the fused model as standard ONNX", "model.onnx -o fused.onnx");
+    AddSaving("compile", Compile, "Save the model with a plugin's parts compiled",
+              "model.onnx --provider openvino -o compiled.onnx");
+
+    CLI::App& providers = AddBare("providers", Providers, "List the providers and their devices", "webgpu");
+    providers.add_option("PROVIDER", arguments_.listed_providers, "Only these, by name or path (default: all present)");
 
     AddGenerate();
   }
@@ -86,15 +97,28 @@ class Parser {
   }
 
  private:
-  CLI::App& Add(const std::string& name, Command command, const std::string& summary, const std::string& example) {
+  CLI::App& AddBare(const std::string& name, Command command, const std::string& summary, const std::string& example) {
     CLI::App& app = *app_.add_subcommand(name, summary);
     app.footer("Example: frit " + name + " " + example);
     app.callback([this, command] { chosen_ = command; });
-    app.add_option("--provider", arguments_.provider, "Where to run: cpu (the default), cuda or cuda:N")
+    app.add_flag("--json", arguments_.json, "Print the result as JSON");
+    return app;
+  }
+
+  // A command that works on a provider.
+  CLI::App& Add(const std::string& name, Command command, const std::string& summary, const std::string& example) {
+    CLI::App& app = AddBare(name, command, summary, example);
+    app.add_option("--provider", arguments_.provider,
+                   "Where to run: cpu (the default), cuda, cuda:N, or a plugin's name or path")
         ->type_name("DEVICE");
+    const auto set_options = [this](const std::vector<std::string>& settings) {
+      arguments_.provider_options = ParseProviderOptions(settings);
+    };
+    app.add_option_function<std::vector<std::string>>("--provider-option", set_options, "An option of the provider")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
     app.add_option("--threads", arguments_.threads, "CPU threads (default: all available)")
         ->check(CLI::Range(0, 1024).description(""));
-    app.add_flag("--json", arguments_.json, "Print the result as JSON");
     return app;
   }
 
@@ -148,6 +172,15 @@ class Parser {
         })
         ->allow_extra_args(false);
     return app;
+  }
+
+  // A command that saves one model.
+  void AddSaving(const std::string& name, Command command, const std::string& summary, const std::string& example) {
+    CLI::App& app = AddLoading(name, command, summary, example);
+    app.add_option("MODEL", arguments_.model, "An ONNX file")->required();
+    app.add_option("-o,--output", arguments_.output, "Where to save; past 2 GB the weights go into FILE.data")
+        ->type_name("FILE")
+        ->required();
   }
 
   void AddGenerate() {
@@ -209,12 +242,6 @@ class Parser {
 
 Options MakeOptions(const Arguments& arguments) {
   Options options;
-  try {
-    options.AddProvider(arguments.provider);
-  } catch (const Error& error) {
-    if (error.code() != FRIT_INVALID) throw;
-    throw UsageError(std::string("--provider: ") + error.what());
-  }
   options.SetStrict(arguments.strict).SetPrecision(arguments.precision).SetThreads(arguments.threads);
   options.SetMemoryLimit(arguments.memory_limit, arguments.memory_limit).SetMaxAutotune(arguments.max_autotune);
   options.SetTf32(arguments.tf32).SetFusion(!arguments.no_fuse).SetSkipPadding(arguments.skip_padding);
@@ -224,6 +251,13 @@ Options MakeOptions(const Arguments& arguments) {
   for (const std::string& name : arguments.kept_in_float32) options.KeepFloat32(name);
   for (const std::string& path : arguments.operator_libraries) options.AddOperatorLibrary(path);
   for (const std::string& pass : arguments.disabled_passes) options.DisablePass(pass);
+  // Last, as its options are more particular than those above.
+  try {
+    options.AddProvider(arguments.provider, arguments.provider_options);
+  } catch (const Error& error) {
+    if (error.code() != FRIT_INVALID) throw;
+    throw UsageError(std::string("--provider: ") + error.what());
+  }
   return options;
 }
 

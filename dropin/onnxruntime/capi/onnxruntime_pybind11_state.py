@@ -12,6 +12,10 @@ from frit import (
     disable_telemetry_events,
     get_all_providers,
     get_available_providers,
+    get_ep_devices,
+    OrtEpDevice,
+    register_execution_provider_library,
+    unregister_execution_provider_library,
     get_device,
     set_default_logger_severity,
     set_default_logger_verbosity,
@@ -53,7 +57,6 @@ from .._process import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from .._providers import OrtEpDevice, get_ep_devices
 from .._session import InnerSession as InferenceSession
 from .._values import OrtValue, OrtValueVector
 

@@ -71,19 +71,19 @@ Status CheckOverflow(Graph& graph, const Provider* provider, const RewriteOption
   if (!graph.rounded_to_float16 || options.disabled.contains(kRule)) return OkStatus();
   std::vector<Node*> nodes = graph.nodes();
   const auto found = std::ranges::find(nodes, "frit.FindTokens", &Node::op);
-  const bool on_device = provider->has_own_memory();
-  const Node* find_tokens = on_device && found != nodes.end() ? *found : nullptr;
+  const bool writes_half = provider->capabilities().writes_half_precision;
+  const Node* find_tokens = writes_half && found != nodes.end() ? *found : nullptr;
   // An earlier rewrite's nodes are not placed yet.
   std::erase_if(nodes, [&](const Node* node) { return node->provider != nullptr && node->provider != provider; });
 
-  for (Value* value : on_device ? overflow::FindSuspects(graph, nodes) : Conversions(nodes)) {
+  for (Value* value : writes_half ? overflow::FindSuspects(graph, nodes) : Conversions(nodes)) {
     const Node& node = *value->producer();
     // The operand tells an overflow from an infinity that the float32 model has too.
-    const bool reads_operand = !on_device && node.is("Cast") && node.input(0)->dtype() == kFloat32;
+    const bool reads_operand = !writes_half && node.is("Cast") && node.input(0)->dtype() == kFloat32;
     Builder builder(graph, node.next(), kRule);
     builder.set_name(node.name);
     builder.MultiOp(CheckOp(), {reads_operand ? node.input(0) : value, StartsOf(value, find_tokens)}, 1,
-                    {{"value", Describe(value, on_device)}});
+                    {{"value", Describe(value, writes_half)}});
     FRIT_TRY(builder.status());
     log.Applied(kRule, node);
   }

@@ -25,7 +25,7 @@ Status PackedAttentionShapes(ShapeContext& context) {
   return OkStatus();
 }
 
-OpRegistry Define(bool on_device) {
+OpRegistry Define(bool starts_are_data) {
   OpRegistry ops;
   ops.Define("frit.FindTokens")
       .Input("padding", kBool | kFloat32)
@@ -41,7 +41,7 @@ OpRegistry Define(bool on_device) {
   ops.Define("frit.UnpackTokens").Input("packed").Input("places", kInt64).Output("padded").Shapes(UnpackTokensShapes);
   OpDef& attention = ops.Define("frit.PackedAttention");
   for (const char* name : {"query", "key", "value", "bias?", "mask?"}) attention.Input(name);
-  on_device ? attention.Input("starts", kInt64) : attention.PlanInput("starts");
+  starts_are_data ? attention.Input("starts", kInt64) : attention.PlanInput("starts");
   attention.Input("places", kInt64).Output("output").Shapes(PackedAttentionShapes);
   for (const AttributeDef& attribute : StandardOps().Find("frit.Attention")->attributes()) {
     attention.RequiredAttr(attribute.name, attribute.type);
@@ -49,9 +49,9 @@ OpRegistry Define(bool on_device) {
   return ops;
 }
 
-const OpDef& Find(std::string_view op, bool on_device = false) {
+const OpDef& Find(std::string_view op, bool starts_are_data = false) {
   static const OpRegistry definitions[] = {Define(false), Define(true)};
-  return *definitions[on_device].Find(op);
+  return *definitions[starts_are_data].Find(op);
 }
 
 }  // namespace
@@ -60,6 +60,6 @@ const OpDef& FindTokensOp() { return Find("frit.FindTokens"); }
 
 const OpDef& UnpackTokensOp() { return Find("frit.UnpackTokens"); }
 
-const OpDef& PackedAttentionOp(bool on_device) { return Find("frit.PackedAttention", on_device); }
+const OpDef& PackedAttentionOp(bool starts_are_data) { return Find("frit.PackedAttention", starts_are_data); }
 
 }  // namespace frit::padding

@@ -22,8 +22,8 @@ const OpDef& FindTokensOp();
 const OpDef& UnpackTokensOp();
 
 // frit.PackedAttention is frit.Attention with merged heads, within each sequence. Its inputs after the mask are the
-// starts, on which only the host plans, and the places. Rows that belong to no sequence are not written.
+// starts, which a plan is keyed on unless they are data, and the places. Rows of no sequence are not written.
 enum PackedAttentionInput : uint8_t { kSequenceStarts = kMask + 1, kTokenPlaces };
-const OpDef& PackedAttentionOp(bool on_device);
+const OpDef& PackedAttentionOp(bool starts_are_data);
 
 }  // namespace frit::padding

@@ -60,7 +60,7 @@ class Packer {
   Status Pack(RewriteLog& log) {
     Builder early(graph_, start_, kRule);
     tokens_ = early.MultiOp(FindTokensOp(), {padding_, OpenGates(early)}, kStarts + 1,
-                            {{"rows", PickedRows()}, {"coarse", provider_->has_own_memory()}});
+                            {{"rows", PickedRows()}, {"coarse", provider_->capabilities().prefers_few_shapes}});
     packed_[padding_] = early.Op("Gather", {early.Reshape(padding_, {1, 1, 1, -1}), tokens_[kSources]}, {{"axis", 3}});
     FRIT_TRY(early.status());
     log.Applied(kRule, *start_);
@@ -172,7 +172,7 @@ class Packer {
       inputs[inputs[kMask] != nullptr ? kMask : kBias] = packed_[padding_];
       inputs.insert(inputs.end(), {tokens_[kStarts], tokens_[kPlaces]});
     }
-    const Values results = b.MultiOp(attends ? PackedAttentionOp(provider_->has_own_memory()) : node.def(), inputs,
+    const Values results = b.MultiOp(attends ? PackedAttentionOp(provider_->capabilities().prefers_few_shapes) : node.def(), inputs,
                                      static_cast<int>(node.outputs().size()), node.attributes);
     if (!b.status().ok()) return;
     Node* twin = results[0]->producer();

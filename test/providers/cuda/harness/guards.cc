@@ -117,6 +117,7 @@ class GuardedProvider final : public Provider {
       : provider_(std::move(provider)), misalign_(misalign) {}
 
   std::string_view name() const override { return provider_->name(); }
+  Capabilities capabilities() const override { return provider_->capabilities(); }
   bool Supports(const Node& node) const override { return provider_->Supports(node); }
   Status Rewrite(Graph& graph, const RewriteOptions& options, RewriteLog& log) const override {
     const auto move_nodes = [&](const Provider* from, const Provider* to) {

@@ -1,9 +1,8 @@
-// The smallest provider with a memory space of its own, to be read from top to bottom and copied.
+// The smallest provider with a memory space of its own, which stands in for a GPU in the tests. It has no DLPack code.
 //
-// A provider is one folder and one line of CMake: frit_module(example ...) builds libfrit_example.so, and
-// `frit run --provider example` loads it. It says which nodes it runs and how. The runtime does the rest: it gives the
-// other nodes to the CPU, takes fused operators apart if that lets them run here, copies values across the borders,
-// moves the weights once, and lays out an arena in this memory.
+// It says which nodes it runs and how. The runtime does the rest: it gives the other nodes to the CPU, takes fused
+// operators apart if that lets them run here, copies values across the borders, moves the weights once, and lays out an
+// arena in this memory.
 
 #include <algorithm>
 #include <cmath>
@@ -14,7 +13,7 @@
 #include "src/provider/kernel_table.h"
 #include "src/provider/module.h"
 
-namespace frit::example {
+namespace frit::mock {
 namespace {
 
 // 1. Memory. The runtime adds offsets to device addresses but never reads through them. This device's memory is the
@@ -43,7 +42,7 @@ StatusOr<Buffer> AllocateOnDevice(size_t bytes) {
 // 2. A stream. Each concurrent run gets one, and its steps find it in RunContext::stream(). A real device would queue
 // work here and wait in Synchronize; this one does everything at once.
 
-class ExampleStream final : public Stream {
+class MockStream final : public Stream {
  public:
   Status Upload(const void* host, void* device, size_t bytes) override {
     std::memcpy(Reach(device), host, bytes);
@@ -106,9 +105,9 @@ StatusOr<Step> PrepareMatMul(PrepareContext& context) {
 
 // 4. The provider. It need not run all of an operator: a type set and a predicate narrow each kernel.
 
-class ExampleProvider final : public Provider {
+class MockProvider final : public Provider {
  public:
-  ExampleProvider() {
+  MockProvider() {
     kernels_.Add("Relu", kFloat32, Unary([](float x) { return std::max(x, 0.0F); }));
     kernels_.Add("Tanh", kFloat32, Unary([](float x) { return std::tanh(x); }));
     kernels_.Add("Add", kFloat32, Binary([](float a, float b) { return a + b; }));
@@ -118,7 +117,8 @@ class ExampleProvider final : public Provider {
     };
   }
 
-  std::string_view name() const override { return "example"; }
+  std::string_view name() const override { return "mock"; }
+  Capabilities capabilities() const override { return {.runs_decoders = true}; }
   bool Supports(const Node& node) const override { return kernels_.Supports(node); }
   StatusOr<std::unique_ptr<Kernel>> Compile(const Node& node, WeightStore& weights) const override {
     return kernels_.Compile(node, weights);
@@ -126,16 +126,16 @@ class ExampleProvider final : public Provider {
 
   bool has_own_memory() const override { return true; }
   StatusOr<Buffer> Allocate(size_t bytes) const override { return AllocateOnDevice(bytes); }
-  StatusOr<std::unique_ptr<Stream>> CreateStream() const override { return std::make_unique<ExampleStream>(); }
+  StatusOr<std::unique_ptr<Stream>> CreateStream() const override { return std::make_unique<MockStream>(); }
 
  private:
   KernelTable kernels_;
 };
 
 }  // namespace
-}  // namespace frit::example
+}  // namespace frit::mock
 
 // 5. The entry point. A provider that needs hardware looks for it here, and says what is missing.
 void frit_create_provider(int /*ordinal*/, frit::StatusOr<std::shared_ptr<const frit::Provider>>* provider) {
-  *provider = std::make_shared<frit::example::ExampleProvider>();
+  *provider = std::make_shared<frit::mock::MockProvider>();
 }
