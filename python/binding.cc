@@ -251,6 +251,25 @@ nb::list Describe(const std::vector<Port>& ports) {
   return descriptions;
 }
 
+// Defines NAME, for a model's path, and NAME_bytes.
+void DefineSaving(nb::module_& module, const std::string& name, decltype(&Optimize) save,
+                  decltype(&OptimizeBytes) save_bytes) {
+  module.def(name.c_str(), [save](const nb::bytes& path, const nb::bytes& output, const Options& options) {
+    const std::string source = Bytes(path);
+    const std::string target = Bytes(output);
+    const GilRelease release;
+    save(source, target, options);
+  });
+  module.def((name + "_bytes").c_str(), [save_bytes](const nb::bytes& model, const nb::bytes& folder,
+                                                     const nb::bytes& output, const Options& options) {
+    const std::string_view bytes(model.c_str(), model.size());
+    const char* const external = FolderOrNull(folder);
+    const std::string target = Bytes(output);
+    const GilRelease release;
+    save_bytes(bytes, target, options, external);
+  });
+}
+
 void BindSession(nb::module_& module) {
   nb::class_<Flag>(module, "Flag")
       .def(nb::init<>())
@@ -345,25 +364,6 @@ void BindGenerator(nb::module_& module) {
                   })
       .def("describe", &Generator::Describe)
       .def("run", Generate, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
-}
-
-// Defines NAME, for a model's path, and NAME_bytes.
-void DefineSaving(nb::module_& module, const std::string& name, decltype(&Optimize) save,
-                  decltype(&OptimizeBytes) save_bytes) {
-  module.def(name.c_str(), [save](const nb::bytes& path, const nb::bytes& output, const Options& options) {
-    const std::string source = Bytes(path);
-    const std::string target = Bytes(output);
-    const GilRelease release;
-    save(source, target, options);
-  });
-  module.def((name + "_bytes").c_str(), [save_bytes](const nb::bytes& model, const nb::bytes& folder,
-                                                     const nb::bytes& output, const Options& options) {
-    const std::string_view bytes(model.c_str(), model.size());
-    const char* const external = FolderOrNull(folder);
-    const std::string target = Bytes(output);
-    const GilRelease release;
-    save_bytes(bytes, target, options, external);
-  });
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ struct Compiled : OrtNodeComputeInfo {
 
 std::string TextOf(Ort::ConstNode node, const std::string& name) {
   std::string text;
-  for (const Ort::ConstOpAttr attribute : node.GetAttributes()) {
+  for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
     if (attribute.GetName() == name) Ort::ThrowOnError(attribute.GetValue(text));
   }
   return text;
@@ -69,7 +69,7 @@ bool IsSavedRegion(Ort::ConstNode node) {
 std::vector<std::string> NamesOf(const std::vector<Ort::ConstValueInfo>& values) {
   std::vector<std::string> names;
   names.reserve(values.size());
-  for (const Ort::ConstValueInfo value : values) names.push_back(value.GetName());
+  for (const Ort::ConstValueInfo& value : values) names.push_back(value.GetName());
   return names;
 }
 
@@ -90,7 +90,7 @@ std::string Translate(Ort::ConstGraph region, Ort::ConstNode fused) {
   const auto define = [&](const std::string& name) { registers.emplace(name, registers.size()); };
   for (const std::string& name : NamesOf(fused.GetInputs())) define(name);
   std::ostringstream program;
-  for (const Ort::ConstNode node : region.GetNodes()) {
+  for (const Ort::ConstNode& node : region.GetNodes()) {
     if (IsSavedRegion(node)) return TextOf(node, "ep_cache_context");
     const std::vector<std::string> operands = NamesOf(node.GetInputs());
     program << node.GetOperatorType() << ' ' << registers.at(operands.front()) << ' ' << registers.at(operands.back()) << ' ';
@@ -143,7 +143,7 @@ struct Provider : OrtEp {
       Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, stretch.data(), stretch.size(), nullptr));
       stretch.clear();
     };
-    for (const Ort::ConstNode node : graph.GetNodes()) {
+    for (const Ort::ConstNode& node : graph.GetNodes()) {
       if (Supports(node)) {
         stretch.push_back(node);
         continue;

@@ -77,10 +77,10 @@ OrtSyncStreamImpl stream = {
 // "y=Op-13<attribute>(x){body}", for each node.
 std::string Spell(Ort::ConstGraph graph) {
   std::string text;
-  for (const Ort::ConstNode node : graph.GetNodes()) {
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
     text += node.GetOutputs()[0].GetName() + "=" + node.GetOperatorType() + "-" + std::to_string(node.GetSinceVersion());
-    for (const Ort::ConstOpAttr attribute : node.GetAttributes()) text += "<" + attribute.GetName() + ">";
-    for (const Ort::ConstValueInfo input : node.GetInputs()) {
+    for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) text += "<" + attribute.GetName() + ">";
+    for (const Ort::ConstValueInfo& input : node.GetInputs()) {
       const char* mark = input.IsConstantInitializer() ? "!" : input.IsFromOuterScope() ? "^" : "";
       text += "(" + input.GetName() + mark + ")";
     }
@@ -101,7 +101,7 @@ struct Provider : OrtEp {
     Fail("claim");
     if (fault == "spell") throw std::runtime_error(Spell(graph));
     std::vector<const OrtNode*> found;
-    for (const Ort::ConstNode node : graph.GetNodes()) {
+    for (const Ort::ConstNode& node : graph.GetNodes()) {
       const OrtKernelDef* def = nullptr;
       Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_LookUpKernel(claims, node, &def));
       if (def != nullptr || fault == "greed") found.push_back(node);
