@@ -17,7 +17,8 @@ void AddLaterEntries(LaterApi& api) {
 
   // Callers ask for these before they decide, and null means that there is none.
   api.GetExperimentalFunction = [](const char* /*name*/) noexcept -> const void* { return nullptr; };
-  Serve(api.KernelContext_GetSyncStream, [](const OrtKernelContext& context, OrtSyncStream*& out) { out = context.stream; });
+  Serve(api.KernelContext_GetSyncStream,
+        [](const OrtKernelContext& context, OrtSyncStream*& out) { out = context.stream; });
   Serve(api.KernelContext_GetPreallocatedOutput,
         [](const OrtKernelContext*, size_t, OrtValue*& out) { out = nullptr; });
 }

@@ -25,8 +25,9 @@ void ServeField(auto& entry) {
 }  // namespace
 
 void AddMetadata(OrtApi& api) {
-  Serve(api.SessionGetModelMetadata,
-        [](const OrtSession& session, OrtModelMetadata*& out) { out = new OrtModelMetadata(MetadataOf(session.session)); });
+  Serve(api.SessionGetModelMetadata, [](const OrtSession& session, OrtModelMetadata*& out) {
+    out = new OrtModelMetadata(MetadataOf(session.session));
+  });
   ServeRelease(api.ReleaseModelMetadata);
   ServeField<FRIT_PRODUCER_NAME>(api.ModelMetadataGetProducerName);
   ServeField<FRIT_GRAPH_NAME>(api.ModelMetadataGetGraphName);

@@ -86,8 +86,8 @@ Table<OrtApi> MakeTable() {
   Table<OrtApi> whole = FRIT_REFUSING_TABLE(OrtApi);
   OrtApi& api = whole.api;
   for (const auto add : {AddAllocators, AddContainers, AddDevices, AddEnvironment, AddIoBinding, AddKeyValuePairs,
-                         AddLoraAdapters, AddMemoryInfo, AddMetadata, AddPlugins, AddProviders, AddRuns, AddSessionOptions,
-                         AddSessions, AddStatus, AddStrings, AddTensors, AddTypeInfo}) {
+                         AddLoraAdapters, AddMemoryInfo, AddMetadata, AddPlugins, AddProviders, AddRuns,
+                         AddSessionOptions, AddSessions, AddStatus, AddStrings, AddTensors, AddTypeInfo}) {
     add(api);
   }
   AddOperators(api);

@@ -205,7 +205,8 @@ void BindOptions(nb::module_& module) {
       .def("set_fusion", [](Options& options, bool enabled) { options.SetFusion(enabled); })
       .def("disable_pass", [](Options& options, const std::string& name) { options.DisablePass(name); });
   module.def("pass_names", PassNames);
-  module.def("register_plugin", [](const std::string& name, const nb::bytes& path) { RegisterPlugin(name, Bytes(path)); });
+  module.def("register_plugin",
+             [](const std::string& name, const nb::bytes& path) { RegisterPlugin(name, Bytes(path)); });
   module.def("unregister_plugin", UnregisterPlugin);
   module.def("describe_providers", DescribeProviders);
   module.def("describe_provider", [](const nb::bytes& name) { return DescribeProvider(Bytes(name)); });

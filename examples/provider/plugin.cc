@@ -93,7 +93,8 @@ std::string Translate(Ort::ConstGraph region, Ort::ConstNode fused) {
   for (const Ort::ConstNode& node : region.GetNodes()) {
     if (IsSavedRegion(node)) return TextOf(node, "ep_cache_context");
     const std::vector<std::string> operands = NamesOf(node.GetInputs());
-    program << node.GetOperatorType() << ' ' << registers.at(operands.front()) << ' ' << registers.at(operands.back()) << ' ';
+    program << node.GetOperatorType() << ' ' << registers.at(operands.front()) << ' ' << registers.at(operands.back())
+            << ' ';
     define(node.GetOutputs()[0].GetName());
   }
   for (const std::string& name : NamesOf(fused.GetOutputs())) program << "Output " << registers.at(name) << " 0 ";
@@ -140,7 +141,8 @@ struct Provider : OrtEp {
     std::vector<const OrtNode*> stretch;
     const auto close = [&] {
       if (stretch.empty()) return;
-      Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, stretch.data(), stretch.size(), nullptr));
+      Ort::ThrowOnError(
+          Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, stretch.data(), stretch.size(), nullptr));
       stretch.clear();
     };
     for (const Ort::ConstNode& node : graph.GetNodes()) {

@@ -35,7 +35,8 @@ inline Array Apply(float (*function)(float, float), Array a, Array b) {
   int64_t count = 1;
   for (size_t axis = 0; axis < rank; ++axis) {
     y.shape.push_back(a.shape[axis] == 1 ? b.shape[axis] : a.shape[axis]);
-    if (b.shape[axis] != 1 && b.shape[axis] != y.shape[axis]) throw std::invalid_argument("the shapes do not broadcast");
+    if (b.shape[axis] != 1 && b.shape[axis] != y.shape[axis])
+      throw std::invalid_argument("the shapes do not broadcast");
     count *= y.shape[axis];
   }
   const auto at = [&](const Array& x, int64_t index) {

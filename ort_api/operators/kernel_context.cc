@@ -45,8 +45,9 @@ void AddKernelContext(OrtApi& api) {
   Serve(api.KernelContext_GetLogger, [](Context context, const OrtLogger*& out) { out = context.logger; });
   Serve(api.KernelContext_GetAllocator,
         [](Context context, const OrtMemoryInfo& memory, OrtAllocator*& out) { out = &context.AllocatorFor(memory); });
-  Serve(api.KernelContext_GetScratchBuffer, [](Context context, const OrtMemoryInfo& memory, size_t bytes,
-                                               void*& out) { out = AllocateBytes(context.AllocatorFor(memory), bytes); });
+  Serve(api.KernelContext_GetScratchBuffer, [](Context context, const OrtMemoryInfo& memory, size_t bytes, void*& out) {
+    out = AllocateBytes(context.AllocatorFor(memory), bytes);
+  });
   Serve(api.KernelContext_GetGPUComputeStream, [](Context context, void*& out) { out = context.native_stream; });
   Serve(api.KernelContext_GetResource, [](Context /*context*/, int /*version*/, int /*id*/, void*& out) {
     out = nullptr;

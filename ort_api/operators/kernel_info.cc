@@ -65,27 +65,24 @@ void ServePorts(auto& get_count, auto& get_name, auto& get_type) {
 void AddKernelInfo(OrtApi& api) {
   AddAttributeReaders(api);
   ServePorts<&OrtKernelInfo::inputs>(api.KernelInfo_GetInputCount, api.KernelInfo_GetInputName,
-                                               api.KernelInfo_GetInputTypeInfo);
+                                     api.KernelInfo_GetInputTypeInfo);
   ServePorts<&OrtKernelInfo::outputs>(api.KernelInfo_GetOutputCount, api.KernelInfo_GetOutputName,
-                                                 api.KernelInfo_GetOutputTypeInfo);
+                                      api.KernelInfo_GetOutputTypeInfo);
   Serve(api.KernelInfoGetConstantInput_tensor, [](Info info, size_t index, int& is_constant, const OrtValue*& out) {
     out = info.constant(index);
     is_constant = out != nullptr ? 1 : 0;
   });
 
-  Serve(api.KernelInfo_GetNodeName,
-        [](Info info, char* text, size_t& size) { FillText(info.name, text, size); });
+  Serve(api.KernelInfo_GetNodeName, [](Info info, char* text, size_t& size) { FillText(info.name, text, size); });
   Serve(api.KernelInfo_GetOperatorDomain,
         [](Info info, char* text, size_t& size) { FillText(info.domain, text, size); });
-  Serve(api.KernelInfo_GetOperatorType,
-        [](Info info, char* text, size_t& size) { FillText(info.op, text, size); });
+  Serve(api.KernelInfo_GetOperatorType, [](Info info, char* text, size_t& size) { FillText(info.op, text, size); });
   Serve(api.KernelInfo_GetOperatorSinceVersion, [](Info info, int& out) { out = info.since_version; });
 
   Serve(api.KernelInfo_GetLogger, [](Info info, const OrtLogger*& out) { out = info.logger; });
   Serve(api.KernelInfo_GetConfigEntries,
         [](Info info, OrtKeyValuePairs*& out) { out = new OrtKeyValuePairs(*info.config); });
-  Serve(api.KernelInfoGetAllocator,
-        [](Info info, OrtMemType memory, OrtAllocator*& out) {
+  Serve(api.KernelInfoGetAllocator, [](Info info, OrtMemType memory, OrtAllocator*& out) {
     out = memory == OrtMemTypeDefault && info.device_allocator != nullptr ? info.device_allocator : &AllocatorOf();
   });
   Serve(api.CopyKernelInfo, [](Info info, OrtKernelInfo*& out) { out = new OrtKernelInfo(info); });

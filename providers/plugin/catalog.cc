@@ -75,8 +75,15 @@ StatusOr<Library*> Load(const std::string& path, const std::string& name) {
 DeviceListing ListDevice(const Library& library, size_t ordinal) {
   const OrtEpDevice& device = *library.devices()[ordinal];
   const OrtHardwareDevice& hardware = *device.hardware;
-  return {StrCat(library.path(), ":", ordinal), device.provider, device.vendor, device.metadata.entries,
-          device.options.entries, TypeName(hardware), hardware.vendor, hardware.vendor_id, hardware.device_id,
+  return {StrCat(library.path(), ":", ordinal),
+          device.provider,
+          device.vendor,
+          device.metadata.entries,
+          device.options.entries,
+          TypeName(hardware),
+          hardware.vendor,
+          hardware.vendor_id,
+          hardware.device_id,
           hardware.metadata.entries};
 }
 
@@ -114,7 +121,8 @@ Status Unregister(const std::string& name) {
 
 std::vector<ProviderListing> List() {
   std::vector<ProviderListing> listings;
-  for (const auto& [name, library] : TheRegistry().Snapshot()) listings.push_back({name, library->path(), "registered"});
+  for (const auto& [name, library] : TheRegistry().Snapshot())
+    listings.push_back({name, library->path(), "registered"});
   for (const Installed& plugin : FindInstalled()) listings.push_back({plugin.name, plugin.path, "installed"});
   return listings;
 }

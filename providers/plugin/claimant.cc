@@ -51,7 +51,8 @@ struct Compilation {
       if (infos[i]->ReleaseState != nullptr) infos[i]->ReleaseState(infos[i], states[i]);
     }
     std::erase(infos, nullptr);
-    if (!infos.empty() && ep.ReleaseNodeComputeInfos != nullptr) ep.ReleaseNodeComputeInfos(&ep, infos.data(), infos.size());
+    if (!infos.empty() && ep.ReleaseNodeComputeInfos != nullptr)
+      ep.ReleaseNodeComputeInfos(&ep, infos.data(), infos.size());
   }
 
   OrtEp& ep;
@@ -71,7 +72,8 @@ ImportedNode ToImported(const OrtNode& saved, const OrtGraph& region) {
   ImportedNode node = saved.source;
   if (node.qualified_op() != "com.microsoft.EPContext")
     ort::Refuse("it compiled a region into " + node.qualified_op() + ", expected com.microsoft.EPContext", ORT_FAIL);
-  for (const std::string& name : saved.input_names) node.inputs.push_back(find(name, {&region.inputs, &region.constants}));
+  for (const std::string& name : saved.input_names)
+    node.inputs.push_back(find(name, {&region.inputs, &region.constants}));
   for (const std::string& name : saved.output_names) node.outputs.push_back(find(name, {&region.outputs}));
   if (!std::ranges::is_permutation(node.outputs, region.source.outputs))
     ort::Refuse("its EPContext node does not give each of the region's outputs once", ORT_FAIL);
@@ -128,7 +130,8 @@ class PluginClaimant final : public Claimant {
       OrtValue& weight = weights_[{input, on_host}];
       if (weight.tensor == nullptr) {
         // A clone, as the weight itself would stay in memory once it is read.
-        weight = on_host ? model_.ConstantOf(*input) : instance_->Upload(Lend(Take(input->fact.contents.Clone())), true);
+        weight =
+            on_host ? model_.ConstantOf(*input) : instance_->Upload(Lend(Take(input->fact.contents.Clone())), true);
         result.weight_bytes += weight.tensor->bytes;
       }
       constants[i] = weight;
@@ -146,7 +149,8 @@ class PluginClaimant final : public Claimant {
                           .device_allocator = instance_->device_allocator(),
                           .ep = &instance_->ep()};
     const auto describe = [&](const ImportedValue* value) {
-      return value != nullptr ? OrtKernelInfo::Operand{value->name, model_.TypeOf(value->fact)} : OrtKernelInfo::Operand();
+      return value != nullptr ? OrtKernelInfo::Operand{value->name, model_.TypeOf(value->fact)}
+                              : OrtKernelInfo::Operand();
     };
     std::ranges::transform(node.inputs, std::back_inserter(info.inputs), describe);
     std::ranges::transform(node.outputs, std::back_inserter(info.outputs), describe);
@@ -176,7 +180,8 @@ class PluginClaimant final : public Claimant {
       OrtValue& constant = kernel->constants[i];
       bool is_packed = false;
       if (constant.tensor != nullptr)
-        Check(kernel->impl->PrePackWeight(kernel->impl, &constant, static_cast<int>(i), allocator, nullptr, &is_packed));
+        Check(
+            kernel->impl->PrePackWeight(kernel->impl, &constant, static_cast<int>(i), allocator, nullptr, &is_packed));
       if (is_packed) constant = {};
     }
     return kernel;
@@ -216,19 +221,22 @@ class PluginClaimant final : public Claimant {
     std::vector<const OrtGraph*> graphs;
     std::vector<const OrtNode*> fused;
     for (const auto& [region, result] : groups) {
-      const ImportedGraph& graph = graphs.emplace_back(&views.emplace_back(WithOperands(*region), model_, region->name))->source;
+      const ImportedGraph& graph =
+          graphs.emplace_back(&views.emplace_back(WithOperands(*region), model_, region->name))->source;
       const ImportedNode node = {.id = graph.nodes[0].id,
                                  .name = region->name,
                                  .domain = instance_->name(),
                                  .op = region->name,
                                  .inputs = graph.inputs,
                                  .outputs = graph.outputs};
-      fused.push_back(views.emplace_back(ImportedGraph{graph.inputs, graph.outputs, {}, {node}}, model_, region->name).nodes[0]);
+      fused.push_back(
+          views.emplace_back(ImportedGraph{graph.inputs, graph.outputs, {}, {node}}, model_, region->name).nodes[0]);
     }
 
     const auto compilation = std::make_shared<Compilation>(ep, std::vector<OrtNodeComputeInfo*>(groups.size()));
     std::vector<OrtNode*> saved(groups.size());
-    OrtStatus* status = ep.Compile(&ep, graphs.data(), fused.data(), groups.size(), compilation->infos.data(), saved.data());
+    OrtStatus* status =
+        ep.Compile(&ep, graphs.data(), fused.data(), groups.size(), compilation->infos.data(), saved.data());
     const std::vector<std::unique_ptr<OrtNode>> owned(saved.begin(), saved.end());
     Check(status);
 
@@ -262,7 +270,8 @@ class PluginClaimant final : public Claimant {
 }  // namespace
 
 StatusOr<std::shared_ptr<Claimant>> Choice::OpenClaimant(const ImportedModel& model) const {
-  return Catch(kWhileLoading, [&]() -> std::shared_ptr<Claimant> { return std::make_shared<PluginClaimant>(*this, model); });
+  return Catch(kWhileLoading,
+               [&]() -> std::shared_ptr<Claimant> { return std::make_shared<PluginClaimant>(*this, model); });
 }
 
 void AddClaimEntries(OrtEpApi& ep) {

@@ -19,15 +19,15 @@ void Copy(Pairs source, OrtKeyValuePairs& target) {
 }
 
 void AddDevices(OrtEpApi& ep) {
-  Serve(ep.CreateEpDevice, [](OrtEpFactory& factory, const OrtHardwareDevice& hardware, Pairs metadata, Pairs options,
-                              OrtEpDevice*& out) {
-    out = new OrtEpDevice{.provider = ort::Required(factory.GetName(&factory)),
-                          .vendor = ort::Required(factory.GetVendor(&factory)),
-                          .hardware = &hardware,
-                          .factory = &factory};
-    Copy(metadata, out->metadata);
-    Copy(options, out->options);
-  });
+  Serve(ep.CreateEpDevice,
+        [](OrtEpFactory& factory, const OrtHardwareDevice& hardware, Pairs metadata, Pairs options, OrtEpDevice*& out) {
+          out = new OrtEpDevice{.provider = ort::Required(factory.GetName(&factory)),
+                                .vendor = ort::Required(factory.GetVendor(&factory)),
+                                .hardware = &hardware,
+                                .factory = &factory};
+          Copy(metadata, out->metadata);
+          Copy(options, out->options);
+        });
   ort::ServeRelease(ep.ReleaseEpDevice);
   Serve(ep.EpDevice_AddAllocatorInfo, [](OrtEpDevice& device, const OrtMemoryInfo& memory) {
     (memory.device_memory == OrtDeviceMemoryType_HOST_ACCESSIBLE ? device.host_accessible_memory

@@ -135,19 +135,19 @@ void AddGraphEntries(OrtApi& api, OrtModelEditorApi& editor) {
   AddNodes(api);
   AddGraphs(api);
   using Text = const std::string&;
-  Serve(editor.CreateNode, [](Text op, Text domain, Text name, const char* const* inputs, size_t input_count,
-                              const char* const* outputs, size_t output_count, OrtOpAttr** attributes,
-                              size_t attribute_count, OrtNode*& out) {
-    auto node = std::make_unique<OrtNode>(OrtNode{.source = {.name = name, .domain = domain, .op = op},
-                                                  .input_names = Names(inputs, input_count),
-                                                  .output_names = Names(outputs, output_count)});
-    // The node takes them over.
-    for (OrtOpAttr*& attribute : ort::Items(attributes, attribute_count)) {
-      node->attributes.push_back(*ort::Required(attribute));
-      delete std::exchange(attribute, nullptr);
-    }
-    out = node.release();
-  });
+  Serve(editor.CreateNode,
+        [](Text op, Text domain, Text name, const char* const* inputs, size_t input_count, const char* const* outputs,
+           size_t output_count, OrtOpAttr** attributes, size_t attribute_count, OrtNode*& out) {
+          auto node = std::make_unique<OrtNode>(OrtNode{.source = {.name = name, .domain = domain, .op = op},
+                                                        .input_names = Names(inputs, input_count),
+                                                        .output_names = Names(outputs, output_count)});
+          // The node takes them over.
+          for (OrtOpAttr*& attribute : ort::Items(attributes, attribute_count)) {
+            node->attributes.push_back(*ort::Required(attribute));
+            delete std::exchange(attribute, nullptr);
+          }
+          out = node.release();
+        });
   ort::ServeRelease(api.ReleaseNode);
 }
 

@@ -79,13 +79,15 @@ void OrtGraph::Add(const ImportedNode& imported) {
     node.captures.push_back(Find(capture));
   }
   for (const ImportedValue* output : imported.outputs) {
-    if (output != nullptr) std::tie(Find(output)->producer, Find(output)->producer_index) = std::pair(&node, node.outputs.size());
+    if (output != nullptr)
+      std::tie(Find(output)->producer, Find(output)->producer_index) = std::pair(&node, node.outputs.size());
     node.outputs.push_back(Find(output));
   }
 
   // Plugins that compile do not look at who has a node, so one that is taken gets an operator that none knows.
   if (!imported.taken_by.empty()) {
-    node.source = {.id = imported.id, .name = imported.name, .domain = "frit", .op = "Taken", .taken_by = imported.taken_by};
+    node.source = {
+        .id = imported.id, .name = imported.name, .domain = "frit", .op = "Taken", .taken_by = imported.taken_by};
     return;
   }
   const Schema* schema = FindSchema(imported);

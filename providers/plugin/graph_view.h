@@ -60,7 +60,8 @@ struct OrtNode {
 };
 
 struct OrtGraph {
-  OrtGraph(frit::ImportedGraph source, frit::plugin::ModelView& model, std::string name, const OrtNode* parent = nullptr);
+  OrtGraph(frit::ImportedGraph source, frit::plugin::ModelView& model, std::string name,
+           const OrtNode* parent = nullptr);
   OrtGraph(const OrtGraph&) = delete;
 
   // Of each of these nodes, which are this graph's or those of a view of it. Fails for any other.

@@ -16,9 +16,9 @@ struct Vendor {
   std::string_view cpuinfo;  // Ends the line of /proc/cpuinfo that names the maker.
 };
 
-constexpr Vendor kVendors[] = {{0x8086, "Intel", "GenuineIntel"}, {0x1022, "AMD", "AuthenticAMD"},
-                               {0x1002, "AMD"},                   {0x10DE, "NVIDIA", "0x4e"},
-                               {0x13B5, "Arm", "0x41"},           {0x5143, "Qualcomm", "0x51"}};
+constexpr Vendor kVendors[] = {
+    {0x8086, "Intel", "GenuineIntel"}, {0x1022, "AMD", "AuthenticAMD"}, {0x1002, "AMD"},
+    {0x10DE, "NVIDIA", "0x4e"},        {0x13B5, "Arm", "0x41"},         {0x5143, "Qualcomm", "0x51"}};
 
 void FindProcessor(OrtHardwareDevice& processor) {
   std::ifstream file("/proc/cpuinfo");

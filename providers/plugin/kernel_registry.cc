@@ -38,7 +38,9 @@ bool HasTypes(const OrtKernelDef& def, const ImportedNode& node) {
   }
   TypeSet named = kIntegerTypes | kBool;
   for (const auto& [parameter, types] : def.types) named = named | types;
-  const auto is_named = [&](const ImportedValue* value) { return value == nullptr || named.contains(value->fact.dtype); };
+  const auto is_named = [&](const ImportedValue* value) {
+    return value == nullptr || named.contains(value->fact.dtype);
+  };
   return std::ranges::all_of(node.inputs, is_named) && std::ranges::all_of(node.outputs, is_named);
 }
 
@@ -105,7 +107,8 @@ void AddDefinitions(OrtEpApi& ep) {
 
 const OrtKernelRegistry::Entry* OrtKernelRegistry::Find(const ImportedNode& node) const {
   const auto is_tensor = [](const ImportedValue* value) { return value == nullptr || value->is_tensor(); };
-  if (!node.bodies.empty() || !std::ranges::all_of(node.inputs, is_tensor) || !std::ranges::all_of(node.outputs, is_tensor))
+  if (!node.bodies.empty() || !std::ranges::all_of(node.inputs, is_tensor) ||
+      !std::ranges::all_of(node.outputs, is_tensor))
     return nullptr;
   const Schema* schema = FindSchema(node);
   for (auto [entry, end] = entries.equal_range(node.op); entry != end; ++entry) {

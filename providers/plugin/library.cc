@@ -35,13 +35,15 @@ CreateEpApiFactoriesFn OpenFile(const std::string& path) {
   if (handle == nullptr) {
     const std::string reason = dlerror();
     const bool needs_another = absl::StrContains(reason, "cannot open shared object");
-    ort::Refuse(StrCat(needs_another ? "a library that it needs is missing; install it or add its folder to LD_LIBRARY_PATH"
-                                     : "it is not a library that this machine can load",
-                       " (", reason, ")"),
-                ORT_NOT_IMPLEMENTED);
+    ort::Refuse(
+        StrCat(needs_another ? "a library that it needs is missing; install it or add its folder to LD_LIBRARY_PATH"
+                             : "it is not a library that this machine can load",
+               " (", reason, ")"),
+        ORT_NOT_IMPLEMENTED);
   }
   void* entry = dlsym(handle, "CreateEpFactories");
-  if (entry == nullptr) ort::Refuse("it has no function CreateEpFactories, so it is no execution provider's plugin", ORT_FAIL);
+  if (entry == nullptr)
+    ort::Refuse("it has no function CreateEpFactories, so it is no execution provider's plugin", ORT_FAIL);
   if (ort::HoldsForeignTable(handle)) {
     ort::Refuse(
         "it is already in use by ONNX Runtime in this process, and can serve only one runtime; give Frit a copy of "
@@ -59,12 +61,14 @@ std::vector<OrtEpFactory*> CreateFactories(CreateEpApiFactoriesFn create, const 
   // One that is refused a table has none to make a status with.
   if (const uint32_t version = TakeRefusedVersion(); version > 0 && (status != nullptr || count == 0)) {
     ort::Api().ReleaseStatus(status);
-    ort::Refuse(StrCat("it is too new: it asks for version ", version, " of ONNX Runtime's API, and this Frit serves up to ",
-                       ort::kNewestVersion, ". Upgrade Frit, or install an older release of the plugin"),
-                ORT_NOT_IMPLEMENTED);
+    ort::Refuse(
+        StrCat("it is too new: it asks for version ", version, " of ONNX Runtime's API, and this Frit serves up to ",
+               ort::kNewestVersion, ". Upgrade Frit, or install an older release of the plugin"),
+        ORT_NOT_IMPLEMENTED);
   }
   Within("it did not start", [&] { ort::Check(status); });
-  if (count == 0 || count > factories.size() || std::ranges::count(factories.data(), factories.data() + count, nullptr) > 0)
+  if (count == 0 || count > factories.size() ||
+      std::ranges::count(factories.data(), factories.data() + count, nullptr) > 0)
     ort::Refuse("it gave no provider", ORT_FAIL);
   return {factories.begin(), factories.begin() + count};
 }
@@ -101,12 +105,14 @@ Library::Library(std::string path, const std::string& name)
 void Library::AddDevices(OrtEpFactory& factory) {
   std::array<OrtEpDevice*, kMaxDevices> devices = {};
   size_t count = 0;
-  ort::Check(factory.GetSupportedDevices(&factory, Hardware().data(), Hardware().size(), devices.data(), devices.size(), &count));
+  ort::Check(factory.GetSupportedDevices(&factory, Hardware().data(), Hardware().size(), devices.data(), devices.size(),
+                                         &count));
   for (OrtEpDevice* device : std::span(devices).first(std::min(count, devices.size()))) {
     if (device == nullptr) continue;
     devices_.emplace_back(device);
     device->metadata.entries["library_path"] = path_;
-    if (factory.GetVersion != nullptr) device->metadata.entries["version"] = ort::Required(factory.GetVersion(&factory));
+    if (factory.GetVersion != nullptr)
+      device->metadata.entries["version"] = ort::Required(factory.GetVersion(&factory));
     device->metadata.Reindex();
   }
 }
@@ -114,7 +120,8 @@ void Library::AddDevices(OrtEpFactory& factory) {
 std::string Library::ExplainNoDevice() const {
   constexpr uint32_t kWithReasons = 24;
   OrtEpFactory* factory = factories_[0];
-  const auto ask = factory->ort_version_supported >= kWithReasons ? factory->GetHardwareDeviceIncompatibilityDetails : nullptr;
+  const auto ask =
+      factory->ort_version_supported >= kWithReasons ? factory->GetHardwareDeviceIncompatibilityDetails : nullptr;
   std::vector<std::string> present;
   for (const OrtHardwareDevice* hardware : Hardware()) {
     OrtDeviceEpIncompatibilityDetails details;

@@ -29,7 +29,8 @@ Attribute ParseDefault(char type, std::string_view text) {
   Shape ints(items.size());
   std::vector<float> floats(items.size());
   for (size_t i = 0; i < items.size(); ++i)
-    std::ignore = type == 'i' || type == 'I' ? absl::SimpleAtoi(items[i], &ints[i]) : absl::SimpleAtof(items[i], &floats[i]);
+    std::ignore =
+        type == 'i' || type == 'I' ? absl::SimpleAtoi(items[i], &ints[i]) : absl::SimpleAtof(items[i], &floats[i]);
   if (type == 'i') return ints[0];
   if (type == 'f') return floats[0];
   return type == 'I' ? Attribute(ints) : Attribute(floats);

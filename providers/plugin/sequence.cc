@@ -98,7 +98,8 @@ void Sequence::AddCall(const ImportedNode& node, const OrtKernelDef& def, const 
     if (is_constant) constants_.back() = constants[i];
   }
   for (size_t i = 0; i < node.outputs.size(); ++i)
-    step.outputs.push_back(node.outputs[i] == nullptr ? kAbsent : Define(*node.outputs[i], is_host || def.WritesOnHost(i)));
+    step.outputs.push_back(node.outputs[i] == nullptr ? kAbsent
+                                                      : Define(*node.outputs[i], is_host || def.WritesOnHost(i)));
   steps_.push_back(std::move(step));
 }
 

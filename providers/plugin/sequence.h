@@ -22,7 +22,8 @@ class Sequence final : public RegionKernel {
 
   // `def` says which of the node's values are on the host. `constants` is by input, in the memory where it is
   // read. One that has no tensor there is not passed.
-  void AddCall(const ImportedNode& node, const OrtKernelDef& def, const std::vector<OrtValue>& constants, Compute compute);
+  void AddCall(const ImportedNode& node, const OrtKernelDef& def, const std::vector<OrtValue>& constants,
+               Compute compute);
   // Gives the copies that a run makes.
   std::vector<CompiledRegion::Copy> Finish(const ImportedValues& outputs);
 

@@ -87,7 +87,8 @@ const Provider* FindExtensionDevice(int ordinal) {
   Registry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
   const auto found = std::ranges::find_if(registry.loaded, [&](const Loaded& each) {
-    return each.ordinal == ordinal && each.provider->has_own_memory() && each.provider->capabilities().dlpack_device == 0;
+    return each.ordinal == ordinal && each.provider->has_own_memory() &&
+           each.provider->capabilities().dlpack_device == 0;
   });
   return found != registry.loaded.end() ? found->provider.get() : nullptr;
 }

@@ -117,7 +117,8 @@ void FinishTranscript(Transcript& transcript, const onnx_ModelProto* proto, cons
   transcript.Close(*model.graph);
   ImportedModel& imported = transcript.model;
   imported.ir_version = onnx_ModelProto_ir_version(proto);
-  for (const auto& [domain, version] : model.source.opsets) imported.opsets[domain == "ai.onnx" ? "" : domain] = version;
+  for (const auto& [domain, version] : model.source.opsets)
+    imported.opsets[domain == "ai.onnx" ? "" : domain] = version;
   imported.graph_name = model.metadata.graph_name;
   imported.producer_name = model.metadata.producer_name;
   imported.properties = model.metadata.properties;

@@ -9,7 +9,8 @@ using namespace testing;
 
 constexpr const char* kProvider = "ExampleExecutionProvider";
 constexpr const char* kModel =
-    "g (float[N, 2] x) => (float[N, 2] y) <float[2] w = {10, -20}> { a = Add(x, w) r = Relu(a) n = Neg(r) y = Mul(n, x) }";
+    "g (float[N, 2] x) => (float[N, 2] y) <float[2] w = {10, -20}> { a = Add(x, w) r = Relu(a) n = Neg(r) y = Mul(n, "
+    "x) }";
 
 class Plugin : public Client {
  protected:
@@ -26,7 +27,9 @@ class Plugin : public Client {
     options.AppendExecutionProvider_V2(env, Devices(), settings);
   }
 
-  static void Check(Ort::Session session) { EXPECT_THAT(Elements(Fetch(session, "y", Row({1, 2}))), ElementsAre(-11, 0)); }
+  static void Check(Ort::Session session) {
+    EXPECT_THAT(Elements(Fetch(session, "y", Row({1, 2}))), ElementsAre(-11, 0));
+  }
 };
 
 TEST_F(Plugin, ListsItsDevice) {

@@ -56,9 +56,10 @@ OrtDataTransferImpl transfer = {
     .ort_version_supported = ORT_API_VERSION,
     .Release = [](OrtDataTransferImpl*) noexcept {},
     .CanCopy = [](const OrtDataTransferImpl*, const OrtMemoryDevice*, const OrtMemoryDevice*) noexcept { return true; },
-    .CopyTensors = [](OrtDataTransferImpl*, const OrtValue** from, OrtValue** to, OrtSyncStream**, size_t) noexcept {
-      return Guard([&] { std::memcpy(Reach(*to), Reach(*from), Ort::ConstValue(*from).GetTensorSizeInBytes()); });
-    }};
+    .CopyTensors =
+        [](OrtDataTransferImpl*, const OrtValue** from, OrtValue** to, OrtSyncStream**, size_t) noexcept {
+          return Guard([&] { std::memcpy(Reach(*to), Reach(*from), Ort::ConstValue(*from).GetTensorSizeInBytes()); });
+        }};
 
 OrtSyncNotificationImpl notification = {.ort_version_supported = ORT_API_VERSION,
                                         .Release = [](OrtSyncNotificationImpl*) noexcept {},
@@ -78,7 +79,8 @@ OrtSyncStreamImpl stream = {
 std::string Spell(Ort::ConstGraph graph) {
   std::string text;
   for (const Ort::ConstNode& node : graph.GetNodes()) {
-    text += node.GetOutputs()[0].GetName() + "=" + node.GetOperatorType() + "-" + std::to_string(node.GetSinceVersion());
+    text +=
+        node.GetOutputs()[0].GetName() + "=" + node.GetOperatorType() + "-" + std::to_string(node.GetSinceVersion());
     for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) text += "<" + attribute.GetName() + ">";
     for (const Ort::ConstValueInfo& input : node.GetInputs()) {
       const char* mark = input.IsConstantInitializer() ? "!" : input.IsFromOuterScope() ? "^" : "";
@@ -107,7 +109,8 @@ struct Provider : OrtEp {
       if (def != nullptr || fault == "greed") found.push_back(node);
     }
     if (fault == "fuse")
-      return Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, found.data(), found.size(), nullptr));
+      return Ort::ThrowOnError(
+          Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, found.data(), found.size(), nullptr));
     for (const OrtNode* node : found) Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddSingleNode(claims, node));
   }
 
@@ -150,7 +153,8 @@ struct Kernel : OrtKernelImpl {
     const size_t period = last.GetTensorTypeAndShapeInfo().GetElementCount();
     // Twice is Add with one operand.
     queue.emplace_back([=, this, a = Flip(x.GetTensorRawData()), b = Flip(last.GetTensorRawData())] {
-      for (size_t i = 0; i < count; ++i) y[i] = op != "LeakyRelu" ? a[i] + b[i % period] : a[i] < 0 ? alpha * a[i] : a[i];
+      for (size_t i = 0; i < count; ++i)
+        y[i] = op != "LeakyRelu" ? a[i] + b[i % period] : a[i] < 0 ? alpha * a[i] : a[i];
     });
   }
 
@@ -214,7 +218,8 @@ OrtEpFactory factory = {
         [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
            const OrtSessionOptions* options, const OrtLogger*, OrtEp** out) noexcept {
           return Guard([&] {
-            *out = new Provider(Ort::ConstSessionOptions(options).GetConfigEntryOrDefault("ep.deviceexecutionprovider.fault", ""));
+            *out = new Provider(
+                Ort::ConstSessionOptions(options).GetConfigEntryOrDefault("ep.deviceexecutionprovider.fault", ""));
           });
         },
     .ReleaseEp =
@@ -225,7 +230,8 @@ OrtEpFactory factory = {
     .CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
                           OrtAllocator** out) noexcept { return Guard([&] { *out = &allocator; }); },
     .ReleaseAllocator = [](OrtEpFactory*, OrtAllocator*) noexcept {},
-    .CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** out) noexcept { return Guard([&] { *out = &transfer; }); },
+    .CreateDataTransfer = [](OrtEpFactory*,
+                             OrtDataTransferImpl** out) noexcept { return Guard([&] { *out = &transfer; }); },
     .IsStreamAware = [](const OrtEpFactory*) noexcept { return true; },
     .CreateSyncStreamForDevice = [](OrtEpFactory*, const OrtMemoryDevice*, const OrtKeyValuePairs*,
                                     OrtSyncStreamImpl** out) noexcept { return Guard([&] { *out = &stream; }); }};
@@ -243,7 +249,8 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
   if (name == "broken") return api->CreateStatus(ORT_FAIL, "its driver is missing");
   if (name == "too_old") factory.ort_version_supported = 22;
   has_device = name != "deviceless";
-  memory = Ort::MemoryInfo("Far", OrtMemoryInfoDeviceType_GPU, 1, 0, OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator).release();
+  memory = Ort::MemoryInfo("Far", OrtMemoryInfoDeviceType_GPU, 1, 0, OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator)
+               .release();
   *factories = &factory;
   *count = 1;
   return nullptr;

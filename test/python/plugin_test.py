@@ -38,7 +38,9 @@ class Plugins(unittest.TestCase):
 
     def options(self, package, settings):
         options = package.SessionOptions()
-        options.add_provider_for_devices([each for each in package.get_ep_devices() if each.ep_name == EXAMPLE], settings)
+        options.add_provider_for_devices(
+            [each for each in package.get_ep_devices() if each.ep_name == EXAMPLE], settings
+        )
         return options
 
     def test_the_calls_of_onnx_runtime(self):

@@ -43,7 +43,18 @@ class Usage(Case):
                 self.assertTrue(self.frit(command, 2).stderr)
 
     def test_every_command_has_help_with_an_example(self):
-        for command in "run test bench explain compare check optimize compile providers generate".split():
+        for command in [
+            "run",
+            "test",
+            "bench",
+            "explain",
+            "compare",
+            "check",
+            "optimize",
+            "compile",
+            "providers",
+            "generate",
+        ]:
             self.assertIn(f"frit {command} ", self.frit(f"{command} --help").stdout.split("Example")[1])
 
     def test_failed_work_exits_with_1_and_names_the_file(self):

@@ -48,7 +48,9 @@ class Regions(PluginCase):
         self.assertIn(f"Region node '{DEVICE}_0'", self.frit("explain model.onnx --provider device --dot").stdout)
 
     def test_the_passes_work_on_the_rest(self):
-        self.model("g (float[n, 3] x) => (y) { p = MatMul(x, m) s = Sigmoid(p) h = Mul(p, s) y = Tanh(h) }", m=np.diag(W))
+        self.model(
+            "g (float[n, 3] x) => (y) { p = MatMul(x, m) s = Sigmoid(p) h = Mul(p, s) y = Tanh(h) }", m=np.diag(W)
+        )
         expected = np.tanh(X / 50 * W / (1 + np.exp(-X / 50 * W)))
         self.assertEqual(self.check("example", expected, x=X / 50)["placement"][EXAMPLE], 2)
         report = self.check("example --provider-option skip=Mul", expected, x=X / 50)

@@ -9,16 +9,16 @@ from frit import (
     ModelMetadata,
     NodeArg,
     NoSuchFile,
+    OrtEpDevice,
     disable_telemetry_events,
     get_all_providers,
     get_available_providers,
-    get_ep_devices,
-    OrtEpDevice,
-    register_execution_provider_library,
-    unregister_execution_provider_library,
     get_device,
+    get_ep_devices,
+    register_execution_provider_library,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    unregister_execution_provider_library,
 )
 from frit import Unsupported as NotImplemented
 

@@ -172,8 +172,9 @@ class Packer {
       inputs[inputs[kMask] != nullptr ? kMask : kBias] = packed_[padding_];
       inputs.insert(inputs.end(), {tokens_[kStarts], tokens_[kPlaces]});
     }
-    const Values results = b.MultiOp(attends ? PackedAttentionOp(provider_->capabilities().prefers_few_shapes) : node.def(), inputs,
-                                     static_cast<int>(node.outputs().size()), node.attributes);
+    const Values results =
+        b.MultiOp(attends ? PackedAttentionOp(provider_->capabilities().prefers_few_shapes) : node.def(), inputs,
+                  static_cast<int>(node.outputs().size()), node.attributes);
     if (!b.status().ok()) return;
     Node* twin = results[0]->producer();
     twin->absorbed = node.absorbed;

@@ -143,7 +143,8 @@ class Auction {
       if (!fact.elements || !fact.shape || fact.shape->size() > 1 || !std::ranges::all_of(*fact.elements, is_known))
         continue;
       builder.set_name(node.name);
-      Value* sizes = fact.shape->empty() ? builder.DimScalar(fact.elements->front()) : builder.DimsVector(*fact.elements);
+      Value* sizes =
+          fact.shape->empty() ? builder.DimScalar(fact.elements->front()) : builder.DimsVector(*fact.elements);
       Retwin(own, node.outputs[0], builder.Cast(sizes, fact.dtype));
       node.inputs.clear();
       node.taken_by = "Frit";
@@ -153,8 +154,8 @@ class Auction {
   }
 
   StatusOr<ImportedNode> Replace(Graph& own, const Region& region, const Provider& provider, CompiledRegion compiled) {
-    ImportedNode node = is_saving() ? *compiled.saved
-                                    : ImportedNode{.inputs = region.graph.inputs, .outputs = region.graph.outputs};
+    ImportedNode node =
+        is_saving() ? *compiled.saved : ImportedNode{.inputs = region.graph.inputs, .outputs = region.graph.outputs};
     node.id = region.graph.nodes[0].id;
     node.taken_by = provider.name();
     Attributes attributes = std::exchange(node.attributes, {});

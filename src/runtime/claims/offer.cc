@@ -25,7 +25,8 @@ std::vector<Datum> KnownResults(const Node& node) {
 
 // A quantised weight stays as it is, as that is how a compiler knows that it may compute with integers.
 bool IsFoldable(const Node& node) {
-  if (node.def().is(Trait::kRandom) || node.op().ends_with("DequantizeLinear") || !Subgraphs(node).empty()) return false;
+  if (node.def().is(Trait::kRandom) || node.op().ends_with("DequantizeLinear") || !Subgraphs(node).empty())
+    return false;
   return std::ranges::all_of(node.inputs(), [](const Value* x) { return x == nullptr || x->constant() != nullptr; });
 }
 

@@ -75,9 +75,9 @@ StatusOr<std::vector<Part>> ArrangeParts(const ImportedGraph& graph, const Claim
   const auto stuck = std::ranges::find_if(units, [](const Unit& unit) { return unit.waits > 0 && unit.part.group; });
   if (stuck == units.end()) return parts;
   const ImportedNode& first = graph.nodes[stuck->part.nodes[0]];
-  return absl::FailedPreconditionError(
-      StrCat("its claims make a cycle, at or before the group that starts with ", first.op, " node '", first.name,
-             "': a path leaves a group of nodes to fuse and comes back to it"));
+  return absl::FailedPreconditionError(StrCat("its claims make a cycle, at or before the group that starts with ",
+                                              first.op, " node '", first.name,
+                                              "': a path leaves a group of nodes to fuse and comes back to it"));
 }
 
 }  // namespace frit
