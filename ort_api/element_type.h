@@ -29,4 +29,7 @@ inline size_t ElementBits(frit_dtype dtype) {
   return dtype == FRIT_INT2 || dtype == FRIT_UINT2 ? 2 : 8 * frit_dtype_size(dtype);
 }
 
+// Strings, and elements narrower than a byte, are stored otherwise in Frit.
+inline bool HasSameLayout(frit_dtype dtype) { return ElementBits(dtype) >= 8; }
+
 }  // namespace frit::ort

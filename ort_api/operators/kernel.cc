@@ -11,9 +11,6 @@
 namespace frit::ort {
 namespace {
 
-// Strings, and elements narrower than a byte, are stored otherwise in Frit.
-bool HasSameLayout(frit_dtype dtype) { return ElementBits(dtype) >= 8; }
-
 OrtKernelInfo::Operand OperandOf(std::optional<Port> port) {
   return port ? OrtKernelInfo::Operand{port->name(), OrtTypeInfo::Of(*port)} : OrtKernelInfo::Operand();
 }

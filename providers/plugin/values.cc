@@ -8,9 +8,6 @@
 namespace frit::plugin {
 namespace {
 
-// Strings, and elements narrower than a byte, are stored otherwise in Frit.
-bool HasSameLayout(frit_dtype dtype) { return ort::ElementBits(dtype) >= 8; }
-
 Value ToPublic(const Tensor& tensor) {
   const std::vector<int64_t> shape(tensor.shape().begin(), tensor.shape().end());
   if (tensor.dtype() != kString) return Value::Copy(static_cast<frit_dtype>(tensor.dtype()), tensor.data(), shape);
@@ -33,7 +30,7 @@ Tensor FromPublic(const Value& value) {
 
 OrtValue Lend(const Tensor& tensor) {
   const auto dtype = static_cast<frit_dtype>(tensor.dtype());
-  if (!HasSameLayout(dtype)) return OrtValue::From(ToPublic(tensor));
+  if (!ort::HasSameLayout(dtype)) return OrtValue::From(ToPublic(tensor));
   const auto lent = std::make_shared<ort::Tensor>(dtype, tensor.shape());
   lent->data = const_cast<void*>(tensor.data());
   lent->owner = std::make_shared<Tensor>(tensor);
@@ -50,7 +47,7 @@ OrtValue AllocateOnHost(frit_dtype dtype, std::span<const int64_t> shape) {
 
 Tensor Adopt(const OrtValue& value) {
   const ort::Tensor& tensor = value.AsTensor();
-  if (!HasSameLayout(tensor.dtype)) return FromPublic(value.ToFrit());
+  if (!ort::HasSameLayout(tensor.dtype)) return FromPublic(value.ToFrit());
   return Tensor::Share(static_cast<DataType>(tensor.dtype), Shape(tensor.shape.begin(), tensor.shape.end()),
                        std::const_pointer_cast<void>(tensor.owner));
 }

@@ -44,16 +44,18 @@ StatusOr<std::shared_ptr<const Provider>> OpenBuiltIn(std::string name, const Pr
   return provider != nullptr ? provider : cpu::CreateProvider();
 }
 
-Status Append(Providers& providers, std::shared_ptr<const Provider> provider) {
-  const auto twin = std::ranges::find(providers, provider->name(), &Provider::name);
+// A wrong order is the same error on every machine, whether or not the provider loads there.
+Status Append(Providers& providers, std::string_view name, const StatusOr<std::shared_ptr<const Provider>>& opened) {
+  const auto twin = opened.ok() ? std::ranges::find(providers, (*opened)->name(), &Provider::name) : providers.end();
   if (twin != providers.end()) {
-    FRIT_REQUIRE(*twin == provider || provider->capabilities().is_host, "a session runs on one device of ",
-                 provider->name());
+    FRIT_REQUIRE(*twin == *opened || (*twin)->capabilities().is_host, "a session runs on one device of ",
+                 (*twin)->name());
     return OkStatus();
   }
-  FRIT_REQUIRE(providers.empty() || !providers.back()->capabilities().is_host, "add the provider '", provider->name(),
+  FRIT_REQUIRE(providers.empty() || !providers.back()->capabilities().is_host, "add the provider '", name,
                "' before cpu, which takes every node");
-  providers.push_back(std::move(provider));
+  FRIT_TRY(opened.status());
+  providers.push_back(*opened);
   return OkStatus();
 }
 
@@ -132,8 +134,8 @@ frit_status* frit_options_add_provider_with(frit_options* options, const char* n
       settings[keys[i]] = values[i];
     }
     frit_options changed = *options;
-    FRIT_ASSIGN(auto provider, IsBuiltIn(name) ? OpenBuiltIn(name, settings, changed) : OpenPlugin(name, settings));
-    FRIT_TRY(Append(changed.session.providers, std::move(provider)));
+    const auto opened = IsBuiltIn(name) ? OpenBuiltIn(name, settings, changed) : OpenPlugin(name, settings);
+    FRIT_TRY(Append(changed.session.providers, name, opened));
     *options = std::move(changed);
     return OkStatus();
   });

@@ -8,9 +8,8 @@ namespace {
 using namespace testing;
 
 constexpr const char* kProvider = "ExampleExecutionProvider";
-constexpr const char* kModel =
-    "g (float[N, 2] x) => (float[N, 2] y) <float[2] w = {10, -20}> { a = Add(x, w) r = Relu(a) n = Neg(r) y = Mul(n, "
-    "x) }";
+constexpr const char* kModel = R"(g (float[N, 2] x) => (float[N, 2] y) <float[2] w = {10, -20}> {
+  a = Add(x, w)  r = Relu(a)  n = Neg(r)  y = Mul(n, x) })";
 
 class Plugin : public Client {
  protected:
@@ -57,7 +56,9 @@ TEST_F(Plugin, TakesOptions) {
 TEST_F(Plugin, SavesAndLoadsAContextModel) {
   const std::string source = Write("model.onnx", ModelBytes(kModel)), saved = folder / "model_ctx.onnx";
   Add();
-  Check(Ort::Session(env, source.c_str(), options.Clone().AddConfigEntry("ep.context_enable", "1")));
+  Ort::SessionOptions saving = options.Clone();
+  saving.AddConfigEntry("ep.context_enable", "1");
+  Check(Ort::Session(env, source.c_str(), saving));
   Check(Ort::Session(env, saved.c_str(), options));
   EXPECT_THROW(Ort::Session(env, saved.c_str(), Ort::SessionOptions()), Ort::Exception);
 }

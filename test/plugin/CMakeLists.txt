@@ -1,4 +1,4 @@
-# Two plugins: the example, which compiles regions, and one that has kernels, a memory and a stream, and fails on demand.
+# The example compiles regions. The other plugin has kernels, a memory and a stream, and fails on demand.
 add_library(frit_example_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/provider/plugin.cc)
 add_library(frit_device_plugin MODULE device_plugin.cc)
 foreach(name example device)

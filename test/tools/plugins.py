@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tarfile
 import unittest
 from pathlib import Path
 
@@ -70,6 +71,11 @@ class Regions(PluginCase):
             "{q=Unsqueeze-11<axes>(s^) }{p=Unsqueeze-11<axes>(s^) }",
         )
 
+    def test_shapes_are_known_past_an_operator_that_is_only_a_decomposition(self):
+        self.model("g (float[2, 3, 1] x) => (y) { m = GlobalMaxPool(x)  s = Shape(m)  y = Reshape(x, s) }")
+        spell = "run model.onnx --provider device --provider-option fault=spell"
+        self.assert_fails(spell, ": y=Reshape-21<allowzero>(x)(s!)")
+
     def test_kernels_match_by_version_and_type_and_get_defaults(self):
         graph = "g ({0}[n, 3] x) => (y) {{ a = Add(x, x) y = LeakyRelu(a) }}"
         for opset, dtype, taken in (21, "float", 2), (13, "float", 1), (21, "double", 0):
@@ -100,6 +106,12 @@ class Regions(PluginCase):
             expected = np.sin(expected) + X + W
         for provider, name in ("example", EXAMPLE), ("device", DEVICE):
             self.assertEqual(self.check(provider, expected, x=X)["placement"][name], 2)
+
+    def test_the_decoder_of_a_search_is_not_offered(self):
+        case = "contrib/GreedySearch_plain_fixed"
+        with tarfile.open(Path(__file__).parents[1] / "contrib_ops/cases.tar.xz") as archive:
+            archive.extractall(self.folder, (each for each in archive if each.name.startswith(case)), filter="data")
+        self.frit(f"test {case} --provider example")
 
     def test_an_operator_that_frit_lacks(self):
         self.model(OTHER_DOMAINS + "g (float[n, 3] x) => (y) <float[1, 3] t> { t = test.Twice(x) y = Neg(t) }")

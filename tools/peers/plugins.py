@@ -1,7 +1,9 @@
 """Runs the zoo's fp32 models, and MiniLM, on the vendors' plugins under ONNX Runtime and under Frit.
 
-Fails unless Frit is right wherever ONNX Runtime is, and the plugin takes at least 90% as many nodes there. A plugin
-that offers no device is skipped, with its reason. Each model and host has a process, as a plugin serves only one host.
+Fails unless Frit is right wherever ONNX Runtime is, and the plugin takes at least 90% as many nodes in all. Of one model
+it may take fewer, if its share of the nodes is no smaller: ONNX Runtime counts the Transposes that it adds itself, and
+Shape nodes that Frit folds. A plugin that offers no device is skipped, with its reason. Each model and host has a
+process, as a plugin serves only one host.
 """
 
 import argparse
@@ -111,24 +113,32 @@ def spell(outcome: Outcome) -> str:
     return f"{count:>12} {'FAILS' if 'error' in outcome else 'right':<5}"
 
 
+def judge(pairs: dict[str, tuple[Outcome, Outcome]], case_count: int) -> bool:
+    """`pairs` has ONNX Runtime's outcome and Frit's, for the models in which the former is right."""
+    wrong = [name for name, (_, ours) in pairs.items() if "error" in ours]
+    fewer = {name: pair for name, pair in pairs.items() if pair[1]["taken"] < LEAST_SHARE * pair[0]["taken"]}
+    short = [name for name, (a, b) in fewer.items() if b["taken"] / b["nodes"] < a["taken"] / a["nodes"]]
+    there, here = (sum(pair[host]["taken"] for pair in pairs.values()) for host in (0, 1))
+    print(f"Right under ONNX Runtime: {len(pairs)} of {case_count}. Of those, wrong under Frit: {wrong or 'none'}")
+    print(f"Nodes taken: {here} under Frit, {there} there, which is {here / max(there, 1):.1%}")
+    print(f"Models in which it takes under {LEAST_SHARE:.0%} as many: {list(fewer) or 'none'}")
+    print(f"Of those, with a smaller share of the model's nodes too: {short or 'none'}")
+    return not wrong and not short and here >= LEAST_SHARE * there
+
+
 def check(plugin: str, cases: list[Path]) -> bool:
     print(f"\n{plugin}: the nodes that it takes, and its outputs\n{'':<30}{'ONNX Runtime':>18}{'Frit':>19}")
     theirs, ours = ask(HOSTS[0], plugin), ask(HOSTS[1], plugin)
     if "error" in theirs or "error" in ours:
         print(f"skipped\n  ONNX Runtime: {theirs.get('error', 'works')}\n  Frit: {ours.get('error', 'works')}")
         return "error" in theirs
-    pairs = []
+    pairs = {}
     for case in cases:
         theirs, ours = ask(HOSTS[0], plugin, case), ask(HOSTS[1], plugin, case)
         print(f"{case.name:<30}{spell(theirs)} {spell(ours)} {ours.get('error', theirs.get('error', ''))}", flush=True)
         if "error" not in theirs:
-            pairs.append((case.name, theirs["taken"], ours.get("taken", 0), "error" not in ours))
-    wrong = [name for name, _, _, is_right in pairs if not is_right]
-    short = [name for name, there, here, _ in pairs if here < LEAST_SHARE * there]
-    print(f"Right under ONNX Runtime: {len(pairs)} of {len(cases)}. Of those, wrong under Frit: {wrong or 'none'}")
-    print(f"Nodes taken: {sum(pair[2] for pair in pairs)} under Frit, {sum(pair[1] for pair in pairs)} there")
-    print(f"Models in which it takes under {LEAST_SHARE:.0%} as many: {short or 'none'}")
-    return not wrong and not short
+            pairs[case.name] = theirs, {"taken": 0, "nodes": 1} | ours
+    return judge(pairs, len(cases))
 
 
 def main() -> int:

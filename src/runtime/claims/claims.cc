@@ -51,7 +51,7 @@ class Auction {
       if (claimants_.back() != nullptr) names_.push_back(provider->name());
     }
     FRIT_TRY(PrepareOffer(transcript_, transcript_.Of(graph), {providers_.back()}, pool));
-    FRIT_TRY(Offer(transcript_.Of(graph)));
+    FRIT_TRY(Offer(transcript_.Of(graph), true));
     if (!unknown_.empty()) return RefuseOperators(unknown_, absl::StrJoin(names_, " and "));
     if (!is_saving() || region_count_ > 0) return OkStatus();
     return Unsupported(absl::StrJoin(names_, " and "), " compiled no part of the model into an EPContext node");
@@ -66,8 +66,8 @@ class Auction {
     return result != node.outputs.end() ? transcript_.TwinOf(*result)->producer() : nullptr;
   }
 
-  Status Offer(ImportedGraph& graph) {
-    for (size_t i = 0; i + 1 < providers_.size(); ++i) {
+  Status Offer(ImportedGraph& graph, bool is_for_sale) {
+    for (size_t i = 0; is_for_sale && i + 1 < providers_.size(); ++i) {
       const Provider& provider = *providers_[i];
       if (claimants_[i] != nullptr) {
         FRIT_TRY(Annotate(OfferTo(provider, *claimants_[i], graph), provider.name()));
@@ -84,7 +84,8 @@ class Auction {
     for (const ImportedNode& node : graph.nodes) {
       const Node* twin = TwinOf(node);
       if (twin != nullptr && !twin->erased() && &twin->def() == &UnknownOp()) unknown_.insert(node.qualified_op());
-      for (const auto& [name, body] : node.bodies) FRIT_TRY(Offer(*body));
+      // The decoder of a search is no control flow: Frit rewrites it, and has to see inside.
+      for (const auto& [name, body] : node.bodies) FRIT_TRY(Offer(*body, is_for_sale && node.domain.empty()));
     }
     RestoreOrder(own);
     own.ReleaseUnusedConstants();

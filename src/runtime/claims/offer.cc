@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "src/ops/builder.h"
+#include "src/ops/inline.h"
 #include "src/ops/shape_context.h"
 #include "src/runtime/evaluator.h"
 
@@ -30,11 +32,28 @@ bool IsFoldable(const Node& node) {
   return std::ranges::all_of(node.inputs(), [](const Value* x) { return x == nullptr || x->constant() != nullptr; });
 }
 
+// An operator that is only a decomposition has no shape rule, and would leave all that follows it without a rank.
+Status InferThroughParts(Node& node) {
+  FRIT_TRY(Infer(node));
+  if (node.def().shape_rule() || node.def().decomposition() == nullptr) return OkStatus();
+  Graph trial(node.graph().ops());
+  Node* copy = Isolate(node, trial);
+  const Values results = copy != nullptr ? BuildDecomposition(trial, copy).value_or(Values()) : Values();
+  if (results.empty()) return OkStatus();
+  for (Node* part : trial.nodes()) {
+    if (part != copy) FRIT_TRY(InferThroughParts(*part));
+  }
+  for (size_t i = 0; i < std::min(results.size(), node.outputs().size()); ++i) {
+    if (node.output(i) != nullptr && results[i] != nullptr) node.output(i)->fact.shape = results[i]->fact.shape;
+  }
+  return OkStatus();
+}
+
 Status FoldConstants(Graph& graph, const Providers& host, ThreadPool& pool) {
   Evaluator evaluate(graph, host, pool);
   for (Node* node : graph.nodes()) {
     if (&node->def() == &UnknownOp()) continue;
-    FRIT_TRY(Annotate(Infer(*node), node->Describe()));
+    FRIT_TRY(Annotate(InferThroughParts(*node), node->Describe()));
     std::vector<Datum> results = KnownResults(*node);
     if (results.empty() && IsFoldable(*node)) results = evaluate(*node).value_or(std::vector<Datum>());
     for (size_t i = 0; i < results.size(); ++i) {

@@ -50,7 +50,7 @@ TEST(MockProvider, ItsValuesSurviveASizeThatDependsOnData) {
   constexpr const char* kModel = R"(g (float[N] x) => (y) {
       r = Relu(x) i = NonZero(r) picked = Gather(r, i) u = Transpose(picked) y = Mul(u, r) })";
   const auto session = LoadMixed(kModel);
-  EXPECT_THAT(Placement(session->graph()), testing::MatchesRegex("ec+e"));
+  EXPECT_THAT(Placement(session->graph()), testing::MatchesRegex("mc+m"));
   for (const int seed : {1, 2, 3}) ExpectSameAsCpu(*session, kModel, {{"x", Random({9}, seed)}});
 }
 
