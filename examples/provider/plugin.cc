@@ -6,6 +6,8 @@
 #define ORT_API_MANUAL_INIT  // The host hands over its function table, in CreateEpFactories.
 #include <onnxruntime_cxx_api.h>
 
+#include <memory>
+
 #include "program.h"
 
 namespace example {
@@ -117,7 +119,7 @@ struct Provider : OrtEp {
       return Guard([&] {
         for (size_t i = 0; i < count; ++i) {
           const std::string program = Translate(Ort::ConstGraph(regions[i]), Ort::ConstNode(fused[i]));
-          compiled[i] = new Compiled(program);
+          compiled[i] = std::make_unique<Compiled>(program).release();
           if (static_cast<Provider*>(self)->saves) saved[i] = SaveRegion(Ort::ConstNode(fused[i]), program);
         }
       });
@@ -182,7 +184,7 @@ struct Factory : OrtEpFactory {
     };
     CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                   const OrtSessionOptions* options, const OrtLogger*, OrtEp** provider) noexcept {
-      return Guard([&] { *provider = new Provider(Ort::ConstSessionOptions(options)); });
+      return Guard([&] { *provider = std::make_unique<Provider>(Ort::ConstSessionOptions(options)).release(); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
     CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept {

@@ -8,6 +8,7 @@
 #include <climits>
 #include <cstring>
 #include <functional>
+#include <memory>
 #include <stdexcept>
 #include <utility>
 
@@ -210,16 +211,17 @@ OrtEpFactory factory = {
     .GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, size_t,
                               OrtEpDevice** devices, size_t, size_t* count) noexcept -> OrtStatus* {
       if ((*count = has_device ? 1 : 0) == 0) return nullptr;
-      if (OrtStatus* failure = Ort::GetEpApi().CreateEpDevice(self, hardware[0], nullptr, nullptr, devices))
-        return failure;
-      return Ort::GetEpApi().EpDevice_AddAllocatorInfo(*devices, memory);
+      const OrtEpApi& api = *Ort::GetApi().GetEpApi();
+      OrtStatus* failure = api.CreateEpDevice(self, hardware[0], nullptr, nullptr, devices);
+      return failure != nullptr ? failure : api.EpDevice_AddAllocatorInfo(*devices, memory);
     },
     .CreateEp =
         [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
            const OrtSessionOptions* options, const OrtLogger*, OrtEp** out) noexcept {
           return Guard([&] {
-            *out = new Provider(
-                Ort::ConstSessionOptions(options).GetConfigEntryOrDefault("ep.deviceexecutionprovider.fault", ""));
+            const std::string fault =
+                Ort::ConstSessionOptions(options).GetConfigEntryOrDefault("ep.deviceexecutionprovider.fault", "");
+            *out = std::make_unique<Provider>(fault).release();
           });
         },
     .ReleaseEp =

@@ -5,6 +5,8 @@
 namespace frit::cli {
 namespace {
 
+std::string Words(const std::string& a, const std::string& b) { return a.empty() || b.empty() ? a + b : a + " " + b; }
+
 // What goes after --provider.
 std::string ChoiceOf(const Json& provider, size_t ordinal) {
   const std::string name = provider[provider["origin"] == "path" ? "path" : "name"];
@@ -14,10 +16,8 @@ std::string ChoiceOf(const Json& provider, size_t ordinal) {
 void PrintProvider(const Json& provider) {
   Table table;
   for (const Json& device : provider["devices"]) {
-    const std::string hardware = device["hardware_vendor"], type = device["type"];
-    const std::string version = device["metadata"].value("version", "");
-    table.push_back({ChoiceOf(provider, table.size()), hardware.empty() ? type : hardware + " " + type,
-                     device["provider"].get<std::string>() + (version.empty() ? "" : " " + version)});
+    table.push_back({ChoiceOf(provider, table.size()), Words(device["hardware_vendor"], device["type"]),
+                     Words(device["provider"], device["metadata"].value("version", ""))});
   }
   if (table.empty()) table.push_back({"cannot be used: " + provider["error"].get<std::string>()});
   const std::string path = provider["path"];

@@ -1,8 +1,8 @@
 """Runs the zoo's fp32 models, and MiniLM, on the vendors' plugins under ONNX Runtime and under Frit.
 
-Fails unless Frit is right wherever ONNX Runtime is, and the plugin takes at least 90% as many nodes in all. Of one model
-it may take fewer, if its share of the nodes is no smaller: ONNX Runtime counts the Transposes that it adds itself, and
-Shape nodes that Frit folds. A plugin that offers no device is skipped, with its reason. Each model and host has a
+Fails unless Frit is right wherever ONNX Runtime is, and the plugin takes at least 90% as many nodes in all. Of one
+model it may take fewer, if its share of the nodes is no smaller: ONNX Runtime counts the Transposes that it adds, and
+nodes that Frit folds. A plugin that offers no device is skipped, with its reason. Each model and host has a
 process, as a plugin serves only one host.
 """
 
