@@ -9,12 +9,16 @@ from frit import (
     ModelMetadata,
     NodeArg,
     NoSuchFile,
+    OrtEpDevice,
     disable_telemetry_events,
     get_all_providers,
     get_available_providers,
     get_device,
+    get_ep_devices,
+    register_execution_provider_library,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    unregister_execution_provider_library,
 )
 from frit import Unsupported as NotImplemented
 
@@ -53,7 +57,6 @@ from .._process import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from .._providers import OrtEpDevice, get_ep_devices
 from .._session import InnerSession as InferenceSession
 from .._values import OrtValue, OrtValueVector
 
