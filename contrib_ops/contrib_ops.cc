@@ -2,6 +2,7 @@
 
 #include "contrib_ops/append_cache.h"
 #include "contrib_ops/families.h"
+#include "contrib_ops/ordered_int8.h"
 
 namespace frit::contrib {
 
@@ -23,6 +24,7 @@ const OpRegistry& AllOps() {
     DefineLongformerAttention(all);
     DefineMultiHeadAttention(all);
     DefineNormalizations(all);
+    DefineOrderedInt8(all);
     DefinePaddingFree(all);
     DefinePositions(all);
     DefineProducts(all);

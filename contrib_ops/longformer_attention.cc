@@ -1,3 +1,5 @@
+#include "contrib_ops/longformer_attention.h"
+
 #include "contrib_ops/attention_parts.h"
 #include "contrib_ops/families.h"
 
@@ -12,10 +14,7 @@ Value* Project(Builder& b, Value* x, Value* weight, Value* bias) {
   return b.Op("Add", {b.Op("MatMul", {x, weight}), bias});
 }
 
-// Every token attends both ways, and takes the result that its flag selects.
 StatusOr<Values> LowerLongformerAttention(Builder& b, const Node& node) {
-  const int64_t window = node.attributes.GetInt("window");
-  FRIT_REQUIRE(window > 0, "window is ", window, ", but must be positive");
   FRIT_ASSIGN(Value * x, InputOfRank(b, node, kX, 3));
   FRIT_ASSIGN(const size_t weight_rank, InputRank(node, kWeight, {2, 3}));
   FRIT_TRY(InputRank(node, kGlobalWeight, {weight_rank}).status());
@@ -28,27 +27,37 @@ StatusOr<Values> LowerLongformerAttention(Builder& b, const Node& node) {
     local_bias = Prefix(b, local_bias, 0, local_width);
   }
 
-  const auto attend = [&](Input weight, Value* bias, Value* mask) -> StatusOr<Value*> {
-    FRIT_ASSIGN(AttentionCall call, StartCall(node));
-    Value* packed = Project(b, x, node.input(weight), bias);
-    FRIT_TRY(UsePackedProjection(node, packed, KnownExtent(packed, 2), call));
-    call.bias = b.Unsqueeze(node.input(kPadding), {1, 2});
-    call.mask = mask;
-    return Attend(b, call);
-  };
-  Value* is_global = b.Cast(node.input(kIsGlobal), kBool);
-  Value* positions = Positions(b, b.Extent(x, 1));
-  Value* distance = b.Op("Abs", {b.Op("Sub", {positions, b.Unsqueeze(positions, {1})})});
-  Value* visible = b.Op("Or", {b.Op("LessOrEqual", {distance, b.Int(window)}), b.Unsqueeze(is_global, {1, 2})});
-  FRIT_ASSIGN(Value * local, attend(kWeight, local_bias, visible));
-  FRIT_ASSIGN(Value * global, attend(kGlobalWeight, global_bias, nullptr));
-
-  Value* zero = b.Scalar(0, x);
-  Value* is_padding = b.Unsqueeze(b.Op("Less", {node.input(kPadding), zero}), {2});
-  return Values{b.Op("Where", {is_padding, zero, b.Op("Where", {b.Unsqueeze(is_global, {2}), global, local})})};
+  FRIT_ASSIGN(Value * y, AttendInWindows(b, node,
+                                         {Project(b, x, node.input(kWeight), local_bias),
+                                          Project(b, x, node.input(kGlobalWeight), global_bias), node.input(kPadding),
+                                          node.input(kIsGlobal)}));
+  return Values{y};
 }
 
 }  // namespace
+
+// Every token attends both ways, and takes the result that its flag selects.
+StatusOr<Value*> AttendInWindows(Builder& b, const Node& node, const LongformerOperands& operands) {
+  const int64_t window = node.attributes.GetInt("window");
+  FRIT_REQUIRE(window > 0, "window is ", window, ", but must be positive");
+  const auto attend = [&](Value* packed, Value* mask) -> StatusOr<Value*> {
+    FRIT_ASSIGN(AttentionCall call, StartCall(node));
+    FRIT_TRY(UsePackedProjection(node, packed, KnownExtent(packed, 2), call));
+    call.bias = b.Unsqueeze(operands.padding, {1, 2});
+    call.mask = mask;
+    return Attend(b, call);
+  };
+  Value* is_global = b.Cast(operands.is_global, kBool);
+  Value* positions = Positions(b, b.Extent(operands.local, 1));
+  Value* distance = b.Op("Abs", {b.Op("Sub", {positions, b.Unsqueeze(positions, {1})})});
+  Value* visible = b.Op("Or", {b.Op("LessOrEqual", {distance, b.Int(window)}), b.Unsqueeze(is_global, {1, 2})});
+  FRIT_ASSIGN(Value * local, attend(operands.local, visible));
+  FRIT_ASSIGN(Value * global, attend(operands.global, nullptr));
+
+  Value* zero = b.Scalar(0, operands.local);
+  Value* is_padding = b.Unsqueeze(b.Op("Less", {operands.padding, zero}), {2});
+  return b.Op("Where", {is_padding, zero, b.Op("Where", {b.Unsqueeze(is_global, {2}), global, local})});
+}
 
 void DefineLongformerAttention(OpRegistry& ops) {
   DefineAttentionOp(ops, "com.microsoft.LongformerAttention")

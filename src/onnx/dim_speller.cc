@@ -40,7 +40,11 @@ StatusOr<Value*> DimSpeller::Compute(Builder& b, const Dim& dim) {
 
   FRIT_ASSIGN(Value * x, Spell(b, left));
   FRIT_ASSIGN(Value * y, Spell(b, right));
-  if (form == kBroadcast) return b.Op("Where", {b.Op("Equal", {x, b.Ints({1})}), y, x});
+  if (form == kBroadcast) {
+    // An empty tensor is really broadcast, as a choice between the two would not be read back as this expression.
+    Value* empty = b.Op("ConstantOfShape", {b.Op("Concat", {b.Ints({0}), x}, {{"axis", 0}})});
+    return b.Extent(b.Op("Expand", {empty, y}), 1);
+  }
   // Div rounds towards zero, so it is given a multiple of the divisor wherever that differs from rounding down.
   if (form == kFloorDiv && (left.lower_bound() < 0 || right.lower_bound() < 0))
     x = b.Op("Sub", {x, b.Op("Mod", {x, y})});

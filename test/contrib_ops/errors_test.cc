@@ -23,6 +23,7 @@ constexpr std::string_view kRotary = "float[B, S, 8] x, int64[B, S] p, float[9, 
 constexpr std::string_view kAxes = "float[B, S, 8] x, int64[3, B, S] p, float[9, 2] c";
 constexpr std::string_view kDeltas = "float[T, 2, 4] x, int32[N] n, float[3] s";
 constexpr std::string_view kBlocks = "float[B, 32] x, uint8[4, 2, 8] w, float[4, 2] s";
+constexpr std::string_view kOrdered = "int8[B, S, 8] x, int8[8, 8] w, float s";
 constexpr std::string_view kLstm = "float[S, B, 2] x, int8[1, 2, 8] w, float[1] s, int8[1] z, float[1, 3] t";
 
 constexpr BadNode kBadNodes[] = {
@@ -91,7 +92,17 @@ constexpr BadNode kBadNodes[] = {
     {"float[2, 2, 3] x", "DynamicTimeWarping(x)", "must be one matrix"},
     {"int64[2, 3] i, float[2, 3] x", "NGramRepeatBlock <ngram_size = 0> (i, x)", "ngram_size is 0"},
     {"float[1, 1, 2, 2] x, float[2, 5] r, int32[2] i", "CropAndResize(x, r, i, i)", "must have shape [2, 4]"},
-    {"int8[B] x, float s", "QOrderedGelu(x, s, s)", "com.microsoft.QOrderedGelu"},
+    {kOrdered, "QOrderedGelu <order_X = 1, order_Y = 2> (x, s, s)", "must be the same"},
+    {kOrdered, "DequantizeWithOrder <order_input = 5, order_output = 1, to = 1> (x, s)", "order_input is 5"},
+    {kOrdered, "DequantizeWithOrder <order_input = 1, order_output = 1, to = 6> (x, s)", "float32 or float16"},
+    {kOrdered, "DequantizeWithOrder <order_input = 2, order_output = 1, to = 1> (x, s)", "has 8 columns"},
+    {kOrdered, "QOrderedMatMul <order_A = 1, order_B = 2, order_Y = 1> (x, s, w, s, s)", "not defined for weights"},
+    {kOrdered, "QOrderedMatMul <order_A = 1, order_B = 0, order_Y = 1> (x, s, w, s, s, , x)", "without scale_C"},
+    {kOrdered,
+     "QOrderedAttention <num_heads = 2, order_input = 1, order_weight = 0, order_output = 1> "
+     "(x, s, s, s, s, w, w, w, s, s, s, s, s, s, s, s, s, , x)",
+     "past is not supported"},
+    {"float[B] x", "SampleOp(x)", "com.microsoft.SampleOp"},
 };
 
 TEST(ContribOps, BadNodesAreRefusedWithTheReason) {

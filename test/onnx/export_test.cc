@@ -103,5 +103,19 @@ TEST_F(ExportTest, SpellsOutEveryFormOfShapeExpression) {
   EXPECT_TRUE(Close(RunFile(path_, {{"x", Random({5, 1}, 1)}}), Ints({8}, {16, 2, 1, 0, 1, 5, 5, 7})));
 }
 
+TEST_F(ExportTest, ShapeExpressionsAreReadBackAsTheyWere) {
+  const auto expressions = [](const Dims& shape) {
+    const Dim &m = shape[0], &n = shape[1];
+    return Dims{FloorDiv(m - n, 3), FloorDiv(m, n - 1), Broadcast(m, n)};
+  };
+  const Dims shape = {Dim::Symbol("m"), Dim::Symbol("n")};
+  Model model{.graph = std::make_unique<Graph>(StandardOps())};
+  model.graph->AddInput("x", Fact::OfTensor(kFloat32, shape));
+  model.graph->AddOutput("y", Builder(*model.graph).DimsVector(expressions(shape)));
+  Check(ExportFile(model, path_));
+  const Model saved = Check(ImportFile(path_));
+  EXPECT_EQ(saved.graph->outputs()[0]->fact.elements, expressions(saved.graph->inputs()[0]->shape()));
+}
+
 }  // namespace
 }  // namespace frit::test

@@ -28,13 +28,15 @@ Element IsAtMost(const Dim& a, const Dim& b) {
 // Div rounds towards zero and FloorDiv downwards, so they agree on magnitudes. A divisor that is an extent is zero
 // only for an empty tensor, where the standard leaves the quotient undefined.
 Element TruncatedQuotient(const Dim& a, const Dim& b) {
-  if (b == 0 || (b.lower_bound() < 0 && b.upper_bound() > 0)) return std::nullopt;
+  if (b == 0) return std::nullopt;
+  if (const Dim quotient = FloorDiv(a, b); quotient * b == a) return quotient;
+  if (b.lower_bound() < 0 && b.upper_bound() > 0) return std::nullopt;
   const int64_t sign = b.lower_bound() < 0 ? -1 : 1;
   return (FloorDiv(Max(a, 0), b * sign) - FloorDiv(Max(-a, 0), b * sign)) * sign;
 }
 
 Element Remainder(const Dim& a, const Dim& b, bool sign_of_dividend) {
-  if (b.lower_bound() <= 0 || (sign_of_dividend && a.lower_bound() < 0)) return std::nullopt;
+  if (b == 0 || (sign_of_dividend && (a.lower_bound() < 0 || b.lower_bound() <= 0))) return std::nullopt;
   return Mod(a, b);
 }
 
@@ -93,7 +95,7 @@ Dim BroadcastElement(const ShapeContext& context, size_t input, const Shape& sha
   return (*context.elements(input))[offset];
 }
 
-// A saved model spells the broadcast of two extents as a choice between them, and their names may make them equal.
+// Files that Frit 0.1 saved spell the broadcast of two extents as a choice, and their names may make them equal.
 bool ChoosesBetweenEquals(ShapeContext& context) {
   return context.node().is("Where") && context.elements(1) != nullptr && context.elements(2) != nullptr &&
          *context.elements(1) == *context.elements(2) && context.shape(1) == context.shape(2) &&

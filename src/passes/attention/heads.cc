@@ -148,47 +148,4 @@ void WriteHeadsInPlace(Rewrite& at) {
   }
 }
 
-// One wide product makes better use of the machine than three narrow ones, and reads its input once.
-void PackProjections(Rewrite& at) {
-  const Node& node = at.node();
-  if (!HasKnownOperands(node)) return;
-  const auto projection = [&](int operand) -> const Node* {
-    const Node* linear = node.input(operand)->rank() == 3 ? SoleProducer(node.input(operand), "frit.Linear") : nullptr;
-    const bool is_plain = linear != nullptr && linear->input(1)->constant() != nullptr && linear->input(3) == nullptr &&
-                          linear->attributes.GetString("activation").empty();
-    return is_plain ? linear : nullptr;
-  };
-  const Node* model = projection(kValue);
-  if (model == nullptr) return;
-  std::vector<int> operands;
-  for (const int operand : {kQuery, kKey, kValue}) {
-    const Node* linear = projection(operand);
-    if (linear != nullptr && linear->input(0) == model->input(0) && linear->attributes == model->attributes) {
-      operands.push_back(operand);
-    }
-  }
-  if (operands.size() < 2) return;
-
-  Builder& b = at.builder();
-  const bool has_bias =
-      std::ranges::any_of(operands, [&](int operand) { return projection(operand)->input(2) != nullptr; });
-  Values weights, biases;
-  Shape offsets = node.attributes.GetInts("offsets");
-  int64_t width = 0;
-  for (const int operand : operands) {
-    const Node& linear = *projection(operand);
-    const int64_t columns = linear.output()->shape().back().value();
-    weights.push_back(linear.input(1));
-    biases.push_back(linear.input(2) != nullptr ? linear.input(2)
-                                                : b.Op("Expand", {b.Scalar(0, weights[0]), b.Ints({columns})}));
-    offsets[operand] += std::exchange(width, width + columns);
-  }
-  Value* weight = b.Op("Concat", weights, {{"axis", model->attributes.GetBool("transposed") ? 0 : 1}});
-  Value* packed =
-      Rebuild(b, *model, {model->input(0), weight, has_bias ? b.Op("Concat", biases, {{"axis", 0}}) : nullptr})[0];
-  Values inputs = node.inputs();
-  for (const int operand : operands) inputs[operand] = packed;
-  at.Replace(Rebuild(b, node, inputs, {{"offsets", offsets}})[0]);
-}
-
 }  // namespace frit::passes

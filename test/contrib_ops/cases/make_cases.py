@@ -12,6 +12,7 @@ import experts
 import hybrids
 import layers
 import numpy as np
+import ordered
 import positions
 import quantized
 import recurrent
@@ -25,6 +26,7 @@ FAMILIES: list[Callable[[], Iterator[Case]]] = [
     *experts.FAMILIES,
     *hybrids.FAMILIES,
     *layers.FAMILIES,
+    *ordered.FAMILIES,
     *positions.FAMILIES,
     *quantized.FAMILIES,
     *recurrent.FAMILIES,
