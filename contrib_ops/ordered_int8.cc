@@ -115,7 +115,8 @@ StatusOr<Values> LowerAttention(Builder& b, const Node& node) {
     kPast,
     kScoreBias,
   };
-  if (node.input(kPast) != nullptr) return Unsupported("the input past is not supported, as no scale is defined for it");
+  if (node.input(kPast) != nullptr)
+    return Unsupported("the input past is not supported, as no scale is defined for it");
   FRIT_ASSIGN(AttentionCall call, StartCall(node));
   FRIT_ASSIGN(const Quantized x, ReadTokens(b, node));
   Values projections;

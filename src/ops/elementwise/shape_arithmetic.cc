@@ -29,7 +29,7 @@ Element IsAtMost(const Dim& a, const Dim& b) {
 // only for an empty tensor, where the standard leaves the quotient undefined.
 Element TruncatedQuotient(const Dim& a, const Dim& b) {
   if (b == 0) return std::nullopt;
-  if (const Dim quotient = FloorDiv(a, b); quotient * b == a) return quotient;
+  if (Dim quotient = FloorDiv(a, b); quotient * b == a) return quotient;
   if (b.lower_bound() < 0 && b.upper_bound() > 0) return std::nullopt;
   const int64_t sign = b.lower_bound() < 0 ? -1 : 1;
   return (FloorDiv(Max(a, 0), b * sign) - FloorDiv(Max(-a, 0), b * sign)) * sign;

@@ -116,6 +116,31 @@ Value* BuildMask(Builder& b, const Grid& grid, const Scores& scores) {
   return mask;
 }
 
+// Whether a constant of shape [batch, heads, queries, 1] has one number for each head.
+bool VariesByHeadAlone(const Value* column) {
+  if (column->constant() == nullptr) return false;
+  const StatusOr<Tensor> aligned = column->constant()->Owned();
+  if (!aligned.ok() || aligned->count() == 0) return false;
+  const std::vector<double> logits = aligned->ToDoubles();
+  const int64_t heads = aligned->shape()[1], queries = aligned->shape()[2];
+  for (int64_t i = 0; i < std::ssize(logits); ++i) {
+    if (logits[i] != logits[i / queries % heads * queries]) return false;
+  }
+  return true;
+}
+
+// Null unless the column holds one logit for each head.
+Value* BuildSink(Builder& b, Value* column, int64_t heads) {
+  if (column->shape()[1] != heads) return nullptr;
+  const Node* expand = column->ProducedBy("Expand");
+  Value* logits = expand != nullptr && expand->input(0)->has_shape() ? expand->input(0) : column;
+  if (const Dims shape = WithRank(logits->shape(), 4); shape[0] != 1 || shape[2] != 1) {
+    if (!VariesByHeadAlone(column)) return nullptr;
+    logits = b.Slice(b.Slice(column, 0, 0, 1), 2, 0, 1);
+  }
+  return b.Cast(b.Op("Expand", {b.Reshape(logits, {-1}), b.Ints({heads})}), kFloat32);
+}
+
 // An operand of the first product as [..., length, head size].
 Value* Rows(Builder& b, const Node& product, int side) {
   const bool is_swapped =
@@ -144,6 +169,10 @@ void Fuse(Rewrite& at, const Scores& scores, const Weights& weights) {
   if (!std::ranges::equal(weights.layout.batch(), result.batch(), stays)) {
     return at.Refuse(at.node(), "several sets of values share the attention weights");
   }
+  Value* sink = scores.sink != nullptr ? BuildSink(b, scores.sink, heads) : nullptr;
+  if (scores.sink != nullptr && sink == nullptr) {
+    return at.Refuse(at.node(), "the logit that is appended to the scores is not one for each head");
+  }
 
   const Grid grid(at, heads);
   const DataType storage = q->dtype() == v->dtype() ? q->dtype() : kFloat32;
@@ -162,7 +191,7 @@ void Fuse(Rewrite& at, const Scores& scores, const Weights& weights) {
   Value* y = b.Op("frit.Attention",
                   {grid.WithAllHeads(b.Cast(q, storage), batch), grid.WithAllHeads(b.Cast(k, storage), batch),
                    grid.WithAllHeads(b.Cast(v, storage), result.batch()), BuildBias(b, grid, scores, storage),
-                   BuildMask(b, grid, scores)},
+                   BuildMask(b, grid, scores), nullptr, sink},
                   std::move(attributes));
   if (is_swapped) y = SwapLastAxes(b, y);
   if (result.batch().size() != 2 || result.batch()[1] != heads) y = at.Reshape(y, second.output()->shape());

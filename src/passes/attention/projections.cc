@@ -71,6 +71,12 @@ struct Rotated {
   const Node* rotary;
 };
 
+// Some exporters widen half precision for the attention alone.
+const Value* BeforeCast(const Value* operand) {
+  const Node* cast = SoleProducer(operand, "Cast");
+  return cast != nullptr ? cast->input(0) : operand;
+}
+
 std::optional<Rotated> FindRotated(const Value* operand) {
   const Node* merging = SoleProducer(operand, "Reshape");
   const Node* rotary = SoleProducer(merging != nullptr ? merging->input(0) : operand, "frit.RotaryEmbedding");
@@ -82,20 +88,19 @@ std::optional<Rotated> FindRotated(const Value* operand) {
   const Dims& split = rotary->output()->shape();
   const bool keeps_tokens = split[0] == merged[0] && split[1] == merged[1] && split[2] * split[3] == merged[2];
   // The heads of a single token lie side by side in either layout.
-  const bool is_merged = operand->shape() == merged || operand->shape() == Dims{split[0], split[2], 1, split[3]};
+  const bool is_merged =
+      operand->fact.shape == merged || (split[1] == 1 && operand->fact.shape == Dims{split[0], split[2], 1, split[3]});
   const auto serves_all_heads = [](const Value* angles) { return WithRank(angles->shape(), 4)[2] == 1; };
-  if (!keeps_tokens || !is_merged || (operand->rank() == 4 && split[1] != 1) || !serves_all_heads(rotary->input(1)) ||
-      !serves_all_heads(rotary->input(2))) {
+  if (!keeps_tokens || !is_merged || !serves_all_heads(rotary->input(1)) || !serves_all_heads(rotary->input(2)))
     return std::nullopt;
-  }
   return Rotated{linear, rotary};
 }
 
 // Queries and keys that turn alike share the rotation too. The values would have to pass through it, and stay apart.
 void PackRotated(Rewrite& at) {
   const Node& node = at.node();
-  const std::optional<Rotated> q = FindRotated(node.input(kQuery));
-  const std::optional<Rotated> k = FindRotated(node.input(kKey));
+  const std::optional<Rotated> q = FindRotated(BeforeCast(node.input(kQuery)));
+  const std::optional<Rotated> k = FindRotated(BeforeCast(node.input(kKey)));
   if (!q || !k || !CanPack(*q->linear, *k->linear)) return;
   const Node& rotary = *q->rotary;
   Dims split = rotary.output()->shape();
@@ -106,13 +111,13 @@ void PackRotated(Rewrite& at) {
   split[2] = split[2] + k->rotary->output()->shape()[2];
 
   // Next to the values' projection, a provider can still run the two as one.
-  Node* values = node.input(kValue)->ProducedBy("frit.Linear");
+  Node* values = BeforeCast(node.input(kValue))->ProducedBy("frit.Linear");
   const bool is_sibling = values != nullptr && values->input(0) == q->linear->input(0);
   Value* packed = Pack(at.BuildBefore(is_sibling ? *values : at.node()), {q->linear, k->linear});
   Builder& b = is_sibling ? at.BuildBefore(at.node()) : at.builder();
   Value* rotated = Rebuild(b, rotary, {at.Reshape(packed, split), rotary.input(1), rotary.input(2)})[0];
   Values inputs = node.inputs();
-  inputs[kQuery] = inputs[kKey] = at.Reshape(rotated, packed->shape());
+  inputs[kQuery] = inputs[kKey] = b.Cast(at.Reshape(rotated, packed->shape()), inputs[kQuery]->dtype());
   Shape offsets = node.attributes.GetInts("offsets");
   offsets[kKey] += Columns(*q->linear);
   at.Replace(Rebuild(b, node, inputs, {{"offsets", offsets}})[0]);

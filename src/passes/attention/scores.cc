@@ -71,9 +71,16 @@ class ScoreTracer {
     const Node* node = value->producer();
     if (node == nullptr || !IsMatrix(value) || --steps_ < 0) return NoProduct();
     FRIT_ASSIGN(Scores scores, Step(*node, transposed));
-    FRIT_REQUIRE(value->only_user() != nullptr || value == shifted_, "the scores after ", node->Describe(),
-                 " are needed elsewhere too");
+    FRIT_TRY(RequireUnshared(value));
     scores.layouts.push_back({value, transposed});
+    return scores;
+  }
+
+  StatusOr<Scores> TraceBeforeSink(const Node& concat) {
+    measured_ = concat.input(0);
+    FRIT_ASSIGN(Scores scores, Trace(measured_, /*transposed=*/false));
+    FRIT_TRY(RequireUnshared(concat.output()));
+    scores.sink = concat.input(1);
     return scores;
   }
 
@@ -93,6 +100,13 @@ class ScoreTracer {
   }
 
  private:
+  Status RequireUnshared(const Value* value) const {
+    const auto reads = [&](const Use& use) { return value != measured_ || !use.node->is("Shape"); };
+    FRIT_REQUIRE(std::ranges::count_if(value->uses(), reads) == 1 || value == shifted_, "the scores after ",
+                 value->producer()->Describe(), " are needed elsewhere too");
+    return OkStatus();
+  }
+
   StatusOr<Scores> Step(const Node& node, bool transposed) {
     if (node.is("MatMul") || node.is("frit.TransposedMatMul")) {
       if (!IsMatrix(node.input(0)) || !IsMatrix(node.input(1))) return NoProduct();
@@ -157,6 +171,7 @@ class ScoreTracer {
 
   int steps_ = kMaxSteps;
   const Value* shifted_ = nullptr;
+  const Value* measured_ = nullptr;  // A sink is expanded to its shape.
 };
 
 // The result of Where(IsNaN(weights), 0, weights), if nothing else reads the weights.
@@ -173,17 +188,39 @@ const Value* AfterNanGuard(const Value* weights) {
   return nullptr;
 }
 
+// The Concat that appends one column to scores of rank 4, or null.
+const Node* AsSink(const Value* logits) {
+  const Node* concat = logits->ProducedBy("Concat");
+  if (concat == nullptr || concat->inputs().size() != 2 || !logits->has_shape() || logits->rank() != 4) return nullptr;
+  const Value* column = concat->input(1);
+  const bool is_column = IsMatrix(column) && column->rank() == 4 && column->shape().back() == 1;
+  return is_column && NormalizeAxis(concat->attributes.GetInt("axis"), 4).value_or(0) == 3 ? concat : nullptr;
+}
+
+// The weights of the keys, if nothing reads that of the sink.
+const Value* WithoutSink(const Value* weights) {
+  const Node* slice = weights->only_user();
+  if (slice == nullptr || !slice->is("Slice") || !IsMatrix(slice->output())) return nullptr;
+  const std::optional<std::vector<SlicedAxis>> axes = SlicedAxes(*slice);
+  const bool drops_last = axes && axes->size() == 1 && axes->front().axis == 3 && axes->front().first == 0 &&
+                          axes->front().step == 1 && slice->output()->shape()[3] == weights->shape()[3] - 1;
+  return drops_last ? slice->output() : nullptr;
+}
+
 }  // namespace
 
 bool Swamps(double fill, DataType dtype) { return fill <= (dtype == kFloat16 ? -65504 : -1e30); }
 
 StatusOr<Scores> TraceScores(const Node& softmax, bool transposed) {
   ScoreTracer tracer;
-  return tracer.Trace(tracer.SkipShift(softmax, transposed), transposed);
+  const Value* logits = tracer.SkipShift(softmax, transposed);
+  const Node* sink = transposed ? nullptr : AsSink(logits);
+  return sink != nullptr ? tracer.TraceBeforeSink(*sink) : tracer.Trace(logits, transposed);
 }
 
 StatusOr<Weights> TraceWeights(const Node& softmax, bool transposed, Scores& scores) {
-  Weights weights{.layout = {softmax.output(), transposed}};
+  Weights weights{.layout = {scores.sink != nullptr ? WithoutSink(softmax.output()) : softmax.output(), transposed}};
+  FRIT_REQUIRE(weights.layout.scores != nullptr, "the logit that is appended to the scores is not cut off again");
   for (int step = 0; step < kMaxSteps; ++step) {
     const Value* value = weights.layout.scores;
     scores.layouts.push_back(weights.layout);

@@ -41,6 +41,8 @@ struct Scores {
   Value* floor = nullptr;
   std::vector<Cover> covers;  // These share one fill.
   std::vector<ScoreLayout> layouts;
+  // [batch, heads, queries, 1]: one more logit for the Softmax, whose weight is cut off after it.
+  Value* sink = nullptr;
 };
 
 struct Weights {
