@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "src/base/convert.h"
 #include "src/ops/attention.h"
 #include "src/provider/channels_last.h"
 
@@ -13,7 +14,8 @@ namespace {
 // Operators go by their short names, which their channels-last forms share.
 using Names = Span<const std::string_view>;
 
-constexpr std::string_view kProducts[] = {"Conv", "ConvTranspose", "Linear", "MatMul", "TransposedMatMul"};
+constexpr std::string_view kProducts[] = {"BlockQuantizedLinear", "Conv", "ConvTranspose", "Linear", "MatMul",
+                                          "TransposedMatMul"};
 constexpr std::string_view kAttentions[] = {"Attention", "PackedAttention", "PagedAttention"};
 constexpr std::string_view kRowNorms[] = {"LayerNormalization", "RMSNormalization", "SkipLayerNormalization"};
 constexpr std::string_view kAtMostOne[] = {"Cos", "Erf", "HardSigmoid", "Sigmoid", "Sin", "Softmax", "Tanh"};
@@ -121,6 +123,46 @@ bool ActivationPassesOn(const Node& node) {
   return std::ranges::count(kKinds, ActivationOf(node.attributes).kind) > 0;
 }
 
+bool EndsInRelu(const Node& node) {
+  return node.is("last.Conv") && ActivationOf(node.attributes).kind == Activation::Kind::kRelu &&
+         (node.input(kResidualInput) == nullptr || node.attributes.GetBool("residual_first"));
+}
+
+bool IsNeverNegative(const Value* value) {
+  while (value->producer() != nullptr && value->producer()->is("last.MaxPool")) value = value->producer()->input(0);
+  return value->producer() != nullptr && (value->producer()->is("Relu") || EndsInRelu(*value->producer()));
+}
+
+// Whether every channel of the image, at every tap, has a weight of this sign in some filter.
+bool WeighsEachWith(const Node& convolution, float sign) {
+  const Tensor* weights = convolution.input(1)->constant();
+  if (weights == nullptr || weights->count() == 0 || convolution.attributes.GetInt("group") != 1) return false;
+  const int64_t filters = weights->shape()[0], depth = weights->count() / filters;
+  std::vector<float> filter(depth);
+  std::vector<bool> has_sign(depth);
+  int64_t lacking = depth;
+  for (int64_t n = 0; n < filters && lacking > 0; ++n) {
+    ConvertElements(weights->dtype(), weights->data<std::byte>() + n * depth * ElementSize(weights->dtype()), kFloat32,
+                    filter.data(), depth);
+    for (int64_t i = 0; i < depth; ++i) {
+      // Zero serves for both signs, as it makes NaN of an infinity.
+      if (has_sign[i] || filter[i] * sign < 0) continue;
+      has_sign[i] = true;
+      --lacking;
+    }
+  }
+  return lacking == 0;
+}
+
+// A Relu hides only negative infinity. So it shows an infinite operand if some filter turns that positive.
+bool ReluPassesOn(const Use& use) {
+  const Node& reader = *use.node;
+  if (!EndsInRelu(reader)) return false;
+  const bool is_never_negative = IsNeverNegative(reader.input(use.index));
+  if (use.index == kResidualInput) return is_never_negative;
+  return use.index == 0 && WeighsEachWith(reader, 1) && (is_never_negative || WeighsEachWith(reader, -1));
+}
+
 // Whether any infinity or NaN in the operand leaves one in the reader's results.
 bool PassesOn(const Use& use) {
   const Node& reader = *use.node;
@@ -137,14 +179,16 @@ bool PassesOn(const Use& use) {
   }
   if (IsOneOf(reader, kRowNorms)) return true;
   if (reader.def().short_name() == "GroupNormalization") return ActivationPassesOn(reader);
-  if (!IsOneOf(reader, kProducts)) return false;
-  if (use.index == kResidualInput && (reader.is("frit.Linear") || !reader.attributes.GetBool("residual_first"))) {
+  const bool pools = reader.is("last.MaxPool") && IsNeverNegative(reader.input(0));
+  if (!pools && !IsOneOf(reader, kProducts)) return false;
+  if (use.index == kResidualInput && (!IsChannelsLast(reader) || !reader.attributes.GetBool("residual_first"))) {
     return true;
   }
   // A stride skips pixels, which matter if another node reads them.
-  const bool skips = reader.attributes.Has("strides") && reader.input(use.index)->only_user() == nullptr &&
+  const bool skips = use.index == 0 && reader.attributes.Has("strides") &&
+                     reader.input(use.index)->only_user() == nullptr &&
                      std::ranges::any_of(reader.attributes.GetInts("strides"), [](int64_t step) { return step > 1; });
-  return !skips && ActivationPassesOn(reader);
+  return !skips && (pools || ActivationPassesOn(reader) || ReluPassesOn(use));
 }
 
 // Such a value is checked for itself, so that the error can name the input.

@@ -23,6 +23,39 @@ TEST_P(Cuda, AnEncodersChecksDoNotGrowWithItsDepth) {
   }
 }
 
+// Three layers of one tap, with a pool after the first. `middle` holds the second's two filters.
+std::string ReluNetwork(std::string_view middle) {
+  return StrCat("g (float[1, 2, 4, 4] x) => (y) <float[2, 2, 1, 1] up = {64, 0, 0, 1}, float[2, 2, 1, 1] w = {", middle,
+                R"(}> {
+      a = Conv(x, up) b = Relu(a) c = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(b)
+      d = Conv(c, w) e = Relu(d) f = Conv(e, up) y = Relu(f) })");
+}
+
+TEST_P(Cuda, AReluLayerIsCheckedOnlyIfTheNextCouldHideItsOverflow) {
+  // Besides the input and the last layer. In the second, both filters turn the first channel's infinity negative.
+  for (const auto& [middle, more_checks] : {std::pair{"-1, 1, 0.001, 1", 0}, {"-1, 1, -0.001, 1", 1}}) {
+    const auto session = Check(Load(ReluNetwork(middle), InFloat16(Options())));
+    EXPECT_EQ(Count(session->graph(), "frit.CheckOverflow"), 2 + more_checks) << session->graph().ToString();
+    Tensor x = Constantly({1, 2, 4, 4}, 1);
+    EXPECT_TRUE(Evaluate(*session, {{"x", x}}).ok());
+    x.mutable_data<float>()[5] = 2000;
+    EXPECT_TRUE(IsOverflow(Evaluate(*session, {{"x", x}}).status())) << middle;
+  }
+}
+
+TEST_P(Cuda, AResidualThatMayBeNegativeIsCheckedBeforeARelu) {
+  const auto session = Check(Load(WithWeights("float[1, 8, 3, 3] x, float[1, 8, 3, 3] z",
+                                              "a = Conv(x, k) b = Conv(z, k) s = Add(a, b) y = Relu(s)"),
+                                  InFloat16(Options())));
+  const Tensor small = Constantly({1, 8, 3, 3}, 1), large = Constantly({1, 8, 3, 3}, -8000);
+  // One of the two is the residual. The other's sums stay float32 until the Relu, which rightly gives zero.
+  const auto overflows = [&](const Tensor& x, const Tensor& z) {
+    return IsOverflow(Evaluate(*session, {{"x", x}, {"z", z}}).status());
+  };
+  EXPECT_TRUE(overflows(large, small) || overflows(small, large));
+  EXPECT_FALSE(overflows(small, small));
+}
+
 TEST(CheckOverflow, AReplayedGraphStillReportsIt) {
 #if !__has_builtin(__builtin_clear_padding)
   GTEST_SKIP() << "this compiler cannot clear padding, so equal lists may not compare equal";
