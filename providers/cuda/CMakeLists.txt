@@ -24,7 +24,7 @@ target_include_directories(frit_cuda_gpu SYSTEM
 target_link_libraries(frit_cuda_gpu PRIVATE frit_private)
 target_precompile_headers(frit_cuda_gpu REUSE_FROM frit_headers)
 
-frit_module(cuda_device gpu/kernels.cu)
+frit_module(cuda_device gpu/flash_kernels.cu gpu/kernels.cu)
 target_link_libraries(frit_cuda_device PRIVATE frit_cuda_host $<LINK_LIBRARY:WHOLE_ARCHIVE,frit_cuda_gpu>
   CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc ${FRIT_CUDNN_LIBRARY})
 target_compile_options(frit_cuda_device PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${kernel_options}>")

@@ -31,6 +31,7 @@ Status Commands::Submit(Queue& queue) {
   const absl::Cleanup start_anew = [this] {
     pending_.bytes.clear();
     pending_.products.clear();
+    last_launch_ = 0;
   };
   // A lone copy has nothing to gain.
   if (pending_.bytes.size() <= sizeof(Command)) return Issue(pending_, queue);

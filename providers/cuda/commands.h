@@ -2,7 +2,9 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "providers/cuda/device.h"
@@ -22,8 +24,20 @@ class Commands {
 
   template <class Args>
   void Launch(const KernelFor<Args>& kernel, int64_t items, const Args& args) {
+    last_launch_ = pending_.bytes.size();
     Append(Command{.kind = Kind::kLaunch, .kernel = kernel, .count = items});
     Append(args);
+  }
+  // Takes the last command back if it launches this kernel and `is_wanted(args)`, so that one launch can do for two.
+  template <class Args, class IsWanted>
+  std::optional<Args> Retract(const KernelFor<Args>& kernel, IsWanted is_wanted) {
+    if (last_launch_ + sizeof(Command) + sizeof(Args) != pending_.bytes.size()) return std::nullopt;
+    const auto* command = reinterpret_cast<const Command*>(pending_.bytes.data() + last_launch_);
+    if (command->kernel.entry != kernel.entry) return std::nullopt;
+    const Args args = *reinterpret_cast<const Args*>(command + 1);
+    if (!is_wanted(args)) return std::nullopt;
+    pending_.bytes.resize(std::exchange(last_launch_, 0));
+    return args;
   }
   void Copy(const void* source, void* target, size_t bytes);
   void Multiply(const std::shared_ptr<const Product>& product, const ProductOperands& operands);
@@ -72,6 +86,7 @@ class Commands {
 
   Counters& counters_;
   List pending_;
+  size_t last_launch_ = 0;            // Where some command of pending_ starts: its last launch, if it has one.
   std::list<Remembered> remembered_;  // The latest first.
 };
 

@@ -21,9 +21,14 @@ namespace frit::cuda {
 class Product;
 class Queue;
 
-// The grid of a launch. A kernel loops over whatever items lie beyond the largest that CUDA takes.
+// The grid of a launch; a kernel loops over the items beyond it. An H100 starts only about 700 blocks in a microsecond,
+// which is slower than its memory where an item is one vector. So such threads take several, once the GPU is full.
 inline int64_t BlocksFor(const KernelCode& kernel, int64_t items) {
-  return std::min<int64_t>(CeilDiv(items, kernel.items_per_block), INT32_MAX);
+  constexpr int64_t kResidentBlocks = 1024, kMostTurns = 8;
+  const int64_t blocks = CeilDiv(items, kernel.items_per_block);
+  const int64_t turns =
+      kernel.items_per_block == kernel.threads ? std::clamp<int64_t>(blocks / kResidentBlocks, 1, kMostTurns) : 1;
+  return std::min<int64_t>(CeilDiv(blocks, turns), INT32_MAX);
 }
 
 // A CUDA graph.

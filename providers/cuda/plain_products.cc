@@ -1,5 +1,6 @@
 #include "providers/cuda/plain_products.h"
 
+#include "providers/cuda/activation.h"
 #include "providers/cuda/operators/families.h"
 
 namespace frit::cuda {
@@ -76,9 +77,8 @@ Status FinishConvolution(Queue& queue, const ConvolutionCall& call, const Produc
                           .count = ElementCount(call.features),
                           .columns = call.features[1],
                           .activation = {call.activation, call.alpha, call.beta}};
-  const bool packs =
-      args.columns % kPack == 0 && AddressAlignment(args.bias, args.residual, args.output) == kVectorBytes;
-  return queue.Launch(ActivateKernel(packs), packs ? args.count / kPack : args.count, &args);
+  const auto [kernel, items] = PlanActivate(args);
+  return queue.Launch(kernel, items, &args);
 }
 
 std::shared_ptr<const Product> PlanPlainly(const ProductCall& call) {

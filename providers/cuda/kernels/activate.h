@@ -6,27 +6,28 @@
 namespace frit::cuda {
 
 // An item is kWidth elements. The output may be the input.
-template <int kWidth>
+template <class T, int kWidth>
 struct Activate : ThreadPerItem {
   using Args = ActivateArgs;
 
   static FRIT_DEVICE void Run(const Args& args) {
     for (int64_t i = FirstItem() * kWidth; i < args.count; i += ItemStep() * kWidth) {
-      float values[kWidth] = {};
-      float addend[kWidth];
-      const auto add = [&] { Map(values, addend, [](float x, float y) { return x + y; }); };
-      if (args.input != nullptr) LoadPack(args.input, args.type, i, values);
-      if (args.bias != nullptr) {
-        const bool repeats = args.inner > 1;
-        LoadPack(args.bias, args.type, (repeats ? i / args.inner : i) % args.columns, addend, repeats);
-        add();
-      }
-      if (args.residual != nullptr) LoadPack(args.residual, args.type, i, addend);
-      if (args.residual != nullptr && args.residual_first) add();
+      const auto input = Fetch<kWidth>(static_cast<const T*>(args.input) + i, args.input != nullptr);
+      const auto residual = Fetch<kWidth>(static_cast<const T*>(args.residual) + i, args.residual != nullptr);
+      float values[kWidth];
+      Unpack(input, values);
+      if (args.bias != nullptr) AddBias(args, i, values);
+      if (args.residual != nullptr && args.residual_first) AddUnpacked(residual, values);
       ApplyActivation(args.activation, values);
-      if (args.residual != nullptr && !args.residual_first) add();
-      StorePack(args.output, args.type, i, values);
+      if (args.residual != nullptr && !args.residual_first) AddUnpacked(residual, values);
+      StoreFloats(static_cast<T*>(args.output) + i, values);
     }
+  }
+
+  static FRIT_DEVICE void AddBias(const Args& args, int64_t at, float (&values)[kWidth]) {
+    const T* bias = static_cast<const T*>(args.bias);
+    if (args.inner == 1) return AddUnpacked(Fetch<kWidth>(bias + at % args.columns), values);
+    Map(values, [addend = ToFloat(bias[at / args.inner % args.columns])](float x) { return x + addend; });
   }
 };
 

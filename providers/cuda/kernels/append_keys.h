@@ -26,13 +26,20 @@ class GrowingHead {
     return At(blocks_, tail_source_ * blocks_.batch + tile_.HeadOffset(blocks_) + (key - tail_) * blocks_.row);
   }
 
-  // The block's threads write the tile's tokens. The first tile of a sequence that has forked copies the tail too.
-  FRIT_DEVICE void Append(int threads) const {
+  // The block's first threads each ask for one of the split's blocks.
+  FRIT_DEVICE void PrefetchPast() const {
+    const int key = tile_.first_key + ThreadIndex() * Spans::kBlockKeys;
+    const int keys = Smaller(Smaller(past_, tile_.end_key) - key, int{Spans::kBlockKeys});
+    if (keys > 0) Prefetch(Source(key), keys * size_ * args_.element_bytes);
+  }
+
+  // So many threads write the tile's tokens. The first tile of a sequence that has forked copies the tail too.
+  FRIT_DEVICE void Append(int member, int threads) const {
     const bool forks = tile_.first == 0 && tail_source_ != tile_.span[Spans::kFirstBlock + tail_ / Spans::kBlockKeys];
     const int begin = forks ? tail_ : tile_.position, end = tile_.position + tile_.count;
     const int piece = args_.vectors ? kVectorBytes : sizeof(uint16_t);
     const int pieces = size_ * args_.element_bytes / piece;
-    for (int i = ThreadIndex(); i < (end - begin) * pieces; i += threads) {
+    for (int i = member; i < (end - begin) * pieces; i += threads) {
       const int key = begin + i / pieces, byte = i % pieces * piece;
       const char* source = static_cast<const char*>(Source(key)) + byte;
       char* target = const_cast<char*>(At(blocks_, tile_.KeyOffset(blocks_, key))) + byte;
@@ -73,8 +80,8 @@ struct AppendKeys : BlockPerItem<kBlockThreads> {
     for (int64_t item = FirstItem(); item < args.attention.items; item += ItemStep()) {
       const QueryTile tile(args.attention, item, kAppendedTokens);
       if (tile.count <= 0) continue;
-      GrowingHead::Keys(args, tile).Append(kThreads);
-      GrowingHead::Values(args, tile).Append(kThreads);
+      GrowingHead::Keys(args, tile).Append(Member(), kThreads);
+      GrowingHead::Values(args, tile).Append(Member(), kThreads);
     }
   }
 };

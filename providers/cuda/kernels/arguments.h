@@ -25,6 +25,8 @@ enum class Element : uint8_t { kFloat32, kFloat16, kBFloat16, kInt32, kInt64, kU
 
 FRIT_EVERYWHERE constexpr bool IsFloat(Element type) { return type <= Element::kBFloat16; }
 
+FRIT_EVERYWHERE constexpr int FloatBytes(Element type) { return type == Element::kFloat32 ? 4 : 2; }
+
 // The first index out of range in a run, or its first overflow. A kernel cannot fail, so it records that here and goes
 // on, with row zero in place of such an index.
 struct Fault {
@@ -303,16 +305,25 @@ struct FewRowsArgs {
   int64_t items = 0;  // Tiles of the result.
 };
 
-// frit.Linear of at most kFewRows rows. The weights are [columns, depth].
+// Some frit.Linear nodes of one input, of at most kFewRows rows. An item is a column of one of them.
 struct FewRowsDenseArgs {
+  static constexpr int kMaxLinears = 3;
+
+  struct Linear {
+    const void* weights = nullptr;  // [columns, depth].
+    const void* bias = nullptr;
+    const void* residual = nullptr;
+    void* output = nullptr;
+    Element result_type = Element::kFloat32;  // Of the last three.
+    Function activation;
+    int64_t columns = 0;
+  };
+
   const void* input = nullptr;
-  const void* weights = nullptr;
-  const void* bias = nullptr;
-  const void* residual = nullptr;
-  void* output = nullptr;
-  Element result_type = Element::kFloat32;  // Of the last three.
-  Function activation;
-  int64_t rows = 0, depth = 0, columns = 0;
+  int64_t rows = 0, depth = 0, items = 0;
+  int count = 0;
+  bool may_join = false;  // The input is all that they read of what kernels write, so they can run side by side.
+  Linear linears[kMaxLinears];
 };
 
 // The walk over rows gives a row of the data or, if there are ids, the id that names one.

@@ -51,10 +51,10 @@ KernelFor<ReduceArgs> ReduceKernel(Element type, Team team);
 KernelFor<AccumulateArgs> AccumulateKernel(Element type);
 
 // The rest take the three float types.
-KernelFor<ActivateArgs> ActivateKernel(bool packs);
 KernelFor<RotateArgs> RotateKernel(bool packs);
 KernelFor<NormalizeGroupsArgs> NormalizeGroupsKernel(bool packs);
-KernelFor<ResampleArgs> ResampleKernel();
+// With `runs` an item is kRunLength floats along a last axis that passes through, in whole vectors.
+KernelFor<ResampleArgs> ResampleKernel(bool runs);
 KernelFor<MultiplyArgs> MultiplyKernel();
 KernelFor<ConvolveArgs> ConvolveKernel();
 KernelFor<DequantizeArgs> DequantizeKernel();
@@ -64,6 +64,7 @@ KernelFor<FewRowsDenseArgs> FewRowsDenseKernel(Element type);
 KernelFor<NormalizePixelsArgs> NormalizePixelsKernel(Element type);
 // For the half types, in vectors, with tiles of Int4TileFor(rows).
 KernelFor<FewRowsArgs> Int4Kernel(Element type, int64_t rows);
+KernelFor<ActivateArgs> ActivateKernel(Element type, bool vectors);
 KernelFor<FewRowsArgs> FewRowsKernel(Element type, bool vectors);
 KernelFor<NormalizeArgs> NormalizeKernel(Element type, bool vectors, int64_t columns);
 KernelFor<SoftmaxArgs> SoftmaxKernel(Element type, Team team);

@@ -4,7 +4,7 @@
 
 namespace frit::cuda {
 
-inline constexpr int kChooseThreads = 512;
+inline constexpr int kChooseThreads = 1024;
 
 // Sampling weights are at most one, so their two highest bits are zero.
 using WeightSelect = RadixSelect<30>;
@@ -27,7 +27,7 @@ class ChooseTokens : public BlockPerItem<kChooseThreads, ChooseShared> {
  private:
   using Tally = WeightSelect::Tally;
 
-  static constexpr int kInFlight = 8;
+  static constexpr int kInFlight = 16;
 
   struct Candidate {
     float score;
@@ -83,9 +83,7 @@ class ChooseTokens : public BlockPerItem<kChooseThreads, ChooseShared> {
     const int64_t start = question_[Args::kRow] * args_.vocabulary;
     float max = -kInfinity;
     const auto copy = [&](int token, float logit) { max = fmaxf(max, scores_[token] = logit); };
-    if (args_.type == Element::kFloat32) ForOwnTokens(static_cast<const float*>(args_.logits) + start, copy);
-    if (args_.type == Element::kFloat16) ForOwnTokens(static_cast<const Float16*>(args_.logits) + start, copy);
-    if (args_.type == Element::kBFloat16) ForOwnTokens(static_cast<const BFloat16*>(args_.logits) + start, copy);
+    WithFloats(args_.logits, args_.type, [&](const auto* logits) { ForOwnTokens(logits + start, copy); });
     if (!args_.normalizes) return;
     max = Across(max, Largest());
     float sum = 0;

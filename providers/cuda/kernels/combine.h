@@ -15,20 +15,13 @@ class MapItem {
 
   template <class Number>
   FRIT_DEVICE void Load(int input, Element type, Number (&values)[kWidth]) const {
-    if constexpr (kWidth == 1) {
-      values[0] = LoadAs<Number>(args_.inputs[input], type, offsets_[input]);
-    } else {
-      LoadPack(args_.inputs[input], type, offsets_[input], values, args_.walk.strides[args_.walk.rank - 1][input] == 0);
-    }
+    const bool repeats = kWidth > 1 && args_.walk.strides[args_.walk.rank - 1][input] == 0;
+    LoadNumbers(args_.inputs[input], type, offsets_[input], values, repeats);
   }
 
   template <class Number>
   FRIT_DEVICE void Store(Element type, const Number (&values)[kWidth]) const {
-    if constexpr (kWidth == 1) {
-      StoreAs(args_.output, type, position_, values[0]);
-    } else {
-      StorePack(args_.output, type, position_, values);
-    }
+    StoreNumbers(args_.output, type, position_, values);
   }
 
  private:

@@ -141,6 +141,13 @@ FRIT_DEVICE void StoreFloats(T* address, const float (&values)[kWidth]) {
 }
 
 // The rest choose the type at run time. All threads take the same branch, which costs less than the access.
+template <class Use>
+FRIT_DEVICE void WithFloats(const void* data, Element type, Use use) {
+  if (type == Element::kFloat32) return use(static_cast<const float*>(data));
+  if (type == Element::kFloat16) return use(static_cast<const Float16*>(data));
+  use(static_cast<const BFloat16*>(data));
+}
+
 template <class Number>
 FRIT_DEVICE Number LoadAs(const void* data, Element type, int64_t at) {
   switch (type) {
@@ -212,9 +219,7 @@ FRIT_DEVICE void LoadPack(const void* data, Element type, int64_t at, float (&va
       return;
     }
   }
-  if (type == Element::kFloat32) return LoadFloats(static_cast<const float*>(data) + at, values);
-  if (type == Element::kFloat16) return LoadFloats(static_cast<const Float16*>(data) + at, values);
-  LoadFloats(static_cast<const BFloat16*>(data) + at, values);
+  WithFloats(data, type, [&](const auto* floats) { LoadFloats(floats + at, values); });
 }
 
 template <int kWidth>
@@ -222,6 +227,26 @@ FRIT_DEVICE void StorePack(void* data, Element type, int64_t at, const float (&v
   if (type == Element::kFloat32) return StoreFloats(static_cast<float*>(data) + at, values);
   if (type == Element::kFloat16) return StoreFloats(static_cast<Float16*>(data) + at, values);
   StoreFloats(static_cast<BFloat16*>(data) + at, values);
+}
+
+// One element of any type, or neighbours of a float type.
+template <class Number, int kWidth>
+FRIT_DEVICE void LoadNumbers(const void* data, Element type, int64_t at, Number (&values)[kWidth],
+                             bool repeats = false) {
+  if constexpr (kWidth == 1) {
+    values[0] = LoadAs<Number>(data, type, at);
+  } else {
+    LoadPack(data, type, at, values, repeats);
+  }
+}
+
+template <class Number, int kWidth>
+FRIT_DEVICE void StoreNumbers(void* data, Element type, int64_t at, const Number (&values)[kWidth]) {
+  if constexpr (kWidth == 1) {
+    StoreAs(data, type, at, values[0]);
+  } else {
+    StorePack(data, type, at, values);
+  }
 }
 
 FRIT_DEVICE void RaiseBadIndex(Fault* fault, int64_t index, int64_t size) {

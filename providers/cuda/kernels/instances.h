@@ -3,13 +3,11 @@
 #include "providers/cuda/kernels/activate.h"
 #include "providers/cuda/kernels/append_keys.h"
 #include "providers/cuda/kernels/block_quantized.h"
-#include "providers/cuda/kernels/catalog.h"
 #include "providers/cuda/kernels/check_overflow.h"
 #include "providers/cuda/kernels/choose_tokens.h"
+#include "providers/cuda/kernels/code_of.h"
 #include "providers/cuda/kernels/combine.h"
 #include "providers/cuda/kernels/few_rows.h"
-#include "providers/cuda/kernels/flash_attention.h"
-#include "providers/cuda/kernels/flash_shapes.h"
 #include "providers/cuda/kernels/fold_updates.h"
 #include "providers/cuda/kernels/general_attention.h"
 #include "providers/cuda/kernels/int4_product.h"
@@ -29,18 +27,8 @@
 #include "providers/cuda/kernels/step_attention.h"
 #include "providers/cuda/kernels/transpose.h"
 
-// Every kernel that is compiled. One file of a program includes this and defines EntryOf: the module's, for the GPU,
-// or the test harness's, for the host.
+// The kernels that are compiled, but for the families that have a list of their own.
 namespace frit::cuda {
-
-template <class Kernel>
-const void* EntryOf();
-
-template <class Kernel>
-KernelFor<typename Kernel::Args> CodeOf() {
-  return {{EntryOf<Kernel>(), Kernel::kThreads, Kernel::kSharedBytes, Kernel::kItemsPerBlock,
-           sizeof(typename Kernel::Args)}};
-}
 
 template <template <class> class Kernel>
 auto ByWidth(int width) {
@@ -48,16 +36,6 @@ auto ByWidth(int width) {
   if (width == 2) return CodeOf<Kernel<uint16_t>>();
   if (width == 4) return CodeOf<Kernel<uint32_t>>();
   return width == 8 ? CodeOf<Kernel<uint64_t>>() : CodeOf<Kernel<Vector>>();
-}
-
-template <class Choose>
-auto ByHalfType(Element type, const Choose& choose) {
-  return type == Element::kFloat16 ? choose(Float16{}) : choose(BFloat16{});
-}
-
-template <class Choose>
-auto ByFloatType(Element type, const Choose& choose) {
-  return type == Element::kFloat32 ? choose(float{}) : ByHalfType(type, choose);
 }
 
 template <template <int> class Kernel>
@@ -121,10 +99,17 @@ KernelFor<AccumulateArgs> AccumulateKernel(Element type) {
   return IsFloat(type) ? CodeOf<Accumulate<float>>() : CodeOf<Accumulate<int64_t>>();
 }
 
-KernelFor<ActivateArgs> ActivateKernel(bool packs) { return ByPacks<Activate>(packs); }
+KernelFor<ActivateArgs> ActivateKernel(Element type, bool vectors) {
+  return ByFloatType(type, [=]<class T>(T) {
+    return vectors ? CodeOf<Activate<T, kVectorBytes / sizeof(T)>>() : CodeOf<Activate<T, 1>>();
+  });
+}
+
 KernelFor<RotateArgs> RotateKernel(bool packs) { return ByPacks<Rotate>(packs); }
 KernelFor<NormalizeGroupsArgs> NormalizeGroupsKernel(bool packs) { return ByPacks<NormalizeGroups>(packs); }
-KernelFor<ResampleArgs> ResampleKernel() { return CodeOf<Resample>(); }
+KernelFor<ResampleArgs> ResampleKernel(bool runs) {
+  return runs ? CodeOf<Resample<kRunLength>>() : CodeOf<Resample<1>>();
+}
 KernelFor<MultiplyArgs> MultiplyKernel() { return CodeOf<Multiply>(); }
 KernelFor<ConvolveArgs> ConvolveKernel() { return CodeOf<Convolve>(); }
 KernelFor<DequantizeArgs> DequantizeKernel() { return CodeOf<Dequantize>(); }
@@ -186,22 +171,6 @@ KernelFor<AttentionArgs> GeneralAttentionKernel(Element type) {
 
 KernelFor<AttentionArgs> MergeSplitsKernel(Element type) {
   return ByFloatType(type, []<class T>(T) { return CodeOf<MergeSplits<T>>(); });
-}
-
-template <template <class> class Products, class T, const auto& kShapes, int kIndex = 0>
-KernelFor<AttentionArgs> ByFlashShape(int index) {
-  if constexpr (kIndex + 1 < sizeof(kShapes) / sizeof(FlashShape)) {
-    if (index > kIndex) return ByFlashShape<Products, T, kShapes, kIndex + 1>(index);
-  }
-  constexpr FlashShape kShape = kShapes[kIndex];
-  return CodeOf<FlashAttention<Products<FlashTiles<T, kShape.size, kShape.queries, kShape.keys>>>>();
-}
-
-KernelFor<AttentionArgs> FlashAttentionKernel(Element type, bool tf32, int shape) {
-  if (type == Element::kFloat16) return ByFlashShape<TensorCoreProducts, Float16, kHalfFlashShapes>(shape);
-  if (type == Element::kBFloat16) return ByFlashShape<TensorCoreProducts, BFloat16, kHalfFlashShapes>(shape);
-  return tf32 ? ByFlashShape<TensorCoreProducts, float, kFloatFlashShapes>(shape)
-              : ByFlashShape<Float32Products, float, kFloatFlashShapes>(shape);
 }
 
 }  // namespace frit::cuda

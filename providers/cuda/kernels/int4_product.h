@@ -55,8 +55,12 @@ class MultiplyInt4 : public BlockPerItem<kInt4Warps * kWarpSize, float[kInt4Warp
  public:
   using Args = FewRowsArgs;
 
+  static constexpr bool kWaitsItself = true;
+
   static FRIT_DEVICE void Run(const Args& args) {
     const int row_tiles = (args.rows + kRows - 1) / kRows;
+    if (ThreadIndex() == 0) PrefetchColumns(args.weights, MultiplyInt4::FirstItem() / row_tiles * kColumns);
+    WaitForEarlierKernels();
     for (int64_t item = MultiplyInt4::FirstItem(); item < args.items; item += MultiplyInt4::ItemStep()) {
       const int first_row = static_cast<int>(item % row_tiles) * kRows;
       const int64_t first_column = item / row_tiles * kColumns;
@@ -89,6 +93,16 @@ class MultiplyInt4 : public BlockPerItem<kInt4Warps * kWarpSize, float[kInt4Warp
     BlockScale<T> scales[kOwnColumns];
     Packed<T, kInt4Run> input[kOwnRows];
   };
+
+  static FRIT_DEVICE void PrefetchColumns(const BlockWeights& weights, int64_t first) {
+    const int64_t columns = Smaller<int64_t>(kColumns, weights.columns - first);
+    const auto prefetch = [&](const void* matrix, int64_t column_bytes) {
+      Prefetch(static_cast<const char*>(matrix) + first * column_bytes, columns * column_bytes);
+    };
+    prefetch(weights.scales, weights.blocks * sizeof(T));
+    if (weights.zero_points != nullptr) prefetch(weights.zero_points, weights.blocks * sizeof(T));
+    prefetch(weights.levels, weights.column_bytes);
+  }
 
   // Beyond the depth, both factors are zero.
   static FRIT_DEVICE void Load(const Args& args, int row, int64_t first_column, int first, Operands& operands) {

@@ -40,6 +40,14 @@ FRIT_INTRINSIC int64_t BlockIndex();
 FRIT_INTRINSIC int64_t BlockCount();
 FRIT_INTRINSIC void* SharedMemory();
 
+// From sm_90 on, a kernel may start before the one ahead of it has finished. Until it has waited it writes nothing,
+// and reads nothing that a kernel writes. The wait does not hold back loads through __restrict__ or __ldg, so kernels
+// use neither. An entry point waits first, unless its kernel sets kWaitsItself.
+FRIT_INTRINSIC void WaitForEarlierKernels();
+// Starts to bring the whole vectors among a range's first bytes to the L2 cache. It changes no result, so it may come
+// before the wait.
+FRIT_INTRINSIC void Prefetch(const void* address, int64_t bytes, int most = 64 << 10);
+
 // Returns its argument, but what is computed from the result stays inside the loop. The compiler would otherwise work
 // out all the addresses of a rare branch beforehand, and spill registers to keep them.
 FRIT_INTRINSIC int Unhoisted(int value);

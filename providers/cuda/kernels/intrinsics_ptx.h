@@ -17,13 +17,21 @@ FRIT_INTRINSIC void* SharedMemory() {
   return shared_memory;
 }
 
-// From sm_90 on, a kernel may start while the one before it is finishing, so every entry point begins with this.
-// It does not hold back loads through __restrict__ or __ldg, so kernels use neither.
 FRIT_INTRINSIC void WaitForEarlierKernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
   // The next kernel may now be launched, since its own wait lasts until this one has finished.
   asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Older cards start no kernel early, so they would gain nothing.
+FRIT_INTRINSIC void Prefetch(const void* address, int64_t bytes, int most) {
+#if __CUDA_ARCH__ >= 900
+  const uint64_t start = __cvta_generic_to_global(address);
+  const int skipped = static_cast<int>(0 - start) & (kVectorBytes - 1);
+  const int whole = (static_cast<int>(bytes < most ? bytes : most) - skipped) & -kVectorBytes;
+  if (whole > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start + skipped), "r"(whole));
 #endif
 }
 

@@ -13,6 +13,7 @@ struct Normalize : Threads {
   using Args = NormalizeArgs;
 
   static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
+  static constexpr bool kWaitsItself = true;
   static constexpr int kPacks = kWidth == 1 ? 4 : kNormalizedPerThread / kWidth;
   static constexpr int kStride = Threads::kMembers * kWidth;
   static constexpr int kChunk = kPacks * kStride;
@@ -105,6 +106,11 @@ struct Normalize : Threads {
   }
 
   static FRIT_DEVICE void Run(const Args& args) {
+    if (BlockIndex() == 0 && ThreadIndex() == 0) {
+      Prefetch(args.scale, args.columns * sizeof(T));
+      if (args.bias != nullptr) Prefetch(args.bias, args.columns * sizeof(T));
+    }
+    WaitForEarlierKernels();
     for (int64_t row = Threads::FirstItem(); row < args.rows.count; row += Threads::ItemStep()) NormalizeRow(args, row);
   }
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "providers/cuda/kernels/functions.h"
 #include "providers/cuda/kernels/threads.h"
 
@@ -12,13 +14,35 @@ struct Reduce : Items {
 
   static constexpr int kResidentBlocks = 1;  // Or ptxas spills, to fit one more.
 
+  static constexpr int kInFlight = 8;
+
   // Calls `visit(position, element)` for this thread's share.
   template <class Visit>
   static FRIT_DEVICE void ForEachElement(const Args& args, int64_t start, Visit visit) {
-    for (int64_t position = Items::Member(); position < args.reduced.count; position += Items::kMembers) {
+    int64_t position = Items::Member();
+    if constexpr (std::is_same_v<Number, float>) {
+      if (args.reduced.rank == 1) {
+        WithFloats(args.input, args.type,
+                   [&](const auto* input) { VisitBatches(args, input + start, position, visit); });
+      }
+    }
+    for (; position < args.reduced.count; position += Items::kMembers) {
       int64_t offset[1];
       Locate(args.reduced, position, offset);
       visit(position, LoadAs<Number>(args.input, args.type, start + offset[0]));
+    }
+  }
+
+  // Results are often too few to hide the wait for memory, so a thread asks for several elements at once.
+  template <class T, class Visit>
+  static FRIT_DEVICE void VisitBatches(const Args& args, const T* input, int64_t& position, Visit visit) {
+    for (; position + (kInFlight - 1) * Items::kMembers < args.reduced.count; position += kInFlight * Items::kMembers) {
+      T batch[kInFlight];
+      FRIT_UNROLL
+      for (int n = 0; n < kInFlight; ++n)
+        batch[n] = input[(position + n * Items::kMembers) * args.reduced.strides[0][0]];
+      FRIT_UNROLL
+      for (int n = 0; n < kInFlight; ++n) visit(position + n * Items::kMembers, ToFloat(batch[n]));
     }
   }
 

@@ -29,6 +29,8 @@ class StepAttention : public BlockPerItem<kStepKeys, StepAttentionShared<kWidth>
   using Args = AppendArgs;
 
   static constexpr int kResidentBlocks = 3;  // 80 registers a thread.
+  // The host uploads the spans, so they can be read early, and the cache asked for while the query is computed.
+  static constexpr bool kWaitsItself = true;
 
   static FRIT_DEVICE void Run(const Args& args) {
     for (int64_t item = BlockIndex(); item < args.attention.items; item += BlockCount()) {
@@ -37,12 +39,19 @@ class StepAttention : public BlockPerItem<kStepKeys, StepAttentionShared<kWidth>
       QueryTile& tile = Block::spare().tile;
       if (ThreadIndex() == 0) tile = found;
       SyncBlock();
+      const bool leads_group = tile.head % args.attention.heads_per_kv == 0;
+      if (leads_group) {
+        GrowingHead::Keys(args, tile).PrefetchPast();
+        GrowingHead::Values(args, tile).PrefetchPast();
+      }
+      WaitForEarlierKernels();
+      // The last warps have the fewest keys.
+      if (leads_group && tile.split == tile.splits - 1) {
+        if (WarpIndex() == Block::kWarps - 2) GrowingHead::Keys(args, tile).Append(Lane(), kWarpSize);
+        if (WarpIndex() == Block::kWarps - 1) GrowingHead::Values(args, tile).Append(Lane(), kWarpSize);
+      }
       for (int column = 0; column < args.attention.value_size; column += kMostColumns) {
         StepAttention(args, tile, column).Compute();
-      }
-      if (tile.split == tile.splits - 1 && tile.head % args.attention.heads_per_kv == 0) {
-        GrowingHead::Keys(args, tile).Append(kStepKeys);
-        GrowingHead::Values(args, tile).Append(kStepKeys);
       }
       SyncBlock();
     }

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "providers/cuda/activation.h"
 #include "providers/cuda/operators/planned_product.h"
 
 namespace frit::cuda {
@@ -114,22 +117,29 @@ StatusOr<Operation> ActivationNamed(std::string_view name) {
 }
 
 // `otherwise` serves if the factors turn out not to start at whole vectors.
-Step PrepareFewRows(const PrepareContext& context, const Request& request, const Step& otherwise) {
-  const DataType dtype = context.input(kLeft).dtype;
-  const FewRowsDenseArgs planned{.result_type = ElementOf(context.output(0).dtype),
-                                 .activation = request.activation,
-                                 .rows = request.left.shape[0],
-                                 .depth = request.left.shape[1],
-                                 .columns = request.right.shape[0]};
-  return [=](const RunContext& run) {
-    FewRowsDenseArgs args = planned;
+//
+// A launch takes as long as several megabytes of weights. So Linears of one input that follow each other, such as the
+// projections of an attention, share one.
+Step PrepareFewRows(const PrepareContext& context, const Request& request, bool may_join, const Step& otherwise) {
+  const FewRowsDenseArgs none{.rows = request.left.shape[0], .depth = request.left.shape[1], .may_join = may_join};
+  const FewRowsDenseArgs::Linear planned{.result_type = ElementOf(context.output(0).dtype),
+                                         .activation = request.activation,
+                                         .columns = request.right.shape[0]};
+  return [=, kernel = FewRowsDenseKernel(ElementOf(context.input(kLeft).dtype))](const RunContext& run) {
+    if (AddressAlignment(run.input(kLeft), request.RightOf(run)) < kVectorBytes) return otherwise(run);
+    const auto takes_this = [&](const FewRowsDenseArgs& last) {
+      return none.may_join && last.may_join && last.count < FewRowsDenseArgs::kMaxLinears &&
+             last.input == run.input(kLeft) && last.rows == none.rows && last.depth == none.depth;
+    };
+    FewRowsDenseArgs args = CommandsOf(run).Retract(kernel, takes_this).value_or(none);
     args.input = run.input(kLeft);
-    args.weights = request.RightOf(run);
-    if (AddressAlignment(args.input, args.weights) < kVectorBytes) return otherwise(run);
-    args.bias = run.input(kAddedBias);
-    args.residual = run.input(kResidual);
-    args.output = run.output(0);
-    return Launch(run, FewRowsDenseKernel(ElementOf(dtype)), args.columns, args);
+    args.items += planned.columns;
+    FewRowsDenseArgs::Linear& linear = args.linears[args.count++] = planned;
+    linear.weights = request.RightOf(run);
+    linear.bias = run.input(kAddedBias);
+    linear.residual = run.input(kResidual);
+    linear.output = run.output(0);
+    return Launch(run, kernel, args.items, args);
   };
 }
 
@@ -144,6 +154,9 @@ class LinearKernel final : public Kernel {
       FRIT_ASSIGN(kernel->weight_, UploadTransposed(device, *weight->constant(), {1, 0}));
       kernel->bytes_ = weight->constant()->bytes();
     }
+    kernel->rest_is_constant_ =
+        std::all_of(node.inputs().begin() + kRight, node.inputs().end(),
+                    [](const Value* input) { return input == nullptr || input->constant() != nullptr; });
     return kernel;
   }
 
@@ -165,13 +178,14 @@ class LinearKernel final : public Kernel {
     const bool has_few_rows = request.left.shape[0] <= kFewRows && request.right.transposed &&
                               AlignmentOf(x.back() * ElementSize(context.input(kLeft).dtype)) == kVectorBytes;
     FRIT_ASSIGN(const Step general, PrepareProduct(context, device_, request));
-    return has_few_rows ? PrepareFewRows(context, request, general) : general;
+    return has_few_rows ? PrepareFewRows(context, request, rest_is_constant_, general) : general;
   }
 
  private:
   const Device& device_;
   Buffer weight_;
   size_t bytes_ = 0;
+  bool rest_is_constant_ = false;  // Every input but the first.
 };
 
 }  // namespace
@@ -179,9 +193,8 @@ class LinearKernel final : public Kernel {
 Status LaunchActivate(const RunContext& run, const ActivateArgs& args) {
   const bool adds = args.bias != nullptr || args.residual != nullptr;
   if (args.input == args.output && !adds && args.activation.operation == Operation::kNone) return OkStatus();
-  const bool packs = (args.inner > 1 ? args.inner : args.columns) % kPack == 0 &&
-                     AddressAlignment(args.input, args.bias, args.residual, args.output) == kVectorBytes;
-  return Launch(run, ActivateKernel(packs), packs ? args.count / kPack : args.count, args);
+  const auto [kernel, items] = PlanActivate(args);
+  return Launch(run, kernel, items, args);
 }
 
 void AddProducts(KernelTable& table, const Device& device) {

@@ -35,13 +35,20 @@ StatusOr<Step> Resample(const PrepareContext& context, const Device& device, std
   FRIT_ASSIGN(const Buffer weights_table, Upload(device, weights.data(), weights.size() * sizeof(float)));
   planned.type = ElementOf(context.output(0).dtype);
   planned.count = context.output(0).count();
-  return [planned, taps_table, weights_table](const RunContext& run) {
+  const bool has_runs = IsFloat(planned.type) && filters.back().taps.empty() && filters.back().input % kRunLength == 0;
+  return [=](const RunContext& run) {
     ResampleArgs args = planned;
     args.input = run.input(0);
     args.output = run.output(0);
     args.taps = static_cast<const ResampleArgs::Taps*>(taps_table.get());
     args.weights = static_cast<const float*>(weights_table.get());
-    return Launch(run, ResampleKernel(), args.count, args);
+    const bool runs = has_runs && AddressAlignment(args.input, args.output) == kVectorBytes;
+    if (runs) {
+      ResampleArgs::Axis& last = args.axes[kAxes - 1];
+      last.output = last.input /= kRunLength;
+      args.count /= kRunLength;
+    }
+    return Launch(run, ResampleKernel(runs), args.count, args);
   };
 }
 

@@ -55,6 +55,27 @@ TEST_F(Replay, EachShapeThatRecursLaunchesNothingMore) {
   EXPECT_EQ(counts_.launches, launches);
 }
 
+TEST_F(Replay, LinearsOfFewRowsThatReadOneInputShareALaunch) {
+  const auto launches = [&](std::string_view nodes) {
+    const std::string model = StrCat(R"(g (float[2, 8] x, float[2, 2] r) => (y0, y1, y2, y3) <int64[2] s2 = {2, 8},
+        int64[2] s8 = {8, 8}, float[2] b = {1, 2}> {
+        u = ConstantOfShape<value = float[1] {2}>(s2) v = ConstantOfShape<value = float[1] {-3}>(s2)
+        w = ConstantOfShape<value = float[1] {0.5}>(s8) z = ConstantOfShape<value = float[1] {7}>(s8) )",
+                                     nodes, " }");
+    const auto session = LoadOnDevice(model.c_str());
+    const Inputs inputs = {{"x", Random({2, 8}, 1)}, {"r", Random({2, 2}, 2)}};
+    const int before = counts_.launches;
+    const std::vector<Tensor> actual = Outputs(*session, inputs), expected = Outputs(model, inputs, {.threads = 1});
+    for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(Close(actual[i], expected[i], 1e-5, 1e-5)) << nodes << i;
+    return counts_.launches - before;
+  };
+  constexpr std::string_view kFirst = "y0 = Gemm<transB = 1>(x, u, b) p = MatMul(x, w) y1 = Relu(p) ";
+  // Three at most; none that reads another's result; and none with a residual, whose place a result may take.
+  EXPECT_EQ(launches(StrCat(kFirst, "y2 = MatMul(x, z) y3 = Gemm<transB = 1>(x, v)")), 2);
+  EXPECT_EQ(launches(StrCat(kFirst, "y2 = MatMul(y1, z) y3 = Gemm<transB = 1>(x, v)")), 3);
+  EXPECT_EQ(launches(StrCat(kFirst, "q = Gemm<transB = 1>(x, v) y2 = Add(q, r) y3 = MatMul(x, z)")), 3);
+}
+
 TEST_F(Replay, ACpuNodeCutsARunIntoPieces) {
   constexpr const char* kModel =
       "g (float[N, 8] x, float[8, 8] w) => (y) { p = MatMul(x, w) a = Asinh(p) y = MatMul(a, w) }";

@@ -64,6 +64,18 @@ TEST_P(Cuda, ConvolutionsOfOneTapTakeAnyEpilogue) {
   }
 }
 
+TEST_P(Cuda, ChannelsLastPoolsAndResizesTakeRunsOfChannels) {
+  for (const DataType dtype : kRealTypeList) {
+    for (const int64_t channels : {12, 16}) {
+      ExpectSameAsCpu(StrCat(Weight("w", {channels, 2, 1, 1}), R"(c = Conv(x, w)
+          y = MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>(c)
+          z = AveragePool<kernel_shape=[2, 3], pads=[1, 0, 0, 2]>(c)
+          s = Constant<value_floats=[1.0, 1.0, 1.5, 0.6]>() r = Resize<mode="linear">(c, , s))"),
+                      {{"x", Random({2, 2, 5, 7}, 1, dtype)}}, "y, z, r", 4);
+    }
+  }
+}
+
 TEST_P(Cuda, ChannelsStayLastFromEndToEnd) {
   // Groups of eight channels are read in packs, and groups of four are not.
   for (const int groups : {2, 4}) {

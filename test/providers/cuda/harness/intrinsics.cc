@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "src/base/convert.h"
@@ -83,6 +84,15 @@ int ThreadIndex() { return Block::Current().thread(); }
 int64_t BlockIndex() { return Block::Current().index(); }
 int64_t BlockCount() { return Block::Current().count(); }
 void* SharedMemory() { return Block::Current().shared_memory(); }
+
+void WaitForEarlierKernels() {}
+
+// It reads the ends, so that a range which leaves its operand meets a guard page or a sanitizer.
+void Prefetch(const void* address, int64_t bytes, int /*most*/) {
+  if (bytes <= 0) return;
+  const auto* range = static_cast<const volatile char*>(address);
+  std::ignore = range[0] + range[bytes - 1];
+}
 
 int Unhoisted(int value) { return value; }
 

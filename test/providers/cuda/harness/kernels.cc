@@ -1,3 +1,4 @@
+#include "providers/cuda/kernels/flash_instances.h"
 #include "providers/cuda/kernels/instances.h"
 #include "providers/cuda/kernels/quantized_instances.h"
 #include "providers/cuda/kernels/recurrent_instances.h"
