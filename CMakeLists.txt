@@ -51,13 +51,14 @@ frit_layer(passes src/passes)
 frit_layer(provider src/provider USES frit_simd)
 frit_layer(runtime src/runtime)
 frit_layer(generate src/generate USES frit_simd)
+frit_layer(quantize src/quantize)
 frit_layer(contrib_ops contrib_ops)
 frit_layer(cpu providers/cpu USES frit_simd Eigen3::Eigen)
 frit_layer(api src/api USES absl::time dlpack::dlpack nlohmann_json::nlohmann_json)
 target_compile_definitions(frit_api PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 # Reports are JSON templates on a cold path.
 set_source_files_properties(src/api/compare.cc src/api/explain.cc src/api/generation_settings.cc src/api/profile.cc
-  src/api/genai_config.cc src/api/providers.cc src/api/python_json.cc src/api/session_profile.cc
+  src/api/genai_config.cc src/api/providers.cc src/api/python_json.cc src/api/quantize.cc src/api/session_profile.cc
   PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(providers/regex)

@@ -271,6 +271,18 @@ void DefineSaving(nb::module_& module, const std::string& name, decltype(&Optimi
   });
 }
 
+std::string QuantizeFile(const nb::bytes& path, const nb::bytes& output, const std::string& settings,
+                         const std::vector<Inputs>& samples, const Options& options,
+                         const ProgressCallback& on_progress) {
+  const std::string source = Bytes(path), target = Bytes(output);
+  SignalWatch watch;
+  const auto step = [&](const char* stage, size_t done, size_t total) {
+    if (watch.Interrupted()) throw Error(FRIT_STOPPED, "interrupted");
+    if (on_progress) OrSleepAtExit([&] { on_progress(stage, done, total); });
+  };
+  return watch.Run([&] { return Quantize(source, target, settings, samples, options, step); });
+}
+
 void BindSession(nb::module_& module) {
   nb::class_<Flag>(module, "Flag")
       .def(nb::init<>())
@@ -323,6 +335,7 @@ void BindSession(nb::module_& module) {
 
   DefineSaving(module, "optimize", Optimize, OptimizeBytes);
   DefineSaving(module, "precompile", Precompile, PrecompileBytes);
+  module.def("quantize", QuantizeFile, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 // The callback gets copies, which it may keep: the tokens as bytes, and the logits as a bytearray.

@@ -443,6 +443,22 @@ frit_status* frit_precompile(const char* path, const frit_options* options, cons
 frit_status* frit_precompile_bytes(const void* bytes, size_t size, const char* folder, const frit_options* options,
                                    const char* output);
 
+/* The inputs of one run. */
+typedef struct frit_sample {
+  const char* const* names;
+  const frit_value* const* values;
+  size_t count;
+} frit_sample;
+/* Hears that `done` of a stage's `total` steps are finished. Returns zero to stop the work. */
+typedef int (*frit_progress_callback)(void* user, const char* stage, size_t done, size_t total);
+
+/* Quantises the model at `path` and saves it as frit_optimize does. `settings` is a JSON object, and `report` receives
+ * one, for frit_text_free; docs/quantization.md has their members. The samples run on the CPU, to calibrate and to
+ * measure the error. FRIT_INVALID if a tolerance cannot be met. `settings`, `on_progress` and `report` may be NULL. */
+frit_status* frit_quantize(const char* path, const frit_options* options, const char* settings,
+                           const frit_sample* samples, size_t sample_count, frit_progress_callback on_progress,
+                           void* user, const char* output, char** report);
+
 /* ---- Text generation ---- */
 
 /* `path` is a decoder's file or a model's folder. An encoder, a decoder for the first step and

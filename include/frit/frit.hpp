@@ -28,6 +28,21 @@ inline namespace v1 {
 
 using Inputs = std::map<std::string, Value>;
 
+namespace detail {
+
+struct Feeds {
+  explicit Feeds(const Inputs& inputs) {
+    for (const auto& [name, value] : inputs) {
+      names.push_back(name.c_str());
+      values.push_back(value.handle());
+    }
+  }
+  std::vector<const char*> names;
+  std::vector<const frit_value*> values;
+};
+
+}  // namespace detail
+
 // Setters chain: frit::Options().AddProvider("cuda").SetPrecision(FRIT_FLOAT16)
 class Options {
  public:
@@ -173,6 +188,41 @@ inline void PrecompileBytes(std::string_view bytes, const std::string& output, c
   detail::Check(frit_precompile_bytes(bytes.data(), bytes.size(), folder, options.handle(), output.c_str()));
 }
 
+using ProgressCallback = std::function<void(const char* stage, size_t done, size_t total)>;
+
+// Gives the report. An exception from the callback ends the work and passes on to the caller.
+inline std::string Quantize(const std::string& path, const std::string& output, const std::string& settings = "{}",
+                            const std::vector<Inputs>& samples = {}, const Options& options = Options(),
+                            const ProgressCallback& on_progress = nullptr) {
+  const std::vector<detail::Feeds> feeds(samples.begin(), samples.end());
+  std::vector<frit_sample> views;
+  views.reserve(feeds.size());
+  for (const detail::Feeds& each : feeds) views.push_back({each.names.data(), each.values.data(), each.names.size()});
+  struct Relay {
+    const ProgressCallback& callback;
+    std::exception_ptr failure;
+  } relay = {on_progress, nullptr};
+  const frit_progress_callback call = [](void* user, const char* stage, size_t done, size_t total) {
+    Relay& to = *static_cast<Relay*>(user);
+    try {
+      if (to.callback) to.callback(stage, done, total);
+      return 1;
+    } catch (...) {
+      to.failure = std::current_exception();
+      return 0;
+    }
+  };
+  char* report = nullptr;
+  frit_status* status = frit_quantize(path.c_str(), options.handle(), settings.c_str(), views.data(), views.size(),
+                                      call, &relay, output.c_str(), &report);
+  if (relay.failure) {
+    frit_status_free(status);
+    std::rethrow_exception(relay.failure);
+  }
+  detail::Check(status);
+  return detail::TakeText(report);
+}
+
 // A model, ready to run from any number of threads. Copies share it.
 class Session {
  public:
@@ -213,33 +263,20 @@ class Session {
   std::string Explain() const { return Text(frit_session_explain); }
   std::string Draw() const { return Text(frit_session_draw); }
   std::string Profile(const Inputs& inputs) const {
-    const Feeds feeds(inputs);
+    const detail::Feeds feeds(inputs);
     return Text(frit_session_profile, feeds.names.data(), feeds.values.data(), inputs.size());
   }
   std::string Compare(const Session& reference, const Inputs& inputs, double tolerance) const {
-    const Feeds feeds(inputs);
+    const detail::Feeds feeds(inputs);
     return Text(frit_session_compare, reference.handle(), feeds.names.data(), feeds.values.data(), inputs.size(),
                 tolerance);
   }
 
  private:
-  friend class Generator;
-
-  struct Feeds {
-    explicit Feeds(const Inputs& inputs) {
-      for (const auto& [name, value] : inputs) {
-        names.push_back(name.c_str());
-        values.push_back(value.handle());
-      }
-    }
-    std::vector<const char*> names;
-    std::vector<const frit_value*> values;
-  };
-
   explicit Session(frit_session* handle) : handle_(handle, frit_session_free) {}
 
   std::vector<Value> RunWith(const frit_run_options* options, const Inputs& inputs) const {
-    const Feeds feeds(inputs);
+    const detail::Feeds feeds(inputs);
     std::vector<frit_value*> handles(frit_session_output_count(handle()));
     detail::Check(frit_session_run_with(handle(), options, feeds.names.data(), feeds.values.data(), inputs.size(),
                                         handles.data(), handles.size()));
@@ -291,7 +328,7 @@ class Generator {
   }
   Generation Run(const Inputs& inputs, const RunOptions& options, const std::string& settings = "{}",
                  const Callback& callback = nullptr, const LogitsCallback& edit_logits = nullptr) const {
-    const Session::Feeds feeds(inputs);
+    const detail::Feeds feeds(inputs);
     Relay relay = {callback, edit_logits, nullptr};
     frit_generation* result = nullptr;
     frit_status* status = frit_generator_run_with(handle(), options.handle(), feeds.names.data(), feeds.values.data(),

@@ -1,6 +1,6 @@
 """Frit, an ONNX inference runtime. `import frit as ort` runs code that was written for ONNX Runtime."""
 
-from . import _core
+from . import _core, quantization
 from ._completion import Completion, Piece, TokenLogprob
 from ._cuda_libraries import preload_dlls
 from ._errors import Fail, InvalidArgument, NoSuchFile, OutOfMemory, PromptTooLong, Unsupported
@@ -55,6 +55,7 @@ __all__ = [
     "get_device",
     "get_ep_devices",
     "preload_dlls",
+    "quantization",
     "register_execution_provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -1,7 +1,7 @@
 #include <map>
 
-#include "src/api/difference.h"
 #include "src/api/json.h"
+#include "src/runtime/difference.h"
 
 using namespace frit;
 using namespace frit::api;
@@ -28,7 +28,7 @@ Json Describe(const Difference& difference, double tolerance) {
           {"max_absolute_error", difference.absolute},
           {"relative_error", difference.relative()},
           {"cosine", difference.cosine()},
-          {"top1_agreement", difference.rows > 0 ? 1.0 * difference.agreeing_rows / difference.rows : 1.0},
+          {"top1_agreement", difference.top1_agreement()},
           {"overflows", difference.overflows}};
 }
 

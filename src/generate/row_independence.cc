@@ -52,9 +52,23 @@ std::optional<int64_t> RowAxis(const Value* value, const Dim& rows) {
   return factor && *extent == *factor * rows ? std::optional(extent - shape.begin()) : std::nullopt;
 }
 
+// As after a quantised embedding, which numbers the rows of a step to look each up among them.
+bool OnlyNumbersRows(const Value* ids) {
+  return std::ranges::all_of(ids->uses(), [](const Use& use) {
+    if (use.node->is("Reshape")) return use.index == 0 && OnlyNumbersRows(use.node->output());
+    return use.node->is("frit.EmbedLayerNormalization") && use.index > 0 && HasRows(use.node->input(use.index - 1));
+  });
+}
+
+bool NumbersRows(const Node& node) {
+  return node.is("Range") && ScalarOf(node.input(0)) == 0 && ScalarOf(node.input(2)) == 1 &&
+         OnlyNumbersRows(node.output());
+}
+
 // The number of rows may shape a value, but must not enter its elements.
 bool OnlyShapes(const Use& use) {
-  return ((use.node->is("Reshape") || use.node->is("Expand")) && use.index == 1) || use.node->is("ConstantOfShape");
+  return ((use.node->is("Reshape") || use.node->is("Expand")) && use.index == 1) || use.node->is("ConstantOfShape") ||
+         NumbersRows(*use.node);
 }
 
 bool SlicesOtherAxes(const Node& slice, int64_t row_axis) {
@@ -80,7 +94,7 @@ bool KeepsRowsApart(const Node& node, const Dim& rows) {
   if (std::ranges::none_of(inputs, HasRows) && std::ranges::none_of(node.outputs(), HasRows)) return true;
   const auto lacks_axis = [&](const Value* output) { return output != nullptr && !RowAxis(output, rows); };
   if (std::ranges::any_of(node.outputs(), lacks_axis)) return false;
-  if (node.def().is(Trait::kElementwise) || IsAmong(kShownByShape, node)) return true;
+  if (node.def().is(Trait::kElementwise) || IsAmong(kShownByShape, node) || NumbersRows(node)) return true;
 
   const Value* first = node.input(0);
   if (node.is("Gather") && !HasRows(first)) return true;

@@ -57,11 +57,16 @@ Status StoreOutside(ProtoWriter& writer, const GraphWriter::Weight& weight, cons
 
 }  // namespace
 
+Status CheckExportPath(const Model& model, const std::string& path) {
+  if (model.source.files != nullptr) FRIT_TRY(RefuseToReplaceSource(*model.source.files, path));
+  return AtomicFile(path).Append("");
+}
+
 Status ExportFile(Model& model, const std::string& path, const ExportOptions& options) {
   const InputFiles none;
   const InputFiles& sources = model.source.files != nullptr ? *model.source.files : none;
   FRIT_TRY(RefuseToReplaceSource(sources, path));
-  GraphWriter writer(model);
+  GraphWriter writer(model, options.keeps_contrib_ops);
   FRIT_ASSIGN(onnx_ModelProto * proto, writer.Write(options.guards_inputs));
   SetMetadata(writer, proto, model.metadata);
 
@@ -83,6 +88,7 @@ Status ExportFile(Model& model, const std::string& path, const ExportOptions& op
   FRIT_ASSIGN(const std::string_view bytes, writer.Encode(onnx_ModelProto_serialize, proto));
   FRIT_TRY(file.Append(bytes));
   FRIT_TRY(sources.CheckUnchanged());
+  if (options.bytes_written != nullptr) *options.bytes_written = file.size() + data.size();
   if (is_external) {
     // Two renames are not one, and an older model must never be left pointing into the new weights.
     std::error_code missing;

@@ -179,7 +179,7 @@ StatusOr<std::string> GraphWriter::WriteFunction(std::string_view wanted_name, G
 }
 
 Status GraphWriter::WriteNodes(Graph& graph, Span<const std::string> output_names, Scope& scope) {
-  FRIT_ASSIGN(const auto outlines, Standardize(graph));
+  FRIT_ASSIGN(const auto outlines, Standardize(graph, keeps_contrib_ops_));
   for (size_t i = 0; i < output_names.size(); ++i) {
     if (graph.outputs()[i]->producer() != nullptr) scope.names.emplace(graph.outputs()[i], output_names[i]);
   }

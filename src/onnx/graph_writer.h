@@ -22,7 +22,8 @@ class GraphWriter : public ProtoWriter {
     Tensor tensor;
   };
 
-  explicit GraphWriter(Model& model) : model_(model), opsets_(model.source.opsets) {}
+  GraphWriter(Model& model, bool keeps_contrib_ops)
+      : model_(model), keeps_contrib_ops_(keeps_contrib_ops), opsets_(model.source.opsets) {}
 
   // The graph, the functions and the opsets. Rewrites the graph's shape expressions in place.
   StatusOr<onnx_ModelProto*> Write(bool guards_inputs);
@@ -76,6 +77,7 @@ class GraphWriter : public ProtoWriter {
   std::string WriteConstant(const Value& value, Scope& scope);
 
   Model& model_;
+  bool keeps_contrib_ops_;
   Opsets opsets_;
   onnx_ModelProto* proto_ = nullptr;
   std::vector<Weight> weights_;

@@ -102,14 +102,14 @@ std::string_view DomainOf(const OpDef& def) {
   return std::string_view(def.name()).substr(0, dot == std::string::npos ? 0 : dot);
 }
 
-StatusOr<std::map<const Node*, Outline>> Standardize(Graph& graph) {
+StatusOr<std::map<const Node*, Outline>> Standardize(Graph& graph, bool keeps_contrib_ops) {
   DimSpeller speller(graph);
   std::map<const Node*, Outline> outlines;
   for (Node* node : graph.nodes()) {
     if (node->is("frit.Dims")) {
       FRIT_ASSIGN(Value * extents, speller.Spell(node->attributes, node));
       Replace(graph, node, {extents});
-    } else if (IsFused(*node)) {
+    } else if (IsFused(*node) && !(keeps_contrib_ops && DomainOf(node->def()) == "com.microsoft")) {
       FRIT_ASSIGN(outlines[node], MakeOutline(graph, node, speller));
     } else if (DomainOf(node->def()) == "frit") {
       return Unsupported(node->Describe(), " has no form in standard ONNX");

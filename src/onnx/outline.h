@@ -19,6 +19,6 @@ struct Outline {
 
 // Prepares one graph, without its bodies, to be written as standard ONNX: spells out its shape expressions, and
 // outlines each node that no other runtime would know.
-StatusOr<std::map<const Node*, Outline>> Standardize(Graph& graph);
+StatusOr<std::map<const Node*, Outline>> Standardize(Graph& graph, bool keeps_contrib_ops);
 
 }  // namespace frit

@@ -51,12 +51,20 @@ class Package(Case):
             for name in names:
                 importlib.import_module(name)
 
+    def test_the_quantiser_is_frits(self):
+        from onnxruntime import quantization
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+        self.assertIs(MatMulNBitsQuantizer, frit.quantization.MatMulNBitsQuantizer)
+        for name in ("quantize_dynamic", "quantize_static", "CalibrationDataReader", "QuantType", "quant_pre_process"):
+            self.assertIs(getattr(quantization, name), getattr(frit.quantization, name))
+
     def test_what_frit_lacks_fails_when_it_is_used(self):
-        from onnxruntime.quantization import CalibraterBase, QuantType, quantize_dynamic
+        from onnxruntime.quantization import CalibraterBase, create_calibrator
 
         class Mine(CalibraterBase): ...
 
-        for use in (lambda: quantize_dynamic("a", "b", weight_type=QuantType.QInt8), Mine, ort.SparseTensor.values):
+        for use in (lambda: create_calibrator("a"), Mine, ort.SparseTensor.values):
             self.assertRaisesRegex(NotImplementedError, "is Frit, which has no", use)
 
 

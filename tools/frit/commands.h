@@ -11,6 +11,15 @@
 
 namespace frit::cli {
 
+struct Quantization {
+  std::string weights = "int8";
+  std::optional<int> block_size;
+  std::string samples;  // A folder.
+  bool calibrates = false;
+  std::string ranges;
+  std::optional<double> percentile;
+};
+
 // The command line, parsed. Each command reads the members that it has flags for.
 struct Arguments {
   std::string model;
@@ -43,6 +52,7 @@ struct Arguments {
   std::optional<int> runs;
   std::string profile;
   std::optional<double> tolerance;
+  Quantization quantization;
   std::vector<std::string> prompts;
   std::map<std::string, std::string> settings;  // Of a generator.
 };
@@ -67,6 +77,7 @@ bool Compare(const Arguments& arguments);
 bool Check(const Arguments& arguments);
 bool Generate(const Arguments& arguments);
 bool Optimize(const Arguments& arguments);
+bool Quantize(const Arguments& arguments);
 bool Compile(const Arguments& arguments);
 bool Providers(const Arguments& arguments);
 

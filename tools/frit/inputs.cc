@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 #include <random>
 
 #include "tools/frit/text.h"
 
 namespace frit::cli {
 namespace {
+
+namespace fs = std::filesystem;
 
 // Short enough for the smallest table of positions, and token ids low enough for the smallest vocabulary.
 constexpr int64_t kLength = 16;
@@ -108,17 +111,80 @@ const Port& FindPort(const std::vector<Port>& ports, const std::string& binding)
 }
 
 // NumPy's default types are seldom the model's.
+bool NeedsConverting(const Value& value, const Port& port) {
+  return (value.dtype() == FRIT_INT32 && port.dtype() == FRIT_INT64) ||
+         (value.dtype() == FRIT_FLOAT64 && port.dtype() == FRIT_FLOAT32);
+}
+
 Value ConvertForPort(const Value& value, const Port& port) {
-  if (!(value.dtype() == FRIT_INT32 && port.dtype() == FRIT_INT64) &&
-      !(value.dtype() == FRIT_FLOAT64 && port.dtype() == FRIT_FLOAT32)) {
-    return value;
-  }
+  if (!NeedsConverting(value, port)) return value;
   Notice("converted '" + port.name() + "' from " + frit_dtype_name(value.dtype()) + " to " +
          frit_dtype_name(port.dtype()));
   return value.To(port.dtype());
 }
 
+// An .npz file counts, so that the user hears why it cannot be read.
+bool IsValueFile(const fs::path& path) {
+  return path.extension() == ".npy" || path.extension() == ".pb" || path.extension() == ".npz";
+}
+
+// Sorted, and without hidden files.
+std::vector<fs::path> Entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (!entry.path().filename().string().starts_with('.')) entries.push_back(entry.path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+Value LoadForPort(const fs::path& file, const Port& port) {
+  const Value value = Value::Load(file, port);
+  return NeedsConverting(value, port) ? value.To(port.dtype()) : value;
+}
+
+// A file goes by its input's name or, as in ONNX's test data, by its position.
+Inputs LoadSample(const fs::path& folder, const std::vector<Port>& ports) {
+  std::map<std::string, fs::path> files;
+  for (const fs::path& file : Entries(folder)) {
+    if (IsValueFile(file)) files[file.stem()] = file;
+  }
+  Inputs sample;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Port& port = ports[i];
+    const std::string numbered = "input_" + std::to_string(i);
+    auto file = files.find(port.name());
+    if (file == files.end() && std::ranges::count(ports, numbered, &Port::name) == 0) file = files.find(numbered);
+    if (file != files.end()) {
+      sample.emplace(port.name(), LoadForPort(file->second, port));
+    } else if (!port.has_default() && !port.is_optional()) {
+      throw std::runtime_error("the sample " + folder.string() + " lacks the input '" + port.name() + "'; expected " +
+                               port.name() + ".npy or " + numbered + ".pb");
+    }
+  }
+  return sample;
+}
+
 }  // namespace
+
+std::vector<Inputs> LoadSamples(const Session& session, const std::string& folder) {
+  if (!fs::is_directory(folder)) throw std::runtime_error("the samples' folder " + folder + " is not a folder");
+  std::vector<Port> ports = session.inputs();
+  const auto required = std::ranges::stable_partition(ports, std::not_fn(&Port::has_default)).begin() - ports.begin();
+  const std::vector<fs::path> entries = Entries(folder);
+  std::vector<Inputs> samples;
+  for (const fs::path& entry : entries) {
+    if (fs::is_directory(entry)) {
+      samples.push_back(LoadSample(entry, ports));
+    } else if (IsValueFile(entry) && required == 1 && !entry.stem().string().starts_with("output_")) {
+      samples.push_back({{ports[0].name(), LoadForPort(entry, ports[0])}});
+    }
+  }
+  if (samples.empty() && std::ranges::any_of(entries, IsValueFile)) samples.push_back(LoadSample(folder, ports));
+  if (samples.empty())
+    throw std::runtime_error(folder + " holds no sample; expected a subfolder for each, with NAME.npy for each input");
+  return samples;
+}
 
 BoundInputs BindInputs(const Session& session, const Arguments& arguments) {
   const std::vector<Port> ports = session.inputs();

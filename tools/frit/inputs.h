@@ -16,6 +16,9 @@ struct BoundInputs {
 // every run, and plausible for their names. Gives notice of what it converts.
 BoundInputs BindInputs(const Session& session, const Arguments& arguments);
 
+// A sample is a subfolder with a .npy or .pb file for each input or, if the model has one input, such a file.
+std::vector<Inputs> LoadSamples(const Session& session, const std::string& folder);
+
 void PrintGenerated(const BoundInputs& inputs);
 
 }  // namespace frit::cli

@@ -72,6 +72,7 @@ class Parser {
     check.add_option("FAMILY", arguments_.families, "Only the families of kernels with this in their names");
 
     AddSaving("optimize", Optimize, "Save the fused model as standard ONNX", "model.onnx -o fused.onnx");
+    AddQuantize();
     AddSaving("compile", Compile, "Save the model with a plugin's parts compiled",
               "model.onnx --provider openvino -o compiled.onnx");
 
@@ -117,9 +118,19 @@ class Parser {
     app.add_option_function<std::vector<std::string>>("--provider-option", set_options, "An option of the provider")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
+    AddThreads(app);
+    return app;
+  }
+
+  void AddThreads(CLI::App& app) {
     app.add_option("--threads", arguments_.threads, "CPU threads (default: all available)")
         ->check(CLI::Range(0, 1024).description(""));
-    return app;
+  }
+
+  void AddOperatorLibraries(CLI::App& app) {
+    app.add_option("--operator-library", arguments_.operator_libraries, "Load custom operators made for ONNX Runtime")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
   }
 
   // A command that loads the user's models.
@@ -136,9 +147,7 @@ class Parser {
     app.add_option("--keep-fp32", arguments_.kept_in_float32, "Exempt an operator or a node from --precision")
         ->type_name("NAME")
         ->allow_extra_args(false);
-    app.add_option("--operator-library", arguments_.operator_libraries, "Load custom operators made for ONNX Runtime")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
+    AddOperatorLibraries(app);
     const auto set_dims = [this](const std::vector<std::string>& settings) { arguments_.dims = ParseDims(settings); };
     app.add_option_function<std::vector<std::string>>("--dim", set_dims, "Fix a named input dimension")
         ->type_name("NAME=N")
@@ -176,11 +185,45 @@ class Parser {
 
   // A command that saves one model.
   void AddSaving(const std::string& name, Command command, const std::string& summary, const std::string& example) {
-    CLI::App& app = AddLoading(name, command, summary, example);
+    AddModelAndOutput(AddLoading(name, command, summary, example));
+  }
+
+  void AddModelAndOutput(CLI::App& app) {
     app.add_option("MODEL", arguments_.model, "An ONNX file")->required();
     app.add_option("-o,--output", arguments_.output, "Where to save; past 2 GB the weights go into FILE.data")
         ->type_name("FILE")
         ->required();
+  }
+
+  void AddQuantize() {
+    CLI::App& app = AddBare("quantize", Quantize, "Save the model in int8 or int4, and measure the error",
+                            "model.onnx -o int8.onnx --samples inputs --tolerance 0.05");
+    AddModelAndOutput(app);
+    Quantization& wanted = arguments_.quantization;
+    app.add_option("--weights", wanted.weights, "int8 (the default), or int4 in blocks")
+        ->check(CLI::IsMember({"int8", "int4"}));
+    app.add_option("--block-size", wanted.block_size, "int4 weights that share a scale (default: 32)")
+        ->check(CLI::IsMember({16, 32, 64, 128, 256}));
+    const auto calibrate = [&wanted](const std::string& folder) {
+      wanted.samples = folder;
+      wanted.calibrates = true;
+    };
+    app.add_option("--samples", wanted.samples, "Measure the error on these inputs: a folder of NAME.npy for each run")
+        ->type_name("DIR");
+    app.add_option_function<std::string>("--calibrate", calibrate, "As --samples, and fix int8 activations' ranges")
+        ->type_name("DIR")
+        ->excludes("--samples");
+    app.add_option("--ranges", wanted.ranges, "How to calibrate (default: minmax)")
+        ->check(CLI::IsMember({"minmax", "percentile", "entropy"}));
+    app.add_option("--percentile", wanted.percentile, "The share of values that a range covers (default: 99.999)")
+        ->check(CLI::Range(50.0, 100.0).description(""));
+    app.add_option("--tolerance", arguments_.tolerance, "Keep nodes in float until the relative error is within this")
+        ->check(CLI::Range(0.0, 1e30).description(""));
+    app.add_option("--keep-fp32", arguments_.kept_in_float32, "Leave an operator or a node as it is")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    AddOperatorLibraries(app);
+    AddThreads(app);
   }
 
   void AddGenerate() {

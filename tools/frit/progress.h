@@ -12,6 +12,7 @@ class Progress {
   explicit Progress(std::string activity, size_t steps = 0);
 
   void Advance() { ++done_; }
+  void Reach(size_t done) { done_ = done; }
 
  private:
   void Show(const std::stop_token& stop) const;

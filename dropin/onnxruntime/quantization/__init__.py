@@ -1,4 +1,4 @@
-"""The names of ONNX Runtime's quantiser. Frit runs quantised models but cannot make them, so a call is an error."""
+"""frit.quantization, under ONNX Runtime's module names. What it lacks can be imported, but a call is an error."""
 
 from .calibrate import (
     CalibraterBase,

@@ -1,10 +1,10 @@
 """Quantising the weights of MatMul in blocks."""
 
+from frit.quantization import DefaultWeightOnlyQuantConfig, MatMulNBitsQuantizer
+
 from .quant_utils import QuantFormat, needs_quantizer
 
-DefaultWeightOnlyQuantConfig = needs_quantizer("DefaultWeightOnlyQuantConfig")
 GPTQWeightOnlyQuantConfig = needs_quantizer("GPTQWeightOnlyQuantConfig")
 HQQWeightOnlyQuantConfig = needs_quantizer("HQQWeightOnlyQuantConfig")
 KQuantWeightOnlyQuantConfig = needs_quantizer("KQuantWeightOnlyQuantConfig")
-MatMulNBitsQuantizer = needs_quantizer("MatMulNBitsQuantizer")
 RTNWeightOnlyQuantConfig = needs_quantizer("RTNWeightOnlyQuantConfig")

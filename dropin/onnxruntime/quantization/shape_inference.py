@@ -1,5 +1,3 @@
 """Preparing a model for quantisation."""
 
-from .quant_utils import needs_quantizer
-
-quant_pre_process = needs_quantizer("quant_pre_process")
+from frit.quantization import quant_pre_process

@@ -50,6 +50,19 @@ void ReplaceWithSum(Rewrite& at, std::string_view op, const Values& inputs, Attr
   at.Replace({{at.node().output(), results[0]}, {sum, is_shared ? results[1] : nullptr}});
 }
 
+// Whether `rows` are dequantised from what a Gather has picked out of a table of bytes.
+bool IsQuantizedLookup(const Value* rows) {
+  constexpr int kMostSteps = 16;
+  const Node* step = rows->producer();
+  for (int depth = 0; step != nullptr && depth < kMostSteps; ++depth, step = step->input(0)->producer()) {
+    if (step->is("Gather")) return step->input(0)->constant() != nullptr && ElementSize(step->input(0)->dtype()) == 1;
+    const bool unpacks = step->def().is(Trait::kElementwise) || step->def().is(Trait::kView) || step->is("Concat") ||
+                         step->is("Cast") || step->is("DequantizeLinear");
+    if (!unpacks || step->is("Add")) break;
+  }
+  return false;
+}
+
 // Appends the table and the ids from which `rows` is looked up. Folding has turned fixed ids into a constant.
 bool AddLookup(Builder& b, Value* rows, const Dim& width, Values& lookups) {
   if (!rows->has_shape() || rows->rank() < 1 || rows->rank() > 3 || rows->shape().back() != width) return false;
@@ -57,6 +70,13 @@ bool AddLookup(Builder& b, Value* rows, const Dim& width, Values& lookups) {
     const Shape ids(constant->shape().begin(), constant->shape().end() - 1);
     lookups.push_back(b.Constant(constant->Reshaped({ElementCount(ids), width.value()})));
     lookups.push_back(b.Reshape(b.Op("Range", {b.Int(0), b.Int(ElementCount(ids)), b.Int(1)}), ids));
+    return true;
+  }
+  if (IsQuantizedLookup(rows)) {  // The table stays small, and this run's rows are one of their own.
+    const Dims ids(rows->shape().begin(), rows->shape().end() - 1);
+    lookups.push_back(b.Reshape(rows, {-1, width.value()}));
+    Value* positions = b.Op("Range", {b.Int(0), b.DimScalar(Product(ids)), b.Int(1)});
+    lookups.push_back(b.Op("Reshape", {positions, b.DimsVector(ids)}, {{"allowzero", 1}}));
     return true;
   }
   const Node* gather = SoleProducer(rows, "Gather");
@@ -141,7 +161,8 @@ void FuseEmbedLayerNorm(Rewrite& at) {
   const int nested = SoleProducer(addends[0], "Add") != nullptr ? 0 : 1;
   if (const Node* inner = SoleProducer(addends[nested], "Add"))
     addends = {inner->input(0), inner->input(1), addends[1 - nested]};
-  if (std::ranges::none_of(addends, [](const Value* rows) { return rows->ProducedBy("Gather") != nullptr; })) return;
+  const auto is_lookup = [](const Value* rows) { return rows->ProducedBy("Gather") || IsQuantizedLookup(rows); };
+  if (std::ranges::none_of(addends, is_lookup)) return;
   Builder& b = at.BuildBefore(*place);
   Values inputs = {norm.input(1), norm.input(2)};
   if (!std::ranges::all_of(addends, [&](Value* rows) { return AddLookup(b, rows, width, inputs); })) return;

@@ -4,13 +4,14 @@
 
 #include "src/base/datum.h"
 
-namespace frit::api {
+namespace frit {
 
 // How a value differs from its reference.
 struct Difference {
   // The largest error over the reference's largest magnitude.
   double relative() const;
   double cosine() const;
+  double top1_agreement() const;
   bool Exceeds(double tolerance) const { return incomparable || overflows > 0 || relative() > tolerance; }
 
   bool incomparable = false;  // The kinds, the shapes or some strings differ.
@@ -25,4 +26,4 @@ struct Difference {
 // Adds up over the parts of a sequence or a map. Element types may differ.
 StatusOr<Difference> Measure(const Datum& value, const Datum& reference);
 
-}  // namespace frit::api
+}  // namespace frit

@@ -1,11 +1,11 @@
-#include "src/api/difference.h"
+#include "src/runtime/difference.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "src/base/convert.h"
 
-namespace frit::api {
+namespace frit {
 namespace {
 
 // A mask holds the lowest float of its type, or infinity. Those mean the same at every precision.
@@ -70,10 +70,14 @@ double Difference::cosine() const {
   return dot / std::sqrt(squares) / std::sqrt(reference_squares);
 }
 
+double Difference::top1_agreement() const {
+  return rows > 0 ? static_cast<double>(agreeing_rows) / static_cast<double>(rows) : 1;
+}
+
 StatusOr<Difference> Measure(const Datum& value, const Datum& reference) {
   Difference sum;
   FRIT_TRY(Add(value, reference, sum));
   return sum;
 }
 
-}  // namespace frit::api
+}  // namespace frit

@@ -1,0 +1,89 @@
+#include "src/quantize/calibrate.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "src/ops/builder.h"
+
+namespace frit::quantize {
+namespace {
+
+constexpr std::string_view kProbe = "frit.probe.";
+
+// Fusions and layouts would hide the values, and as outputs they would all be held at once. So each gets a probe:
+// a flat copy under a known name, which an output of one number keeps from being dead code. It is negated, as a plain
+// copy would be simplified away.
+Status AddProbes(Graph& graph, const Values& values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Node* source = values[i]->producer();
+    Builder b(graph, source != nullptr ? source->next() : graph.return_node()->next());
+    Value* copy = b.Op("Neg", {b.Reshape(values[i], {-1})});
+    copy->name = StrCat(kProbe, i);
+    graph.AddOutput(StrCat("frit.probed.", i), b.Op("ReduceSum", {copy}));
+    FRIT_TRY(b.status());
+  }
+  return OkStatus();
+}
+
+class ProbeReader final : public RunObserver {
+ public:
+  using Visit = absl::FunctionRef<void(size_t probe, Span<const float> negated)>;
+
+  ProbeReader(size_t count, Visit visit) : seen_(count), visit_(visit) {}
+
+  void BeforeNode(const Node& /*node*/) override {}
+  Status AfterNode(const Node& node, Fetch fetch) override {
+    std::string_view name = node.output() != nullptr ? std::string_view(node.output()->name) : "";
+    size_t probe = 0;
+    if (!absl::ConsumePrefix(&name, kProbe) || !absl::SimpleAtoi(name, &probe) || probe >= seen_.size())
+      return OkStatus();
+    FRIT_ASSIGN(const Tensor copy, fetch(0));
+    if (copy.dtype() != kFloat32) return OkStatus();
+    seen_[probe] = true;
+    visit_(probe, copy.values<float>());
+    return OkStatus();
+  }
+
+  bool has_seen_all() const { return std::ranges::count(seen_, false) == 0; }
+
+ private:
+  std::vector<bool> seen_;
+  Visit visit_;
+};
+
+}  // namespace
+
+StatusOr<std::vector<Range>> Calibrate(Model model, const Values& values, const SessionOptions& options,
+                                       Span<const Sample> samples, const Settings& settings, const Progress& progress) {
+  FRIT_TRY(AddProbes(*model.graph, values));
+  // Either could merge a probe with other nodes.
+  SessionOptions probing = options;
+  probing.passes.disabled.insert({"merge_duplicates", "fuse_elementwise"});
+  FRIT_ASSIGN(const std::unique_ptr<Session> session, Session::Create(std::move(model), probing));
+  const bool needs_histograms = settings.calibration != Calibration::kMinMax;
+  size_t runs = 0;
+  const auto sweep = [&](ProbeReader::Visit visit) -> Status {
+    ProbeReader reader(values.size(), visit);
+    for (size_t i = 0; i < samples.size(); ++i) {
+      FRIT_TRY(progress("Calibrating", runs++, samples.size() * (needs_histograms ? 2 : 1)));
+      FRIT_TRY(Annotate(session->Run(samples[i], {.observer = &reader}).status(), StrCat("sample ", i + 1)));
+    }
+    return reader.has_seen_all() ? OkStatus() : Unsupported("an activation cannot be observed; quantise dynamically");
+  };
+
+  std::vector<Range> ranges(values.size());
+  FRIT_TRY(sweep([&](size_t probe, Span<const float> negated) { ranges[probe].Cover(negated); }));
+  if (needs_histograms) {
+    std::vector<Histogram> histograms(ranges.begin(), ranges.end());
+    FRIT_TRY(sweep([&](size_t probe, Span<const float> negated) { histograms[probe].Add(negated); }));
+    std::ranges::transform(histograms, ranges.begin(), [&](const Histogram& histogram) {
+      return settings.calibration == Calibration::kEntropy ? histogram.ByEntropy()
+                                                           : histogram.ByPercentile(settings.percentile);
+    });
+  }
+  for (Range& range : ranges) range = {-range.high, -range.low};
+  return ranges;
+}
+
+}  // namespace frit::quantize
