@@ -54,7 +54,7 @@ class ProbeReader final : public RunObserver {
 
 }  // namespace
 
-StatusOr<std::vector<Range>> Calibrate(Model model, const Values& values, const SessionOptions& options,
+StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, const SessionOptions& options,
                                        Span<const Sample> samples, const Settings& settings, const Progress& progress) {
   FRIT_TRY(AddProbes(*model.graph, values));
   // Either could merge a probe with other nodes.
@@ -73,7 +73,12 @@ StatusOr<std::vector<Range>> Calibrate(Model model, const Values& values, const 
   };
 
   std::vector<Range> ranges(values.size());
-  FRIT_TRY(sweep([&](size_t probe, Span<const float> negated) { ranges[probe].Cover(negated); }));
+  std::vector<double> squares(values.size()), counts(values.size());
+  FRIT_TRY(sweep([&](size_t probe, Span<const float> negated) {
+    ranges[probe].Cover(negated);
+    squares[probe] += SumOfSquares(negated);
+    counts[probe] += static_cast<double>(negated.size());
+  }));
   if (needs_histograms) {
     std::vector<Histogram> histograms(ranges.begin(), ranges.end());
     FRIT_TRY(sweep([&](size_t probe, Span<const float> negated) { histograms[probe].Add(negated); }));
@@ -82,8 +87,12 @@ StatusOr<std::vector<Range>> Calibrate(Model model, const Values& values, const 
                                                            : histogram.ByPercentile(settings.percentile);
     });
   }
-  for (Range& range : ranges) range = {-range.high, -range.low};
-  return ranges;
+  std::vector<Calibrated> calibrated(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    calibrated[i].range = {-ranges[i].high, -ranges[i].low};
+    if (squares[i] > 0) calibrated[i].coarseness = ranges[i].step() * ranges[i].step() * counts[i] / squares[i];
+  }
+  return calibrated;
 }
 
 }  // namespace frit::quantize

@@ -6,8 +6,13 @@
 
 namespace frit::quantize {
 
-// Runs the float model on the samples, and gives a range for each of `values`, which are in its main graph.
-StatusOr<std::vector<Range>> Calibrate(Model model, const Values& values, const SessionOptions& options,
+struct Calibrated {
+  Range range;
+  double coarseness = 0;  // The square of the range's step over the mean square of the values.
+};
+
+// Runs the float model on the samples, and describes each of `values`, which are in its main graph.
+StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, const SessionOptions& options,
                                        Span<const Sample> samples, const Settings& settings, const Progress& progress);
 
 }  // namespace frit::quantize

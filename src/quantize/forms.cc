@@ -41,7 +41,7 @@ Value* IntegerBias(Builder& b, const Site& site, float input_scale, Span<const f
 
 Status Forms::RoundActivation(Graph& graph, Value* value, Range range, bool for_all_readers) {
   const double largest = std::max(-range.low, range.high);
-  const double step = settings_.symmetric_activations ? largest / 127 : (double{range.high} - range.low) / 255;
+  const double step = settings_.symmetric_activations ? largest / 127 : range.step();
   // A value that was zero in every sample has no scale of its own.
   const float scale = step > 0x1p-100 ? static_cast<float>(step) : 1;
   const double zero_point = settings_.symmetric_activations ? 128 : std::round(-range.low / scale);

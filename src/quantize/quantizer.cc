@@ -10,6 +10,7 @@
 #include "src/onnx/export.h"
 #include "src/quantize/activations.h"
 #include "src/quantize/calibrate.h"
+#include "src/quantize/equalize.h"
 #include "src/quantize/forms.h"
 #include "src/quantize/prepare.h"
 
@@ -62,8 +63,9 @@ class Quantizer {
   Status Import(Loosening loosening, Use use) const {
     return source_.Import(loosening, [&](Model model) {
       FRIT_TRY(ExposeWeights(model, options_.providers, *options_.pool));
-      const std::vector<Site> sites = FindSites(*model.graph, settings_);
+      std::vector<Site> sites = FindSites(*model.graph, settings_);
       if (sites.size() != nodes_.size()) return Unsupported("the model's weights depend on its inputs' shapes");
+      FRIT_TRY(Equalize(equalization_, absl::MakeSpan(sites)));
       return use(std::move(model), sites);
     });
   }
@@ -106,17 +108,27 @@ class Quantizer {
   }
 
   Status FindRanges() {
+    FRIT_TRY(Import(loosening_, [&](Model model, const std::vector<Site>& sites) -> Status {
+      if (!settings_.per_channel) return OkStatus();  // A filter then has no scale of its own to take the factor.
+      FRIT_ASSIGN(equalization_, FindEqualization(std::move(model), sites, options_, samples_, progress_));
+      return OkStatus();
+    }));
     return Import(loosening_, [&](Model model, const std::vector<Site>& sites) -> Status {
       const Values values = Activations(*model.graph, sites).values;
-      FRIT_ASSIGN(ranges_, Calibrate(std::move(model), values, options_, samples_, settings_, progress_));
+      FRIT_ASSIGN(calibrated_, Calibrate(std::move(model), values, options_, samples_, settings_, progress_));
       return OkStatus();
     });
   }
 
   Status Rewrite(Graph& graph, const std::vector<Site>& sites, const Choice& choice, const Progress& progress) {
+    HashMap<const Value*, Calibrated> calibrated;
+    const Values observed = Activations(graph, sites).values;
+    for (size_t i = 0; i < observed.size(); ++i) calibrated[observed[i]] = calibrated_.at(i);
     std::vector<Site> chosen;
     for (size_t i = 0; i < sites.size(); ++i) {
-      if (choice[i]) chosen.push_back(sites[i]);
+      if (!choice[i]) continue;
+      Site& site = chosen.emplace_back(sites[i]);
+      if (site.method == Method::kStatic) site.input_coarseness = calibrated[site.node->input(0)].coarseness;
     }
     std::vector<QuantizedWeight> weights;
     for (const Site& site : chosen) {
@@ -127,12 +139,9 @@ class Quantizer {
     }
 
     Forms forms(settings_);
-    const Values calibrated = Activations(graph, sites).values;
     const Activations rounded(graph, chosen);
-    for (Value* value : rounded.values) {
-      const Range range = ranges_.at(std::ranges::find(calibrated, value) - calibrated.begin());
-      FRIT_TRY(forms.RoundActivation(graph, value, range, rounded.stored.contains(value)));
-    }
+    for (Value* value : rounded.values)
+      FRIT_TRY(forms.RoundActivation(graph, value, calibrated[value].range, rounded.stored.contains(value)));
     for (size_t i = 0; i < chosen.size(); ++i)
       FRIT_TRY(Annotate(forms.Rewrite(chosen[i], weights[i]), chosen[i].node->name));
     return OkStatus();
@@ -227,7 +236,8 @@ class Quantizer {
 
   Loosening loosening_;               // What the samples need.
   std::vector<Report::Kept> nodes_;  // One for each site.
-  std::vector<Range> ranges_;         // One for each of the Activations of all sites.
+  std::vector<Calibrated> calibrated_;         // One for each of the Activations of all sites.
+  Equalization equalization_;
   Weights weights_;
   Reference reference_;
   Report report_;

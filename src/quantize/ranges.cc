@@ -18,6 +18,11 @@ void Range::Cover(Span<const float> values) {
   }
 }
 
+double SumOfSquares(Span<const float> values) {
+  return std::transform_reduce(values.begin(), values.end(), 0.0, std::plus(),
+                               [](double x) { return std::isfinite(x) ? x * x : 0; });
+}
+
 int64_t Histogram::BinOf(double value) const {
   const double share = (value - extremes_.low) / (static_cast<double>(extremes_.high) - extremes_.low);
   return share > 0 ? static_cast<int64_t>(std::min<double>(share * kBins, kBins - 1)) : 0;

@@ -11,9 +11,12 @@ namespace frit::quantize {
 // It always holds zero, which padding needs to be exact.
 struct Range {
   void Cover(Span<const float> values);
+  double step() const { return (double{high} - low) / 255; }
 
   float low = 0, high = 0;
 };
+
+double SumOfSquares(Span<const float> values);
 
 class Histogram {
  public:

@@ -85,6 +85,24 @@ class GridSearch {
   double best_gain_ = 0;
 };
 
+// A convolution's neighbouring inputs are alike, so the errors of their weights add up. This rounds the few weights
+// that lie nearest to halfway the other way, until the errors cancel.
+void CancelErrors(Span<const float> x, float scale, float top, int zero_point, uint8_t* levels,
+                  std::vector<std::pair<float, size_t>>& candidates) {
+  const auto level = [&](size_t i) { return static_cast<float>(static_cast<int8_t>(levels[i] - zero_point)); };
+  float total = 0;
+  for (size_t i = 0; i < x.size(); ++i) total += x[i] / scale - level(i);
+  const float direction = total > 0 ? 1 : -1;
+  candidates.clear();
+  for (size_t i = 0; i < x.size() && std::abs(total) > 0.5F; ++i) {
+    const float error = (x[i] / scale - level(i)) * direction;
+    if (error > 0 && level(i) * direction < top) candidates.emplace_back(-error, i);
+  }
+  const auto last = candidates.begin() + std::min<int64_t>(std::lround(std::abs(total)), std::ssize(candidates));
+  std::ranges::nth_element(candidates, last);
+  for (auto each = candidates.begin(); each != last; ++each) levels[each->second] += static_cast<int>(direction);
+}
+
 // The first field is in the low bits of a byte.
 void SetField(uint8_t* bytes, int64_t index, int64_t bits, float level) {
   bytes[index * bits / 8] |= static_cast<uint8_t>(static_cast<int>(level) << index * bits % 8);
@@ -99,7 +117,7 @@ StatusOr<Tensor> Zeros(const Shape& shape) {
 }  // namespace
 
 StatusOr<Rounded> RoundChannels(const Tensor& weight, int axis, Span<const float> least_scales,
-                                const Settings& settings) {
+                                const ChannelRounding& format) {
   const int64_t channels = weight.shape()[axis];
   const int64_t outer = axis == 0 ? 1 : weight.shape()[0], inner = weight.count() / outer / channels;
   const auto for_each = [&](const auto& visit) {
@@ -110,15 +128,15 @@ StatusOr<Rounded> RoundChannels(const Tensor& weight, int axis, Span<const float
     }
   };
   const float* x = weight.data<float>();
-  const float top = settings.reduce_range ? 63 : 127;
+  const auto top = static_cast<float>((1 << (format.bits - 1)) - 1);
   std::vector<float> scales(channels);
   std::ranges::copy(least_scales, scales.begin());
   for_each([&](int64_t channel, int64_t i) { scales[channel] = std::max(scales[channel], std::abs(x[i]) / top); });
-  if (!settings.per_channel) std::ranges::fill(scales, std::ranges::max(scales));
+  if (!format.per_channel) std::ranges::fill(scales, std::ranges::max(scales));
   std::ranges::replace_if(scales, [](float scale) { return scale < std::numeric_limits<float>::min(); }, 1.0F);
 
-  const DataType dtype = settings.signed_weights ? kInt8 : kUint8;
-  const int zero_point = settings.signed_weights ? 0 : 128;
+  const DataType dtype = format.is_signed ? kInt8 : kUint8;
+  const int zero_point = format.is_signed ? 0 : 128;
   Rounded rounded = {.scales = Tensor::Vector<float>(scales)};
   FRIT_ASSIGN(rounded.levels, Tensor::Allocate(dtype, weight.shape()));
   FRIT_ASSIGN(rounded.zero_points, Tensor::Allocate(dtype, {channels}));
@@ -127,6 +145,12 @@ StatusOr<Rounded> RoundChannels(const Tensor& weight, int axis, Span<const float
   for_each([&](int64_t channel, int64_t i) {
     levels[i] = static_cast<uint8_t>(static_cast<int>(Level(x[i] / scales[channel], -top, top)) + zero_point);
   });
+  if (weight.rank() > 2) {
+    const int64_t taps = inner / weight.shape()[1], run = taps > 1 ? taps : inner;
+    std::vector<std::pair<float, size_t>> candidates;
+    for (int64_t first = 0, count = weight.count(); first < count; first += run)
+      CancelErrors(Span<const float>(x + first, run), scales[first / inner], top, zero_point, levels + first, candidates);
+  }
   return rounded;
 }
 

@@ -2,7 +2,6 @@
 
 #include "src/base/tensor.h"
 #include "src/base/thread_pool.h"
-#include "src/quantize/settings.h"
 
 // From real weights to levels: weight = (level - zero point) * scale. Each function takes finite float32 weights.
 namespace frit::quantize {
@@ -11,10 +10,16 @@ struct Rounded {
   Tensor levels, scales, zero_points;
 };
 
+struct ChannelRounding {
+  int bits;
+  bool per_channel;  // Otherwise all the scales are the same.
+  bool is_signed;
+};
+
 // Bytes in the weight's own shape, symmetric about their zero point. Scales and zero points are vectors along `axis`.
 // `least_scales`, unless empty, has a bound for each.
 StatusOr<Rounded> RoundChannels(const Tensor& weight, int axis, Span<const float> least_scales,
-                                const Settings& settings);
+                                const ChannelRounding& format);
 
 struct BlockRounding {
   int64_t bits, block_size;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "src/base/digest.h"
+#include "src/quantize/ranges.h"
 
 namespace frit::quantize {
 namespace {
@@ -47,6 +48,25 @@ std::vector<float> Importance(const Site& site) {
   return importance;
 }
 
+// Without VNNI, x86 multiplies smaller levels faster. Each operand adds noise by its coarseness, and seven bits make a
+// weight four times as coarse. They do where that is lost in the noise of the input.
+bool SevenBitsSuffice(const Site& site, const Tensor& weight, const Tensor& scales) {
+  constexpr double kMostAddedNoise = 0.25;
+  const double steps = SumOfSquares(scales.values<float>()) * static_cast<double>(weight.count()) /
+                       static_cast<double>(scales.count());
+  return 3 * steps < kMostAddedNoise * site.input_coarseness * SumOfSquares(weight.values<float>());
+}
+
+StatusOr<Rounded> RoundToBytes(const Site& site, const Tensor& weight, Span<const float> least_scales,
+                               const Settings& settings) {
+  ChannelRounding format = {settings.reduce_range ? 7 : 8, settings.per_channel, settings.signed_weights};
+  FRIT_ASSIGN(Rounded rounded, RoundChannels(weight, site.channel_axis, least_scales, format));
+  if (site.method != Method::kStatic || format.bits == 7 || !SevenBitsSuffice(site, weight, rounded.scales))
+    return rounded;
+  format.bits = 7;
+  return RoundChannels(weight, site.channel_axis, least_scales, format);
+}
+
 }  // namespace
 
 StatusOr<QuantizedWeight> Weights::Of(const Site& site, Span<const Site> sites) {
@@ -85,7 +105,7 @@ StatusOr<QuantizedWeight> Weights::Round(const Site& site, bool is_tied) {
   const int64_t bits = in_blocks && !is_tied ? settings_.bits : 8;
   const std::vector<float> least_scales = LeastScales(site);
   const std::string key =
-      StrCat(in_blocks, " ", bits, " ", Identify(site), Identify(Tensor::Vector<float>(least_scales)));
+      StrCat(in_blocks, " ", bits, " ", site.input_coarseness, " ", Identify(site), Identify(Tensor::Vector<float>(least_scales)));
   if (const auto known = rounded_.find(key); known != rounded_.end()) return known->second;
 
   FRIT_ASSIGN(const Tensor weight, Read(site));
@@ -93,7 +113,7 @@ StatusOr<QuantizedWeight> Weights::Round(const Site& site, bool is_tied) {
                "its weight holds NaN or infinity; exclude the node");
   const BlockRounding format = {bits, settings_.block_size, settings_.symmetric_blocks || is_tied, site.weight.dtype()};
   FRIT_ASSIGN(Rounded rounded, in_blocks ? RoundBlocks(weight, site.channel_axis, Importance(site), format, pool_)
-                                         : RoundChannels(weight, site.channel_axis, least_scales, settings_));
+                                         : RoundToBytes(site, weight, least_scales, settings_));
   return rounded_[key] = {std::move(rounded), site.channel_axis, bits};
 }
 
