@@ -125,15 +125,16 @@ class Quantizer {
     const Values observed = Activations(graph, sites).values;
     for (size_t i = 0; i < observed.size(); ++i) calibrated[observed[i]] = calibrated_.at(i);
     std::vector<Site> chosen;
+    double coarseness = 0;
     for (size_t i = 0; i < sites.size(); ++i) {
       if (!choice[i]) continue;
-      Site& site = chosen.emplace_back(sites[i]);
-      if (site.method == Method::kStatic) site.input_coarseness = calibrated[site.node->input(0)].coarseness;
+      chosen.push_back(sites[i]);
+      if (sites[i].method == Method::kStatic) coarseness += calibrated[sites[i].node->input(0)].coarseness;
     }
     std::vector<QuantizedWeight> weights;
     for (const Site& site : chosen) {
       FRIT_TRY(progress("Quantising", weights.size(), chosen.size()));
-      StatusOr<QuantizedWeight> weight = weights_.Of(site, chosen);
+      StatusOr<QuantizedWeight> weight = weights_.Of(site, chosen, coarseness / static_cast<double>(chosen.size()));
       FRIT_TRY(Annotate(weight.status(), site.node->Describe()));
       weights.push_back(*std::move(weight));
     }

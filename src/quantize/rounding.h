@@ -11,7 +11,7 @@ struct Rounded {
 };
 
 struct ChannelRounding {
-  int bits;
+  int64_t bits;
   bool per_channel;  // Otherwise all the scales are the same.
   bool is_signed;
 };

@@ -17,7 +17,6 @@ struct Site {
   Method method;  // Where the one that was asked for cannot serve the node, it is dynamic.
   Tensor weight;
   int channel_axis;  // The axis of the weight that has a result, a filter or a table's entry at each index.
-  double input_coarseness = 0;  // Of a static site, once it is calibrated.
 };
 
 // Those that the settings select, in running order. Every import of a model gives the same list.

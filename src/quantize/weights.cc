@@ -48,35 +48,32 @@ std::vector<float> Importance(const Site& site) {
   return importance;
 }
 
-// Without VNNI, x86 multiplies smaller levels faster. Each operand adds noise by its coarseness, and seven bits make a
-// weight four times as coarse. They do where that is lost in the noise of the input.
-bool SevenBitsSuffice(const Site& site, const Tensor& weight, const Tensor& scales) {
-  constexpr double kMostAddedNoise = 0.25;
-  const double steps = SumOfSquares(scales.values<float>()) * static_cast<double>(weight.count()) /
-                       static_cast<double>(scales.count());
-  return 3 * steps < kMostAddedNoise * site.input_coarseness * SumOfSquares(weight.values<float>());
-}
-
-StatusOr<Rounded> RoundToBytes(const Site& site, const Tensor& weight, Span<const float> least_scales,
-                               const Settings& settings) {
-  ChannelRounding format = {settings.reduce_range ? 7 : 8, settings.per_channel, settings.signed_weights};
-  FRIT_ASSIGN(Rounded rounded, RoundChannels(weight, site.channel_axis, least_scales, format));
-  if (site.method != Method::kStatic || format.bits == 7 || !SevenBitsSuffice(site, weight, rounded.scales))
-    return rounded;
-  format.bits = 7;
-  return RoundChannels(weight, site.channel_axis, least_scales, format);
+double Coarseness(const Tensor& weight, const Tensor& scales) {
+  const double squares = SumOfSquares(weight.values<float>()) / static_cast<double>(weight.count());
+  return squares > 0 ? SumOfSquares(scales.values<float>()) / static_cast<double>(scales.count()) / squares : 0;
 }
 
 }  // namespace
 
-StatusOr<QuantizedWeight> Weights::Of(const Site& site, Span<const Site> sites) {
+StatusOr<QuantizedWeight> Weights::Of(const Site& site, Span<const Site> sites, double activation_coarseness) {
+  const bool in_blocks = site.method == Method::kBlocks;
+  const int64_t byte_bits = settings_.reduce_range && !in_blocks ? 7 : 8;
   for (const Site& other : sites) {
     if (other.is_lookup() == site.is_lookup()) continue;
     const Site& lookup = site.is_lookup() ? site : other;
     FRIT_ASSIGN(const bool is_tied, AreTied(lookup, site.is_lookup() ? other : site));
-    if (is_tied) return Round(lookup, true);
+    // Errors in the last projection go straight into the logits, and one copy of 8 bits is smaller than two of 4.
+    if (is_tied) return Round(lookup, byte_bits, /*symmetric=*/true);
   }
-  return Round(site, false);
+  if (in_blocks) return Round(site, settings_.bits, settings_.symmetric_blocks);
+
+  // Without VNNI, x86 multiplies smaller levels faster. Each operand adds noise by its coarseness, and seven bits make
+  // a weight four times as coarse. They do where that is lost in the activations' noise.
+  constexpr double kMostAddedNoise = 0.25;
+  FRIT_ASSIGN(QuantizedWeight full, Round(site, byte_bits, /*symmetric=*/true));
+  const bool has_a_bit_to_spare =
+      site.method == Method::kStatic && 3 * full.coarseness < kMostAddedNoise * activation_coarseness;
+  return has_a_bit_to_spare ? Round(site, 7, /*symmetric=*/true) : full;
 }
 
 StatusOr<bool> Weights::AreTied(const Site& lookup, const Site& product) {
@@ -99,22 +96,23 @@ StatusOr<bool> Weights::AreTied(const Site& lookup, const Site& product) {
   return ties_[key] = is_same;
 }
 
-StatusOr<QuantizedWeight> Weights::Round(const Site& site, bool is_tied) {
+StatusOr<QuantizedWeight> Weights::Round(const Site& site, int64_t bits, bool symmetric) {
   const bool in_blocks = site.method == Method::kBlocks;
-  // Errors in the last projection go straight into the logits. One copy of 8 bits is smaller than two of 4.
-  const int64_t bits = in_blocks && !is_tied ? settings_.bits : 8;
   const std::vector<float> least_scales = LeastScales(site);
   const std::string key =
-      StrCat(in_blocks, " ", bits, " ", site.input_coarseness, " ", Identify(site), Identify(Tensor::Vector<float>(least_scales)));
+      StrCat(in_blocks, symmetric, bits, " ", Identify(site), Identify(Tensor::Vector<float>(least_scales)));
   if (const auto known = rounded_.find(key); known != rounded_.end()) return known->second;
 
   FRIT_ASSIGN(const Tensor weight, Read(site));
   FRIT_REQUIRE(std::ranges::all_of(weight.values<float>(), [](float x) { return std::isfinite(x); }),
                "its weight holds NaN or infinity; exclude the node");
-  const BlockRounding format = {bits, settings_.block_size, settings_.symmetric_blocks || is_tied, site.weight.dtype()};
-  FRIT_ASSIGN(Rounded rounded, in_blocks ? RoundBlocks(weight, site.channel_axis, Importance(site), format, pool_)
-                                         : RoundToBytes(site, weight, least_scales, settings_));
-  return rounded_[key] = {std::move(rounded), site.channel_axis, bits};
+  const int axis = site.channel_axis;
+  const BlockRounding blocks = {bits, settings_.block_size, symmetric, site.weight.dtype()};
+  const ChannelRounding channels = {bits, settings_.per_channel, settings_.signed_weights};
+  FRIT_ASSIGN(Rounded rounded, in_blocks ? RoundBlocks(weight, axis, Importance(site), blocks, pool_)
+                                         : RoundChannels(weight, axis, least_scales, channels));
+  const double coarseness = site.method == Method::kStatic ? Coarseness(weight, rounded.scales) : 0;
+  return rounded_[key] = {std::move(rounded), axis, bits, coarseness};
 }
 
 }  // namespace frit::quantize
