@@ -102,12 +102,9 @@ Json Describe(const Report& report, size_t sample_count) {
                 {"original_milliseconds", report.original_milliseconds},
                 {"milliseconds", report.milliseconds}};
   }
-  return {{"original_bytes", report.original_bytes},
-          {"bytes", report.bytes},
-          {"quantized", report.quantized},
-          {"kept", kept},
-          {"unmatched", report.unmatched},
-          {"measured", measured}};
+  return {{"original_bytes", report.original_bytes}, {"bytes", report.bytes},
+          {"quantized", report.quantized},           {"kept", kept},
+          {"unmatched", report.unmatched},           {"measured", measured}};
 }
 
 }  // namespace

@@ -55,6 +55,45 @@ Status StoreOutside(ProtoWriter& writer, const GraphWriter::Weight& weight, cons
   return file.Append(bytes);
 }
 
+// What precedes a field of this many bytes in protobuf's encoding.
+std::string FieldHeader(int number, size_t size) {
+  constexpr int kLengthDelimited = 2;
+  std::string header(1, static_cast<char>(number << 3 | kLengthDelimited));
+  for (; size >= 0x80; size >>= 7) header += static_cast<char>(size | 0x80);
+  return header + static_cast<char>(size);
+}
+
+// Encoding a message takes over three times its size. So the weights are taken out of it, and their elements go to the
+// file from where they lie.
+Status WriteModel(GraphWriter& writer, onnx_ModelProto* proto, AtomicFile& file) {
+  constexpr int kGraph = 7, kInitializer = 5, kRawData = 9;
+  std::vector<std::pair<std::string, std::string_view>> initializers;  // What precedes the elements, and those.
+  size_t initializer_bytes = 0;
+  for (const auto& [field, tensor] : writer.weights()) {
+    const bool is_raw = onnx_TensorProto_has_raw_data(field);
+    const std::string_view elements = View(onnx_TensorProto_raw_data(field));
+    onnx_TensorProto_clear_raw_data(field);
+    FRIT_ASSIGN(const std::string_view rest, writer.Encode(onnx_TensorProto_serialize, field));
+    std::string head = StrCat(rest, is_raw ? FieldHeader(kRawData, elements.size()) : "");
+    head.insert(0, FieldHeader(kInitializer, head.size() + elements.size()));
+    initializer_bytes += head.size() + elements.size();
+    initializers.emplace_back(std::move(head), elements);
+  }
+  onnx_GraphProto* graph = onnx_ModelProto_mutable_graph(proto, writer.arena());
+  onnx_GraphProto_clear_initializer(graph);
+  onnx_ModelProto_clear_graph(proto);
+  FRIT_ASSIGN(const std::string_view nodes, writer.Encode(onnx_GraphProto_serialize, graph));
+  FRIT_ASSIGN(const std::string_view rest, writer.Encode(onnx_ModelProto_serialize, proto));
+  FRIT_TRY(file.Append(StrCat(rest, FieldHeader(kGraph, nodes.size() + initializer_bytes), nodes)));
+  if (file.size() + initializer_bytes > kMaxProtoBytes)
+    return Unsupported("the data is too large for one protobuf message");
+  for (const auto& [head, elements] : initializers) {
+    FRIT_TRY(file.Append(head));
+    FRIT_TRY(file.Append(elements));
+  }
+  return OkStatus();
+}
+
 }  // namespace
 
 Status CheckExportPath(const Model& model, const std::string& path) {
@@ -85,8 +124,7 @@ Status ExportFile(Model& model, const std::string& path, const ExportOptions& op
   }
 
   AtomicFile file(path);
-  FRIT_ASSIGN(const std::string_view bytes, writer.Encode(onnx_ModelProto_serialize, proto));
-  FRIT_TRY(file.Append(bytes));
+  FRIT_TRY(WriteModel(writer, proto, file));
   FRIT_TRY(sources.CheckUnchanged());
   if (options.bytes_written != nullptr) *options.bytes_written = file.size() + data.size();
   if (is_external) {

@@ -55,7 +55,8 @@ class ProbeReader final : public RunObserver {
 }  // namespace
 
 StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, const SessionOptions& options,
-                                       Span<const Sample> samples, const Settings& settings, const Progress& progress) {
+                                            Span<const Sample> samples, const Settings& settings,
+                                            const Progress& progress) {
   FRIT_TRY(AddProbes(*model.graph, values));
   // Either could merge a probe with other nodes.
   SessionOptions probing = options;

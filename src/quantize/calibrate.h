@@ -13,6 +13,7 @@ struct Calibrated {
 
 // Runs the float model on the samples, and describes each of `values`, which are in its main graph.
 StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, const SessionOptions& options,
-                                       Span<const Sample> samples, const Settings& settings, const Progress& progress);
+                                            Span<const Sample> samples, const Settings& settings,
+                                            const Progress& progress);
 
 }  // namespace frit::quantize

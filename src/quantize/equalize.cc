@@ -20,7 +20,8 @@ struct Link {
 };
 
 bool CommutesWithScaling(const Node* node) {
-  return node != nullptr && node->output(1) == nullptr && (node->is("Relu") || node->is("LeakyRelu") || node->is("MaxPool"));
+  return node != nullptr && node->output(1) == nullptr &&
+         (node->is("Relu") || node->is("LeakyRelu") || node->is("MaxPool"));
 }
 
 std::vector<Link> FindLinks(Span<const Site> sites) {
@@ -59,7 +60,7 @@ Status Scale(Site& site, size_t operand, int64_t length, absl::FunctionRef<float
 
 }  // namespace
 
-StatusOr<Equalization> FindEqualization(Model model, Span<const Site> sites, const SessionOptions& options,
+StatusOr<Equalization> FindEqualization(Model model, std::vector<Site> sites, const SessionOptions& options,
                                         Span<const Sample> samples, const Progress& progress) {
   Graph& graph = *model.graph;
   const size_t first = graph.outputs().size();
@@ -75,6 +76,7 @@ StatusOr<Equalization> FindEqualization(Model model, Span<const Site> sites, con
   }
   if (peaks.empty()) return peaks;
 
+  sites.clear();  // They would keep each weight in memory beside its packed form.
   FRIT_ASSIGN(const std::unique_ptr<Session> session, Session::Create(std::move(model), options));
   for (size_t i = 0; i < samples.size(); ++i) {
     FRIT_TRY(progress("Equalising channels", i, samples.size()));

@@ -11,7 +11,7 @@ namespace frit::quantize {
 using Equalization = std::vector<std::vector<float>>;
 
 // Runs the float model on the samples. `sites` are those of its graph.
-StatusOr<Equalization> FindEqualization(Model model, Span<const Site> sites, const SessionOptions& options,
+StatusOr<Equalization> FindEqualization(Model model, std::vector<Site> sites, const SessionOptions& options,
                                         Span<const Sample> samples, const Progress& progress);
 
 // Changes the weights of the sites and of their nodes, in any import of that model. Its results stay the same.

@@ -49,9 +49,9 @@ Status Forms::RoundActivation(Graph& graph, Value* value, Range range, bool for_
   const std::vector<Use> readers = value->uses();
   Builder b(graph, value->producer() != nullptr ? value->producer()->next() : graph.return_node()->next());
   Value* step_size = graph.AddConstant(Tensor::Scalar(scale, kFloat32), StrCat(value->name, "_scale"));
-  Value* zero = graph.AddConstant(settings_.signed_activations ? Tensor::Scalar(zero_point - 128, kInt8)
-                                                               : Tensor::Scalar(zero_point, kUint8),
-                                  StrCat(value->name, "_zero_point"));
+  Value* zero = graph.AddConstant(
+      settings_.signed_activations ? Tensor::Scalar(zero_point - 128, kInt8) : Tensor::Scalar(zero_point, kUint8),
+      StrCat(value->name, "_zero_point"));
   b.set_name(StrCat(value->name, "_QuantizeLinear"));
   Value* levels = b.Op("QuantizeLinear", {value, step_size, zero});
   b.set_name(StrCat(value->name, "_DequantizeLinear"));

@@ -55,7 +55,8 @@ class Quantizer {
   }
 
  private:
-  using Use = absl::FunctionRef<Status(Model model, const std::vector<Site>& sites)>;
+  // A site holds on to its float weight, so clear them before a session reads those.
+  using Use = absl::FunctionRef<Status(Model model, std::vector<Site>& sites)>;
 
   // A saved file assumes nothing of its inputs.
   static Loosening Loosest() { return {.distinct_dims = true}; }
@@ -108,13 +109,14 @@ class Quantizer {
   }
 
   Status FindRanges() {
-    FRIT_TRY(Import(loosening_, [&](Model model, const std::vector<Site>& sites) -> Status {
+    FRIT_TRY(Import(loosening_, [&](Model model, std::vector<Site>& sites) -> Status {
       if (!settings_.per_channel) return OkStatus();  // A filter then has no scale of its own to take the factor.
-      FRIT_ASSIGN(equalization_, FindEqualization(std::move(model), sites, options_, samples_, progress_));
+      FRIT_ASSIGN(equalization_, FindEqualization(std::move(model), std::move(sites), options_, samples_, progress_));
       return OkStatus();
     }));
-    return Import(loosening_, [&](Model model, const std::vector<Site>& sites) -> Status {
+    return Import(loosening_, [&](Model model, std::vector<Site>& sites) -> Status {
       const Values values = Activations(*model.graph, sites).values;
+      sites.clear();
       FRIT_ASSIGN(calibrated_, Calibrate(std::move(model), values, options_, samples_, settings_, progress_));
       return OkStatus();
     });
@@ -150,8 +152,9 @@ class Quantizer {
 
   StatusOr<std::unique_ptr<Session>> Compile(const Choice& choice, const Progress& progress) {
     std::unique_ptr<Session> session;
-    FRIT_TRY(Import(loosening_, [&](Model model, const std::vector<Site>& sites) -> Status {
+    FRIT_TRY(Import(loosening_, [&](Model model, std::vector<Site>& sites) -> Status {
       FRIT_TRY(Rewrite(*model.graph, sites, choice, progress));
+      sites.clear();
       model.graph->ReleaseUnusedConstants();
       FRIT_ASSIGN(session, Session::Create(std::move(model), options_));
       return OkStatus();
@@ -174,7 +177,8 @@ class Quantizer {
 
   // Shows the steps of a trial as one step of a longer stage.
   Progress Step(const char* stage, size_t done, size_t total) const {
-    return [=, this](const char* /*stage*/, size_t /*done*/, size_t /*total*/) { return progress_(stage, done, total); };
+    return
+        [=, this](const char* /*stage*/, size_t /*done*/, size_t /*total*/) { return progress_(stage, done, total); };
   }
 
   // The sites, from the one that does the most harm when it alone is quantised.
@@ -213,8 +217,7 @@ class Quantizer {
       least_error = std::min(least_error, accuracy.error());
     }
     FRIT_REQUIRE(enough < order.size(), "the tolerance of ", *settings_.tolerance,
-                 " cannot be met with any node quantised: the least error was ", least_error,
-                 "; nothing was written");
+                 " cannot be met with any node quantised: the least error was ", least_error, "; nothing was written");
     for (size_t i = 0; i < enough; ++i) report_.kept.push_back(nodes_[order[i]]);
     return keeping(enough);
   }
@@ -235,9 +238,9 @@ class Quantizer {
   Span<const Sample> samples_;
   const Progress& progress_;
 
-  Loosening loosening_;               // What the samples need.
-  std::vector<Report::Kept> nodes_;  // One for each site.
-  std::vector<Calibrated> calibrated_;         // One for each of the Activations of all sites.
+  Loosening loosening_;                 // What the samples need.
+  std::vector<Report::Kept> nodes_;     // One for each site.
+  std::vector<Calibrated> calibrated_;  // One for each of the Activations of all sites.
   Equalization equalization_;
   Weights weights_;
   Reference reference_;
@@ -248,7 +251,8 @@ class Quantizer {
 
 StatusOr<Report> Quantize(const ModelSource& source, SessionOptions options, const Settings& settings,
                           Span<const Sample> samples, const Progress& progress, const std::string& output) {
-  FRIT_REQUIRE(!samples.empty() || settings.method != Method::kStatic, "static quantisation needs samples, but has none");
+  FRIT_REQUIRE(!samples.empty() || settings.method != Method::kStatic,
+               "static quantisation needs samples, but has none");
   FRIT_REQUIRE(!samples.empty() || !settings.tolerance, "a tolerance needs samples to be measured on, but has none");
   if (options.pool == nullptr)
     options.pool = std::make_shared<ThreadPool>(options.threads > 0 ? options.threads : DefaultThreads());

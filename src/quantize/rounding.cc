@@ -149,7 +149,8 @@ StatusOr<Rounded> RoundChannels(const Tensor& weight, int axis, Span<const float
     const int64_t taps = inner / weight.shape()[1], run = taps > 1 ? taps : inner;
     std::vector<std::pair<float, size_t>> candidates;
     for (int64_t first = 0, count = weight.count(); first < count; first += run)
-      CancelErrors(Span<const float>(x + first, run), scales[first / inner], top, zero_point, levels + first, candidates);
+      CancelErrors(Span<const float>(x + first, run), scales[first / inner], top, zero_point, levels + first,
+                   candidates);
   }
   return rounded;
 }

@@ -48,7 +48,8 @@ std::optional<Site> AsSite(Graph& graph, Node& node, const Settings& settings) {
   if (!node.is("MatMul") && !node.is("Gemm") && !node.is("Conv") && !node.is("Gather")) return std::nullopt;
   Site site = {.graph = &graph, .node = &node, .method = settings.method};
   const Tensor* weight = node.input(site.weight_index())->constant();
-  if (weight == nullptr || weight->count() == 0 || !(kFloat32 | kFloat16).contains(weight->dtype())) return std::nullopt;
+  if (weight == nullptr || weight->count() == 0 || !(kFloat32 | kFloat16).contains(weight->dtype()))
+    return std::nullopt;
   const std::optional<int> axis = ChannelAxis(node, *weight);
   if (!axis || !IsSelected(node, settings)) return std::nullopt;
   site.weight = *weight;

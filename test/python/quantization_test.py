@@ -138,6 +138,14 @@ class Forms(Case):
                     self.assertLessEqual(fused.items(), self.operators().items())
                     self.assertGreater(report["measured"]["outputs"][0]["cosine"], 1 - METHODS[method] / 3)
 
+    def test_a_decoder_in_blocks_still_shares_its_cache(self):
+        case = zoo_case("gpt2_sdpa_dyn18", self.folder)
+        quantize_model(case / "model.onnx", self.output, method="blocks")
+        generator, prompt = frit.Generator(self.output), {"input_ids": [list(range(40))]}
+        first, second = (generator.run(prompt, max_new_tokens=3) for _ in range(2))
+        self.assertEqual(first.sequences, second.sequences)
+        self.assertGreater(second.reused_tokens, 0)
+
 
 class Accuracy(Case):
     def test_a_tolerance_keeps_the_harmful_node_alone(self):

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import unittest
 
 import numpy as np
@@ -11,6 +12,8 @@ from command import FRIT, Case
 RANDOM = np.random.default_rng(0)
 LAYERS = """g (float[n, 64] x) => (float[n, 32] y) {
     [first] a = MatMul(x, w1) b = Relu(a) [second] c = MatMul(b, w2) [third] y = MatMul(c, w3) }"""
+# A child's peak starts from its parent's size, so the parent is a small one.
+PEAK = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
 
 
 def normal(*shape):
@@ -63,7 +66,9 @@ class Quantize(Case):
         self.assertIn("'fourth'", result.stderr)
 
     def test_a_sample_of_several_inputs_is_a_folder(self):
-        self.model("g (float[n, 4] a, float[n, 4] b) => (float[n, 4] y) { c = Add(a, b) y = MatMul(c, w) }", w=normal(4, 4))
+        self.model(
+            "g (float[n, 4] a, float[n, 4] b) => (float[n, 4] y) { c = Add(a, b) y = MatMul(c, w) }", w=normal(4, 4)
+        )
         (self.folder / "pairs/one").mkdir(parents=True)
         np.save(self.folder / "pairs/one/a.npy", normal(2, 4))
         command = "quantize model.onnx -o out.onnx --calibrate pairs"
@@ -93,7 +98,7 @@ class Quantize(Case):
                 self.assertFalse((self.folder / "out.onnx").exists())
 
     @unittest.skipIf("ASAN_OPTIONS" in os.environ, "a sanitizer holds on to freed memory")
-    def test_the_float_weights_are_never_in_memory_together(self):
+    def test_the_float_weights_are_in_memory_once_at_most(self):
         layers, side = 32, 1024
         nodes = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(layers))
         model = self.model(f"g (float[n, {side}] x0) => (float[n, {side}] x{layers}) {{ {nodes} }}")
@@ -104,10 +109,11 @@ class Quantize(Case):
             for key, value in {"location": "weights", "offset": i * size // layers, "length": size // layers}.items():
                 weight.external_data.add(key=key, value=str(value))
         (self.folder / "model.onnx").write_bytes(model.SerializeToString())
-        process = subprocess.Popen([FRIT, "quantize", "model.onnx", "-o", "out.onnx"], cwd=self.folder, stdout=subprocess.DEVNULL)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        self.assertEqual(process.returncode, 0)
-        self.assertLess(usage.ru_maxrss * 1024, 1.2 * size)
+        for index in range(3):
+            np.save(self.folder / f"samples/{index}.npy", normal(1, side))
+        for flags, share in (([], 0.6), (["--calibrate", "samples"], 1.5)):
+            command = [sys.executable, "-S", "-c", PEAK, FRIT, "quantize", "model.onnx", "-o", "out.onnx", *flags]
+            self.assertLess(1024 * int(subprocess.check_output(command, cwd=self.folder).split()[-1]), share * size)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ Json SettingsOf(const Arguments& arguments) {
   if (wanted.block_size && !in_blocks) throw UsageError("--block-size is for --weights int4");
   if (!wanted.ranges.empty() && !is_static) throw UsageError("--ranges is for --calibrate with int8 weights");
   if (wanted.percentile && wanted.ranges != "percentile") throw UsageError("--percentile is for --ranges percentile");
-  Json settings = {{"method", in_blocks ? "blocks" : is_static ? "static" : "dynamic"},
+  Json settings = {{"method", in_blocks   ? "blocks"
+                              : is_static ? "static"
+                                          : "dynamic"},
                    {"exclude", arguments.kept_in_float32}};
   if (arguments.tolerance) settings["tolerance"] = *arguments.tolerance;
   if (wanted.block_size) settings["block_size"] = *wanted.block_size;
@@ -37,7 +39,9 @@ std::string Error(const Json& entry) {
 void PrintMeasured(const Json& measured) {
   std::vector<Json> outputs = measured["outputs"];
   if (outputs.size() > kMostRows) {
-    const auto error = [](const Json& x) { return x["relative_error"].is_null() ? 1e300 : double{x["relative_error"]}; };
+    const auto error = [](const Json& x) {
+      return x["relative_error"].is_null() ? 1e300 : double{x["relative_error"]};
+    };
     std::ranges::stable_sort(outputs, std::greater(), error);
   }
   Table table = {{"output", "relative", "cosine", "top-1"}};
@@ -86,7 +90,8 @@ bool Quantize(const Arguments& arguments) {
   Json report = {{"file", arguments.output}};
   report.update(Json::parse(frit::Quantize(arguments.model, arguments.output, settings, samples, options, show)));
   progress.reset();
-  for (const std::string name : report["unmatched"]) Notice("--keep-fp32: no node or operator is called '" + name + "'");
+  for (const std::string name : report["unmatched"])
+    Notice("--keep-fp32: no node or operator is called '" + name + "'");
   arguments.json ? PrintJson(report) : PrintReport(report);
   return true;
 }
