@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ._errors import InvalidArgument, Unsupported
 from ._quantize import StrPath, draft_of, quantize_model, save_proto
@@ -70,6 +70,10 @@ class CalibrationMethod(enum.Enum):
     Distribution = 3
 
 
+class _Reader(Protocol):
+    def get_next(self) -> Mapping[str, Any] | None: ...
+
+
 class CalibrationDataReader(abc.ABC):
     @abc.abstractmethod
     def get_next(self) -> dict[str, Any] | None:
@@ -113,6 +117,11 @@ def _operators(op_types: Iterable[str] | None) -> list[str]:
     return operators
 
 
+def _samples(reader: _Reader) -> Iterator[Mapping[str, Any]]:
+    while feeds := reader.get_next():
+        yield feeds
+
+
 def _quantize(model: Any, output: StrPath, samples: Iterable[Mapping[str, Any]] = (), **settings: Any) -> None:
     """Unlike Frit's own call, ONNX Runtime's may be asked to replace their input."""
     if isinstance(model, str | os.PathLike) and os.path.exists(output) and os.path.samefile(model, output):
@@ -153,7 +162,7 @@ def quantize_dynamic(
 def quantize_static(
     model_input: Any,
     model_output: StrPath,
-    calibration_data_reader: CalibrationDataReader | None = None,
+    calibration_data_reader: _Reader | None = None,
     quant_format: QuantFormat = QuantFormat.QDQ,
     op_types_to_quantize: Sequence[str] | None = None,
     per_channel: bool = False,
@@ -173,12 +182,12 @@ def quantize_static(
     _require("calibrate_method", calibrate_method, *list(CalibrationMethod)[:3])
     _require("calibration_providers", list(calibration_providers or ()), [], ["CPUExecutionProvider"])
     _require("calibration_cache_path", calibration_cache_path, None)
-    if (reader := calibration_data_reader) is None:
+    if calibration_data_reader is None:
         raise InvalidArgument("static quantisation needs a calibration_data_reader")
     _quantize(
         model_input,
         model_output,
-        iter(lambda: reader.get_next() or {}, {}),
+        _samples(calibration_data_reader),
         method="static",
         calibration=calibrate_method.name.lower(),
         operators=_operators(op_types_to_quantize),

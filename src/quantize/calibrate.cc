@@ -11,14 +11,17 @@ namespace {
 
 constexpr std::string_view kProbe = "frit.probe.";
 
-// Fusions and layouts would hide the values, and as outputs they would all be held at once. So each gets a probe:
-// a flat copy under a known name, which an output of one number keeps from being dead code. It is negated, as a plain
-// copy would be simplified away.
-Status AddProbes(Graph& graph, const Values& values) {
+// Fusions and layouts would hide the values, and as outputs they would all be held at once. So each gets a probe: a
+// flat copy under a known name, which an output of one number keeps from being dead code. The copy is a product with
+// an input that is always 1, as that can be neither folded nor simplified away.
+Status AddProbes(Model& model, const Values& values) {
+  Graph& graph = *model.graph;
+  Value* one = graph.AddInput("frit.one", Fact::OfTensor(kFloat32, Dims{1}));
+  model.defaults[one->name] = Tensor::Vector<float>({1});
   for (size_t i = 0; i < values.size(); ++i) {
     const Node* source = values[i]->producer();
     Builder b(graph, source != nullptr ? source->next() : graph.return_node()->next());
-    Value* copy = b.Op("Neg", {b.Reshape(values[i], {-1})});
+    Value* copy = b.Op("Mul", {b.Reshape(values[i], {-1}), one});
     copy->name = StrCat(kProbe, i);
     graph.AddOutput(StrCat("frit.probed.", i), b.Op("ReduceSum", {copy}));
     FRIT_TRY(b.status());
@@ -28,7 +31,7 @@ Status AddProbes(Graph& graph, const Values& values) {
 
 class ProbeReader final : public RunObserver {
  public:
-  using Visit = absl::FunctionRef<void(size_t probe, Span<const float> negated)>;
+  using Visit = absl::FunctionRef<void(size_t probe, Span<const float> elements)>;
 
   ProbeReader(size_t count, Visit visit) : seen_(count), visit_(visit) {}
 
@@ -57,7 +60,7 @@ class ProbeReader final : public RunObserver {
 StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, const SessionOptions& options,
                                             Span<const Sample> samples, const Settings& settings,
                                             const Progress& progress) {
-  FRIT_TRY(AddProbes(*model.graph, values));
+  FRIT_TRY(AddProbes(model, values));
   // Either could merge a probe with other nodes.
   SessionOptions probing = options;
   probing.passes.disabled.insert({"merge_duplicates", "fuse_elementwise"});
@@ -75,14 +78,14 @@ StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, c
 
   std::vector<Range> ranges(values.size());
   std::vector<double> squares(values.size()), counts(values.size());
-  FRIT_TRY(sweep([&](size_t probe, Span<const float> negated) {
-    ranges[probe].Cover(negated);
-    squares[probe] += SumOfSquares(negated);
-    counts[probe] += static_cast<double>(negated.size());
+  FRIT_TRY(sweep([&](size_t probe, Span<const float> elements) {
+    ranges[probe].Cover(elements);
+    squares[probe] += SumOfSquares(elements);
+    counts[probe] += static_cast<double>(elements.size());
   }));
   if (needs_histograms) {
     std::vector<Histogram> histograms(ranges.begin(), ranges.end());
-    FRIT_TRY(sweep([&](size_t probe, Span<const float> negated) { histograms[probe].Add(negated); }));
+    FRIT_TRY(sweep([&](size_t probe, Span<const float> elements) { histograms[probe].Add(elements); }));
     std::ranges::transform(histograms, ranges.begin(), [&](const Histogram& histogram) {
       return settings.calibration == Calibration::kEntropy ? histogram.ByEntropy()
                                                            : histogram.ByPercentile(settings.percentile);
@@ -90,7 +93,7 @@ StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, c
   }
   std::vector<Calibrated> calibrated(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    calibrated[i].range = {-ranges[i].high, -ranges[i].low};
+    calibrated[i].range = ranges[i];
     if (squares[i] > 0) calibrated[i].coarseness = ranges[i].step() * ranges[i].step() * counts[i] / squares[i];
   }
   return calibrated;

@@ -10,18 +10,23 @@
 namespace frit::quantize {
 namespace {
 
-std::string Identify(const Tensor& tensor) {
-  const std::string_view origin = tensor.origin();
-  return StrCat(tensor.dtype(), ToString(tensor.shape()),
-                origin.empty() ? DigestOf({tensor.data<char>(), tensor.bytes()}) : std::string(origin));
-}
-
-std::string Identify(const Site& site) { return StrCat(site.channel_axis, " ", Identify(site.weight)); }
-
 // A copy, as a weight that is read in place stays in memory.
 StatusOr<Tensor> Read(const Site& site) {
   FRIT_ASSIGN(const Tensor copy, site.weight.borrowed() ? site.weight.Clone() : site.weight);
   return copy.To(kFloat32);
+}
+
+std::string Digest(Span<const float> values) {
+  return DigestOf({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+}
+
+StatusOr<std::string> Identify(const Site& site) {
+  std::string contents(site.weight.origin());
+  if (contents.empty()) {
+    FRIT_ASSIGN(const Tensor weight, Read(site));
+    contents = Digest(weight.values<float>());
+  }
+  return StrCat(site.channel_axis, " ", site.weight.dtype(), ToString(site.weight.shape()), contents);
 }
 
 // A static convolution's bias is counted in steps of the input's scale times its filter's. A nearly dead filter gets a
@@ -83,7 +88,9 @@ StatusOr<bool> Weights::AreTied(const Site& lookup, const Site& product) {
       product.weight.shape() != (is_transposed ? Shape{width, entries} : Shape{entries, width})) {
     return false;
   }
-  const std::string key = StrCat(Identify(lookup), Identify(product));
+  FRIT_ASSIGN(const std::string table_name, Identify(lookup));
+  FRIT_ASSIGN(const std::string weight_name, Identify(product));
+  const std::string key = table_name + weight_name;
   if (const auto known = ties_.find(key); known != ties_.end()) return known->second;
   FRIT_ASSIGN(const Tensor table, Read(lookup));
   FRIT_ASSIGN(const Tensor weight, Read(product));
@@ -99,8 +106,8 @@ StatusOr<bool> Weights::AreTied(const Site& lookup, const Site& product) {
 StatusOr<QuantizedWeight> Weights::Round(const Site& site, int64_t bits, bool symmetric) {
   const bool in_blocks = site.method == Method::kBlocks;
   const std::vector<float> least_scales = LeastScales(site);
-  const std::string key =
-      StrCat(in_blocks, symmetric, bits, " ", Identify(site), Identify(Tensor::Vector<float>(least_scales)));
+  FRIT_ASSIGN(const std::string name, Identify(site));
+  const std::string key = StrCat(in_blocks, symmetric, bits, " ", name, Digest(least_scales));
   if (const auto known = rounded_.find(key); known != rounded_.end()) return known->second;
 
   FRIT_ASSIGN(const Tensor weight, Read(site));

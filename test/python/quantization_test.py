@@ -78,6 +78,12 @@ class Forms(Case):
         self.save(graph, v=self.normal(8, 64))
         self.check({"x": self.normal(5, 64)}, 1)
 
+    def test_an_activation_that_becomes_a_constant_at_load(self):
+        graph = """g (float[3, 64] x) => (float[3, 64] y) {
+            size = Shape(x) queries = Expand(query, size) z = MatMul(queries, w) y = Add(x, z) }"""
+        self.save(graph, query=self.normal(64), w=self.normal(64, 64))
+        self.check({"x": self.normal(3, 64)}, 1)
+
     def test_branches_share_one_copy_of_a_weight(self):
         branch = "{0}_branch = {0}s () => (float[n, 64] {0}y) {{ {0}y = MatMul(x, w) }}"
         branches = f"y = If<{branch.format('then')}, {branch.format('else')}>(flag)"

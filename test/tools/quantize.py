@@ -103,14 +103,16 @@ class Quantize(Case):
         nodes = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(layers))
         model = self.model(f"g (float[n, {side}] x0) => (float[n, {side}] x{layers}) {{ {nodes} }}")
         with open(self.folder / "weights", "wb") as file:
-            file.truncate(size := layers * side * side * 4)
+            for _ in range(layers):
+                RANDOM.random((side, side), np.float32).tofile(file)
+            size = file.tell()
         for i in range(layers):
             weight = model.graph.initializer.add(name=f"w{i}", data_type=1, dims=[side, side], data_location=1)
             for key, value in {"location": "weights", "offset": i * size // layers, "length": size // layers}.items():
                 weight.external_data.add(key=key, value=str(value))
         (self.folder / "model.onnx").write_bytes(model.SerializeToString())
         for index in range(3):
-            np.save(self.folder / f"samples/{index}.npy", normal(1, side))
+            np.save(self.folder / f"samples/{index}.npy", np.zeros((1, side)))
         for flags, share in (([], 0.6), (["--calibrate", "samples"], 1.5)):
             command = [sys.executable, "-S", "-c", PEAK, FRIT, "quantize", "model.onnx", "-o", "out.onnx", *flags]
             self.assertLess(1024 * int(subprocess.check_output(command, cwd=self.folder).split()[-1]), share * size)

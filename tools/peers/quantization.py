@@ -72,7 +72,7 @@ def minilm(ours: Path) -> Iterator[Row]:
         return np.concatenate([(run(feeds)[0] * feeds["attention_mask"][..., None]).sum(1) for feeds in batches])
 
     exact = embed(original)
-    mine, peer = (np.mean(list(map(cosine, embed(path), exact))) for path in (ours, theirs))
+    mine, peer = (float(np.mean(list(map(cosine, embed(path), exact)))) for path in (ours, theirs))
     yield "Mean cosine to fp32", f"{mine:.4f}", f"{peer:.4f}", ">= 0.99 and theirs", mine >= max(0.99, peer)
     size = share(ours, original)
     yield "Share of the size", f"{size:.3f}", f"{share(theirs, original):.3f}", "<= 0.3", size <= 0.3

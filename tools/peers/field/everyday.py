@@ -97,7 +97,7 @@ def quantized(source: Recipe, form: str) -> Recipe:
             return
         samples = ({source.input: np.random.rand(*source.shape).astype(np.float32)} for _ in range(2))
         reader = SimpleNamespace(get_next=partial(next, samples, None))
-        settings = {"per_channel": True, "reduce_range": True, "activation_type": QuantType.QUInt8}
+        settings: dict[str, Any] = {"per_channel": True, "reduce_range": True, "activation_type": QuantType.QUInt8}
         quantize_static(original, path, reader, QuantFormat[form], **settings)
 
     return replace(source, write=write, tolerance=None)
