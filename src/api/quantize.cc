@@ -51,7 +51,8 @@ Status ReadChoice(const Given& given, const std::vector<std::string>& names, Enu
 
 Status ReadSetting(std::string_view key, const Given& given, Settings& settings) {
   if (key == "method") return ReadChoice(given, {"dynamic", "static", "blocks"}, settings.method);
-  if (key == "calibration") return ReadChoice(given, {"minmax", "percentile", "entropy"}, settings.calibration);
+  if (key == "calibration")
+    return ReadChoice(given, {"minmax", "percentile", "entropy"}, settings.calibration.emplace());
   if (key == "tolerance") return Read(given, 0, 1e30, settings.tolerance.emplace());
   if (key == "percentile") return Read(given, 50, 100, settings.percentile);
   if (key == "bits") return Read(given, {4, 8}, settings.bits);

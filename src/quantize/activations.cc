@@ -15,7 +15,7 @@ const Value* AfterClipping(const Value* value) {
 }  // namespace
 
 Activations::Activations(const Graph& graph, Span<const Site> sites) {
-  HashSet<const Value*> operands, conv_operands;
+  HashSet<const Value*> operands;
   HashSet<const Node*> convs;
   for (const Site& site : sites) {
     if (site.method != Method::kStatic) continue;

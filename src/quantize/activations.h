@@ -15,6 +15,7 @@ struct Activations {
   // Those that all their readers get rounded, so that the work from one convolution to the next stays in bytes. The
   // others are rounded for the sites alone.
   HashSet<const Value*> stored;
+  HashSet<const Value*> conv_operands;
 };
 
 }  // namespace frit::quantize

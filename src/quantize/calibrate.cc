@@ -55,17 +55,28 @@ class ProbeReader final : public RunObserver {
   Visit visit_;
 };
 
+// The rarest values of a feature map are a few pixels, which can be clipped. Those that a transformer's products read
+// carry meaning.
+Calibration Suited(const Activations& activations, const Value* value) {
+  const bool is_feature_map = activations.stored.contains(value) || activations.conv_operands.contains(value);
+  return is_feature_map ? Calibration::kPercentile : Calibration::kMinMax;
+}
+
 }  // namespace
 
-StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, const SessionOptions& options,
+StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Activations& activations, const SessionOptions& options,
                                             Span<const Sample> samples, const Settings& settings,
                                             const Progress& progress) {
+  const Values& values = activations.values;
+  std::vector<Calibration> ways;
+  ways.reserve(values.size());
+  for (const Value* value : values) ways.push_back(settings.calibration.value_or(Suited(activations, value)));
   FRIT_TRY(AddProbes(model, values));
   // Either could merge a probe with other nodes.
   SessionOptions probing = options;
   probing.passes.disabled.insert({"merge_duplicates", "fuse_elementwise"});
   FRIT_ASSIGN(const std::unique_ptr<Session> session, Session::Create(std::move(model), probing));
-  const bool needs_histograms = settings.calibration != Calibration::kMinMax;
+  const bool needs_histograms = std::ranges::count(ways, Calibration::kMinMax) < std::ssize(ways);
   size_t runs = 0;
   const auto sweep = [&](ProbeReader::Visit visit) -> Status {
     ProbeReader reader(values.size(), visit);
@@ -85,11 +96,13 @@ StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, c
   }));
   if (needs_histograms) {
     std::vector<Histogram> histograms(ranges.begin(), ranges.end());
-    FRIT_TRY(sweep([&](size_t probe, Span<const float> elements) { histograms[probe].Add(elements); }));
-    std::ranges::transform(histograms, ranges.begin(), [&](const Histogram& histogram) {
-      return settings.calibration == Calibration::kEntropy ? histogram.ByEntropy()
-                                                           : histogram.ByPercentile(settings.percentile);
-    });
+    FRIT_TRY(sweep([&](size_t probe, Span<const float> elements) {
+      if (ways[probe] != Calibration::kMinMax) histograms[probe].Add(elements);
+    }));
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (ways[i] == Calibration::kPercentile) ranges[i] = histograms[i].ByPercentile(settings.percentile);
+      if (ways[i] == Calibration::kEntropy) ranges[i] = histograms[i].ByEntropy();
+    }
   }
   std::vector<Calibrated> calibrated(values.size());
   for (size_t i = 0; i < values.size(); ++i) {

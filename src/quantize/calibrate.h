@@ -1,7 +1,7 @@
 #pragma once
 
+#include "src/quantize/activations.h"
 #include "src/quantize/ranges.h"
-#include "src/quantize/settings.h"
 #include "src/runtime/session.h"
 
 namespace frit::quantize {
@@ -11,8 +11,8 @@ struct Calibrated {
   double coarseness = 0;  // The square of the range's step over the mean square of the values.
 };
 
-// Runs the float model on the samples, and describes each of `values`, which are in its main graph.
-StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Values& values, const SessionOptions& options,
+// Runs the float model on the samples, and describes each of the activations' values.
+StatusOr<std::vector<Calibrated>> Calibrate(Model model, const Activations& activations, const SessionOptions& options,
                                             Span<const Sample> samples, const Settings& settings,
                                             const Progress& progress);
 

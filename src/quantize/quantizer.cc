@@ -115,9 +115,9 @@ class Quantizer {
       return OkStatus();
     }));
     return Import(loosening_, [&](Model model, std::vector<Site>& sites) -> Status {
-      const Values values = Activations(*model.graph, sites).values;
+      const Activations activations(*model.graph, sites);
       sites.clear();
-      FRIT_ASSIGN(calibrated_, Calibrate(std::move(model), values, options_, samples_, settings_, progress_));
+      FRIT_ASSIGN(calibrated_, Calibrate(std::move(model), activations, options_, samples_, settings_, progress_));
       return OkStatus();
     });
   }

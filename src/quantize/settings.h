@@ -34,7 +34,7 @@ struct Settings {
   // Without VNNI, ONNX Runtime lets sums of unsigned times signed bytes saturate. Two unsigned operands are exact.
   bool signed_weights = false;
 
-  Calibration calibration = Calibration::kMinMax;
+  std::optional<Calibration> calibration;  // If empty, each activation gets the one that suits it.
   double percentile = 99.999;
   bool signed_activations = false;
   bool symmetric_activations = false;

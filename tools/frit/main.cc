@@ -213,7 +213,7 @@ class Parser {
     app.add_option_function<std::string>("--calibrate", calibrate, "As --samples, and fix int8 activations' ranges")
         ->type_name("DIR")
         ->excludes("--samples");
-    app.add_option("--ranges", wanted.ranges, "How to calibrate (default: minmax)")
+    app.add_option("--ranges", wanted.ranges, "How to calibrate (default: percentile for convolutions, else minmax)")
         ->check(CLI::IsMember({"minmax", "percentile", "entropy"}));
     app.add_option("--percentile", wanted.percentile, "The share of values that a range covers (default: 99.999)")
         ->check(CLI::Range(50.0, 100.0).description(""));

@@ -72,7 +72,7 @@ bool AddLookup(Builder& b, Value* rows, const Dim& width, Values& lookups) {
     lookups.push_back(b.Reshape(b.Op("Range", {b.Int(0), b.Int(ElementCount(ids)), b.Int(1)}), ids));
     return true;
   }
-  if (IsQuantizedLookup(rows)) {  // The table stays small, and this run's rows are one of their own.
+  if (IsQuantizedLookup(rows)) {  // The table stays small, and this run's rows serve as the table.
     const Dims ids(rows->shape().begin(), rows->shape().end() - 1);
     lookups.push_back(b.Reshape(rows, {-1, width.value()}));
     Value* positions = b.Op("Range", {b.Int(0), b.DimScalar(Product(ids)), b.Int(1)});
