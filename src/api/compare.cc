@@ -42,6 +42,7 @@ class Tracer final : public RunObserver {
     }
   }
 
+  bool follows_overflow() const override { return true; }
   void BeforeNode(const Node& /*node*/) override {}
 
   Status AfterNode(const Node& node, Fetch fetch) override {

@@ -117,4 +117,8 @@ Status CheckDestinations(const Graph& graph, Span<const Destination> destination
   return OkStatus();
 }
 
+bool WritesOverInputs(Span<const Destination> destinations, Span<const Datum> inputs) {
+  return std::ranges::any_of(destinations, [&](const Destination& to) { return Overlap(to.buffer, inputs); });
+}
+
 }  // namespace frit

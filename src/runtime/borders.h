@@ -40,4 +40,7 @@ class Borders {
 // Fails if two buffers share memory.
 Status CheckDestinations(const Graph& graph, Span<const Destination> destinations);
 
+// Whether an output's buffer shares memory with an input.
+bool WritesOverInputs(Span<const Destination> destinations, Span<const Datum> inputs);
+
 }  // namespace frit

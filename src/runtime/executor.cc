@@ -287,7 +287,7 @@ Status Executor::Observe(const Plan::PlannedStep& step) {
   observer_->BeforeNode(node);
   Status status = RunStep(step);
   if (status.ok() && stream != nullptr) status = stream->Synchronize();
-  // A comparison goes on, to report how far the overflow spreads.
+  // The observer sees a node that overflows to its end, as it may go on to watch a rerun.
   if (!IsOverflow(status)) FRIT_TRY(status);
   FRIT_TRY(observer_->AfterNode(node, [&](size_t output) -> StatusOr<Tensor> {
     const TensorSpec& spec = step.outputs[output];
@@ -299,7 +299,7 @@ Status Executor::Observe(const Plan::PlannedStep& step) {
     return copy;
   }));
   observer_->NoteShapes(node, step.input_shapes, ShapesOf(step.outputs));
-  return OkStatus();
+  return observer_->follows_overflow() ? OkStatus() : status;
 }
 
 }  // namespace frit

@@ -21,6 +21,8 @@ class RunObserver {
   virtual void NoteShapes(const Node& /*node*/, Span<const Shape> /*inputs*/, Span<const Shape> /*outputs*/) {}
   // Whether it also sees the nodes in the bodies of an If, a Loop or a Scan, between the two calls for that node.
   virtual bool enters_bodies() const { return false; }
+  // Whether the run goes on past an overflow of float16, and so gives wrong results.
+  virtual bool follows_overflow() const { return false; }
 };
 
 // While one lives, `observer`, which may be null, is that of the bodies that its thread runs, if it enters bodies.

@@ -3,6 +3,7 @@
 #include "src/base/block_cache.h"
 #include "src/base/denormals.h"
 #include "src/base/processors.h"
+#include "src/provider/overflow/check_overflow.h"
 #include "src/provider/weight_store.h"
 #include "src/runtime/borders.h"
 #include "src/runtime/claims/claims.h"
@@ -43,6 +44,11 @@ Fact DescribeOutput(const Fact& inferred, const Fact& declared) {
 
 int ThreadCount(const SessionOptions& options) { return options.threads > 0 ? options.threads : DefaultThreads(); }
 
+// Whether the session, and not its file, brought in the float16 that may overflow.
+bool RoundsToFloat16(const Session& session) {
+  return session.options().passes.precision == kFloat16 && session.graph().rounded_to_float16;
+}
+
 }  // namespace
 
 Status Optimize(Graph& graph, const SessionOptions& options, RewriteLog& log) {
@@ -57,7 +63,7 @@ Session::~Session() = default;
 StatusOr<std::unique_ptr<Session>> Session::Load(ModelSource source, const SessionOptions& options) {
   Loosening loosening;
   StatusOr<std::unique_ptr<Session>> session = Compile(source, loosening, options);
-  if (!session.ok() || (*session)->assumptions_.empty()) return session;
+  if (!session.ok() || ((*session)->assumptions_.empty() && !RoundsToFloat16(**session))) return session;
   FRIT_TRY(source.Retain());
   (*session)->variants_ = std::make_unique<Variants>(**session, std::move(source), loosening);
   return session;
@@ -116,9 +122,18 @@ StatusOr<std::vector<Datum>> Session::Run(Span<const Feed> feeds, const RunOptio
   const MemoryAccount::Scope scope(&account());
   FRIT_ASSIGN(const std::vector<Datum> inputs, BindFeeds(inputs_, feeds));
   FRIT_ASSIGN(const Session* serving, Serving(inputs));
+  if (variants_ != nullptr && options.asynchronous) variants_->NoteAsynchronousRun();
   StatusOr<std::vector<Datum>> outputs = serving->Execute(inputs, options);
-  if (serving != this && !outputs.ok()) return Explain(outputs.status(), inputs);
-  return outputs;
+  if (outputs.ok()) return outputs;
+  if (!IsOverflow(outputs.status())) return serving == this ? outputs.status() : Explain(outputs.status(), inputs);
+
+  // Each run tries float16 first, so that its result does not depend on the runs before it.
+  const bool can_rerun = variants_ != nullptr && RoundsToFloat16(*this) && !variants_->has_run_asynchronously() &&
+                         !WritesOverInputs(options.destinations, inputs);
+  if (!can_rerun) return outputs;
+  const StatusOr<const Session*> wide = variants_->Find(assumptions_.LooseningFor(inputs), kFloat32);
+  if (!wide.ok()) return Annotate(wide.status(), "loading the model again in fp32, as a run overflowed fp16");
+  return (*wide)->Execute(inputs, options);
 }
 
 StatusOr<const Session*> Session::Serving(Span<const Feed> feeds) const {
@@ -130,7 +145,7 @@ StatusOr<const Session*> Session::Serving(Span<const Datum> inputs) const {
   Loosening loosening = assumptions_.LooseningFor(inputs);
   if (loosening == Loosening()) return this;
   if (variants_ == nullptr) return assumptions_.Check(inputs);
-  const StatusOr<const Session*> variant = variants_->Find(std::move(loosening));
+  const StatusOr<const Session*> variant = variants_->Find(std::move(loosening), options_.passes.precision);
   return variant.ok() ? variant : Explain(variant.status(), inputs);
 }
 

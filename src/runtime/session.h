@@ -39,7 +39,7 @@ Status Optimize(Graph& graph, const SessionOptions& options, RewriteLog& log);
 // A model, ready to run. It never changes, and any number of threads may run it at once.
 class Session {
  public:
-  // The session takes inputs that break its Assumptions too. If it makes any, it keeps the source for that.
+  // The session takes inputs that break its Assumptions or overflow float16 too. If any might, it keeps the source.
   static StatusOr<std::unique_ptr<Session>> Load(ModelSource source, const SessionOptions& options);
   // The session refuses such inputs. Afterwards nothing is borrowed from the model's file or bytes.
   static StatusOr<std::unique_ptr<Session>> Create(Model model, SessionOptions options);

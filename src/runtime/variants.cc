@@ -4,11 +4,11 @@
 
 namespace frit {
 
-StatusOr<const Session*> Variants::Find(Loosening loosening) {
+StatusOr<const Session*> Variants::Find(Loosening loosening, DataType precision) {
   loosening.distinct_dims |= loosening_.distinct_dims;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [key, variant] : variants_) {
-    if (key == loosening) return variant.get();
+  for (const Variant& variant : variants_) {
+    if (variant.loosening == loosening && variant.precision == precision) return variant.session.get();
   }
   // Each holds weights.
   constexpr size_t kMaxVariants = 16;
@@ -20,14 +20,17 @@ StatusOr<const Session*> Variants::Find(Loosening loosening) {
   const auto never = [] { return false; };
   const StopScope unstoppable(never);
   Loosening needed = loosening;
-  FRIT_ASSIGN(std::unique_ptr<Session> variant, Session::Compile(source_, needed, session_.options()));
-  return variants_.emplace_back(std::move(loosening), std::move(variant)).second.get();
+  SessionOptions options = session_.options();
+  options.passes.precision = precision;
+  FRIT_ASSIGN(std::unique_ptr<Session> session, Session::Compile(source_, needed, options));
+  variants_.push_back({std::move(loosening), precision, std::move(session)});
+  return variants_.back().session.get();
 }
 
 Status Variants::Synchronize() {
   const std::scoped_lock lock(mutex_);
   Status status;
-  for (const auto& [key, variant] : variants_) status.Update(variant->Synchronize());
+  for (const Variant& variant : variants_) status.Update(variant.session->Synchronize());
   return status;
 }
 

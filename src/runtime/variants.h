@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -10,7 +11,8 @@
 namespace frit {
 
 // A model compiled again, for inputs that break its session's Assumptions. That way a model whose declarations are
-// true gives up no fusion, and one whose declarations are false still gets the right result.
+// true gives up no fusion, and one whose declarations are false still gets the right result. Likewise it is compiled in
+// float32 for the runs that overflow float16.
 class Variants {
  public:
   // `loosening` is that of `session`, which must outlive this.
@@ -18,15 +20,26 @@ class Variants {
       : session_(session), source_(std::move(source)), loosening_(std::move(loosening)) {}
 
   // Compiles it at the first request. It lives as long as this.
-  StatusOr<const Session*> Find(Loosening loosening);
+  StatusOr<const Session*> Find(Loosening loosening, DataType precision);
   Status Synchronize();
 
+  // An asynchronous run's overflow is reported by a later run, whose rerun would then hide it.
+  void NoteAsynchronousRun() { has_run_asynchronously_ = true; }
+  bool has_run_asynchronously() const { return has_run_asynchronously_; }
+
  private:
+  struct Variant {
+    Loosening loosening;
+    DataType precision;
+    std::unique_ptr<Session> session;
+  };
+
   const Session& session_;
   const ModelSource source_;
   const Loosening loosening_;
   std::mutex mutex_;
-  std::list<std::pair<Loosening, std::unique_ptr<Session>>> variants_;
+  std::list<Variant> variants_;
+  std::atomic<bool> has_run_asynchronously_ = false;
 };
 
 }  // namespace frit

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "providers/cpu/provider.h"
+#include "test/providers/overflowing_models.h"
 #include "test/support/models.h"
 #include "test/support/tensors.h"
 
@@ -13,10 +14,10 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 // The model's bytes are gone before the first run.
-std::unique_ptr<Session> LoadWithVariants(std::string_view text) {
+std::unique_ptr<Session> LoadWithVariants(std::string_view text, DataType precision = kFloat32) {
   const std::string bytes = Serialize(text);
   return Check(Session::Load(ModelSource::OfBytes(bytes, ModelSource::Lifetime::kCall, "", {}),
-                             {.providers = {cpu::CreateProvider()}, .threads = 2}));
+                             {.providers = {cpu::CreateProvider()}, .threads = 2, .passes = {.precision = precision}}));
 }
 
 constexpr std::string_view kAppend = R"(g (float[n] past, float[n] new) => (y, size) {
@@ -30,6 +31,47 @@ TEST(Variants, DimensionsOfOneNameMayDiffer) {
     EXPECT_EQ(outputs[0].ToDoubles().at(past), 7);
     EXPECT_TRUE(Close(outputs[1], Ints({1}, {past + 1})));
   }
+}
+
+// It multiplies a constant row by 16.
+std::unique_ptr<Session> LoadAmplifier(std::string_view inputs = "float[2, 8] x") {
+  return LoadWithVariants(WithWeights(inputs, "h = MatMul(x, gain) y = MatMul(h, w)"), kFloat16);
+}
+
+TEST(Variants, ARunThatOverflowsFloat16IsRepeatedInFloat32) {
+  // In the second, the inputs break an assumption too.
+  for (const char* inputs : {"float[2, 8] x", "float[n, n] x"}) {
+    const std::unique_ptr<Session> session = LoadAmplifier(inputs);
+    const auto run = [&](double value) { return Outputs(*session, {{"x", Constantly({2, 8}, value)}})[0]; };
+    for (const double large : {8193, 100001}) {
+      EXPECT_EQ(run(large), Constantly({2, 8}, 16 * large));
+      EXPECT_EQ(run(2049), Constantly({2, 8}, 16 * 2048));  // Other runs still round.
+    }
+  }
+}
+
+TEST(Variants, AnObservedRunIsRepeatedToo) {
+  struct Counter final : RunObserver {
+    void BeforeNode(const Node& /*node*/) override { ++open; }
+    Status AfterNode(const Node& /*node*/, Fetch /*fetch*/) override {
+      --open;
+      return OkStatus();
+    }
+    int open = 0;
+  } counter;
+  const Datum x = Constantly({2, 8}, 8193);
+  const std::vector<Datum> y = Check(LoadAmplifier()->Run({{"x", &x}}, {.observer = &counter}));
+  EXPECT_EQ(y[0].tensor(), Constantly({2, 8}, 16 * 8193));
+  EXPECT_EQ(counter.open, 0);
+}
+
+TEST(Variants, AnOverflowIsAnErrorWhereARerunCouldBeWrong) {
+  const std::unique_ptr<Session> session = LoadAmplifier();
+  const Datum x = Constantly({2, 8}, 8193);
+  const Destination over_the_input[] = {{.buffer = x.tensor()}};
+  EXPECT_TRUE(IsOverflow(session->Run({{"x", &x}}, {.destinations = over_the_input}).status()));
+  EXPECT_TRUE(IsOverflow(session->Run({{"x", &x}}, {.asynchronous = true}).status()));
+  EXPECT_TRUE(IsOverflow(session->Run({{"x", &x}}).status()));
 }
 
 TEST(Variants, AxesOfOneInputMayDiffer) {

@@ -103,13 +103,21 @@ def export(checkpoint: Checkpoint, feeds: Callable[[], Feeds], exporter: str, pa
         )
 
 
-def export_with_optimum(repository: str, task: str, folder: Path, dtype: str = "fp32") -> None:
+def optimum_packages() -> Path:
+    """The folder to put first on PYTHONPATH, installed on first use."""
     packages, requirements = CACHE / "optimum-packages", Path(__file__).with_name("optimum-requirements.txt")
-    if not packages.exists():
+    installed = packages / requirements.name
+    if not installed.exists() or installed.read_text() != requirements.read_text():
+        shutil.rmtree(packages, ignore_errors=True)
         pip = ["pip", "install", "--quiet", "--no-deps", "--target", str(packages), "--requirement", str(requirements)]
         subprocess.run([sys.executable, "-m", *pip], check=True)
+        shutil.copyfile(requirements, installed)
+    return packages
+
+
+def export_with_optimum(repository: str, task: str, folder: Path, dtype: str = "fp32") -> None:
     command = [sys.executable, "-W", "ignore", "-c", OPTIMUM_EXPORT, repository, str(folder), task, dtype]
-    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(packages)}, check=True)
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(optimum_packages())}, check=True)
 
 
 def export_from_keras(path: Path) -> None:

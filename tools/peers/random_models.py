@@ -63,20 +63,22 @@ class Network:
     axes: dict[str, dict[int, str]]  # Those of the inputs that vary.
     outputs: tuple[str, ...] = ("output",)
 
+    def save(self, path: Path) -> None:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()):
+            torch.onnx.export(
+                self.module.eval(),
+                tuple(map(torch.from_numpy, self.sample.values())),
+                str(path),  # Only beside a str does it put the weights of a large model.
+                input_names=list(self.sample),
+                output_names=list(self.outputs),
+                dynamic_axes=self.axes,
+                **EXPORTERS["torchscript"],
+            )
+
     @contextmanager
     def exported(self) -> Iterator[Path]:
         with TemporaryDirectory() as folder:
-            path = Path(folder, "model.onnx")
-            with torch.no_grad(), warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()):
-                torch.onnx.export(
-                    self.module.eval(),
-                    tuple(map(torch.from_numpy, self.sample.values())),
-                    str(path),  # Only beside a str does it put the weights of a large model.
-                    input_names=list(self.sample),
-                    output_names=list(self.outputs),
-                    dynamic_axes=self.axes,
-                    **EXPORTERS["torchscript"],
-                )
+            self.save(path := Path(folder, "model.onnx"))
             yield path
 
 

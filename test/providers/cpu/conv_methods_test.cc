@@ -72,6 +72,22 @@ TEST_P(CpuWinograd, TilesImages) {
   ExpectConvolves("ConvTranspose<pads = [1, 1, 1, 1], strides = [2, 2]>", {1, 32, 15, 19}, {32, 32, 4, 4}, 32, false);
 }
 
+TEST_P(CpuWinograd, TakesTheFiltersOfAWideLayerInSlices) {
+  // The points of these filters exceed the limit, and those of either half do not.
+  const Shape image = {1, 512, 23, 24};
+  const Inputs inputs = {
+      {"x", Random(image, 1)}, {"w", Random({512, 512, 3, 3}, 2)}, {"b", Random({512}, 3)}, {"r", Random(image, 4)}};
+  const auto run = [&](std::string_view nodes, int threads) {
+    return Network(StrCat(nodes, " s = Add(c, r) y = Relu(s)"), inputs, {}, {.threads = threads}).Run();
+  };
+  constexpr std::string_view kWhole = "c = Conv<pads = [1, 1, 1, 1]>(x, w, b)";
+  constexpr std::string_view kHalves = R"(w1, w2 = Split<num_outputs = 2>(w) b1, b2 = Split<num_outputs = 2>(b)
+      c1 = Conv<pads = [1, 1, 1, 1]>(x, w1, b1) c2 = Conv<pads = [1, 1, 1, 1]>(x, w2, b2) c = Concat<axis = 1>(c1, c2))";
+  const Tensor sliced = run(kWhole, 1);
+  EXPECT_TRUE(sliced == run(kWhole, 3));
+  EXPECT_TRUE(Close(sliced, run(kHalves, 2), 0, 1e-4));
+}
+
 TEST_P(CpuWinograd, TilesSequences) {
   ExpectConvolves("Conv<pads = [25, 25], dilations = [5]>", {1, 20, 403}, {20, 20, 11}, 20, false, "y = Add(c, x)");
   ExpectConvolves("Conv<pads = [3, 0]>", {2, 32, 150}, {22, 32, 7}, 22, false);
