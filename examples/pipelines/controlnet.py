@@ -29,7 +29,8 @@ def main(argv: list[str] | None = None) -> None:
     if min(width, height, arguments.steps) < 1:
         parser.error("expected a hint of at least 64 by 64, and at least one step")
     text_encoder, control, step, decoder = (
-        DeviceModel(folder / name, device, arguments.precision) for name in ("text_encoder", "control", "step", "decoder")
+        DeviceModel(folder / name, device, arguments.precision)
+        for name in ("text_encoder", "control", "step", "decoder")
     )
 
     prompts = [arguments.negative_prompt, arguments.prompt]

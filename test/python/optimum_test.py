@@ -86,7 +86,7 @@ class StableDiffusionXL(Case):
 
     @torch.no_grad()
     def test_a_vae_that_overflows_fp16_needs_no_block_list(self):
-        # One layer of the encoder is loud, which its weights show. No layer of the decoder is, but their gains compound.
+        # The weights show that a layer of the encoder is loud. None of the decoder is, but their gains compound.
         pipeline = tiny_pipelines.stable_diffusion_xl()
         vae = pipeline.vae
         vae.encoder.conv_in.weight *= 3e5
