@@ -8,30 +8,24 @@ if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
 endif()
 set(FRIT_SANITIZE "" CACHE STRING "Sanitizers, as for clang's -fsanitize. With address, the fuzzers are built too")
 option(FRIT_BUILD_TESTS "Build the tests" ${developing})
+option(FRIT_BUILD_DEPENDENCIES "Build abseil, Highway, RE2 and upb from source, for a target without packages" OFF)
+set(FRIT_SOURCES "" CACHE PATH "A folder that stands in for their download")
+include(CMakeDependentOption)
+# Modules cannot share a static abseil.
+cmake_dependent_option(FRIT_LINK_MODULES "Link the providers into libfrit" OFF "NOT FRIT_BUILD_DEPENDENCIES" ON)
 
 include(cmake/settings.cmake)
 include(cmake/sanitize.cmake)
+include(cmake/systems/${CMAKE_SYSTEM_NAME}.cmake)
 include(cmake/layer.cmake)
-
-# re2 and GTest set this too late for abseil, so a second configuration would change every compile command.
-set(THREADS_PREFER_PTHREAD_FLAG ON)
-find_package(absl REQUIRED)
-find_package(dlpack REQUIRED)
-find_package(Eigen3 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(re2 REQUIRED)
-find_path(FRIT_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(cmake/dependencies.cmake)
 include(cmake/onnx_proto.cmake)
 include(cmake/simd.cmake)
 
-add_library(frit SHARED)
+frit_add_library()
 add_library(frit::frit ALIAS frit)
-configure_file(cmake/frit.map.in frit.map @ONLY)
 target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_options(frit PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/frit.map LINKER:-Bsymbolic-functions
-  LINKER:--build-id=sha1)  # The weight cache tells builds apart by it.
-set_target_properties(frit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(frit PRIVATE frit_layers)
 
 # What code that includes Frit's private headers builds with: the layers, provider modules and tests.
 add_library(frit_private INTERFACE)
@@ -42,7 +36,9 @@ target_link_libraries(frit_private INTERFACE frit_warnings
 include(cmake/precompiled.cmake)
 frit_precompile(frit_headers)
 
-frit_layer(base src/base USES Eigen3::Eigen ${CMAKE_DL_LIBS})
+frit_layer(base src/base USES Eigen3::Eigen ${frit_system_libraries})
+list(TRANSFORM frit_system_sources PREPEND src/base/system/)
+target_sources(frit_base PRIVATE ${frit_system_sources})
 set_source_files_properties(src/base/digest.cc PROPERTIES COMPILE_OPTIONS -isystem${FRIT_XXHASH_INCLUDE_DIR})
 frit_layer(graph src/graph)
 frit_layer(ops src/ops)
@@ -53,7 +49,7 @@ frit_layer(runtime src/runtime)
 frit_layer(generate src/generate USES frit_simd)
 frit_layer(quantize src/quantize)
 frit_layer(contrib_ops contrib_ops)
-frit_layer(cpu providers/cpu USES frit_simd Eigen3::Eigen)
+frit_layer(cpu providers/cpu USES frit_simd)
 frit_layer(api src/api USES absl::time dlpack::dlpack nlohmann_json::nlohmann_json)
 target_compile_definitions(frit_api PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 # Reports are JSON templates on a cold path.
@@ -69,7 +65,6 @@ endif()
 
 # The release of ONNX Runtime that the drop-in library and package follow. Its header may be older.
 set(FRIT_ORT_VERSION 1.32.0)
-find_path(FRIT_ORT_INCLUDE_DIR onnxruntime_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 if(FRIT_ORT_INCLUDE_DIR)
   add_subdirectory(ort_api)
   add_subdirectory(providers/plugin)
@@ -95,5 +90,9 @@ endif()
 
 if(FRIT_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(test)
+  if(FRIT_LINK_MODULES)
+    add_subdirectory(test/portable)
+  else()
+    add_subdirectory(test)
+  endif()
 endif()

@@ -46,4 +46,5 @@ dependencies:
       - scikit-build-core==1.2.1
       - auditwheel==6.8.2
       - twine==7.0.0
+      - unearth==0.19.0
       - uv==0.14.0  # The wheels are tested with it as well as with pip.

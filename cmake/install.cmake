@@ -1,11 +1,18 @@
 # A tree that works wherever it is put: bin/, include/, lib/, and in lib/frit/ the libraries that a system may lack.
 
+if(NOT FRIT_BUILD_DEPENDENCIES)
+  set(dependency_set RUNTIME_DEPENDENCY_SET frit_dependencies)
+endif()
+
 # Installs a target that finds libfrit and the bundled libraries from its own place, and otherwise only in ARGN.
 function(frit_install target folder)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL OBJECT_LIBRARY) # A module that is linked in.
+    return()
+  endif()
   string(JOIN : rpath $ORIGIN/../lib $ORIGIN/../lib/frit ${ARGN})
   set_target_properties(${target} PROPERTIES INSTALL_RPATH ${rpath})
-  install(TARGETS ${target} EXPORT ${target}_targets RUNTIME_DEPENDENCY_SET frit_dependencies DESTINATION ${folder}
-    INCLUDES DESTINATION include)
+  install(TARGETS ${target} EXPORT ${target}_targets ${dependency_set} DESTINATION ${folder} INCLUDES DESTINATION include)
   # CMake leaves the entries that the toolchain added, which point into the build's environment.
   install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/$<TARGET_FILE_NAME:${target}>\"
     NEW_RPATH [[${rpath}]])")
@@ -22,8 +29,9 @@ if(TARGET frit_cuda)
   frit_install(frit_cuda lib)
   frit_install(frit_cuda_device lib ${CUDAToolkit_LIBRARY_DIR})
 endif()
-install(RUNTIME_DEPENDENCY_SET frit_dependencies DESTINATION lib/frit
-  PRE_EXCLUDE_REGEXES "^libcu" "^libnv" POST_EXCLUDE_REGEXES "^/(usr/)?lib")
+if(dependency_set)
+  install(${dependency_set} DESTINATION lib/frit PRE_EXCLUDE_REGEXES "^libcu" "^libnv" POST_EXCLUDE_REGEXES "^/(usr/)?lib")
+endif()
 install(CODE "
   list(TRANSFORM CMAKE_INSTALL_MANIFEST_FILES PREPEND \"\$ENV{DESTDIR}\" OUTPUT_VARIABLE files)
   execute_process(COMMAND [[${Python3_EXECUTABLE}]] -B [[${CMAKE_CURRENT_LIST_DIR}/older_runtime.py]] \${files}

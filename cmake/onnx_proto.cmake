@@ -1,6 +1,4 @@
 # frit_onnx_proto: upb bindings for ONNX's schema, generated from the .proto files in the onnx Python package.
-find_package(protobuf CONFIG REQUIRED)
-
 if(NOT FRIT_ONNX_DIR)
   execute_process(
     COMMAND ${Python3_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"

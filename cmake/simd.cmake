@@ -1,7 +1,5 @@
 # frit_simd: Highway, held to the targets that Frit dispatches over: AVX-512, AVX2 and the architecture's baseline
 # (SSE2, NEON, or plain C++). Each further target would compile every kernel once more.
-find_package(hwy REQUIRED)
-
 add_library(frit_simd INTERFACE)
 target_link_libraries(frit_simd INTERFACE hwy::hwy)
 target_compile_definitions(frit_simd INTERFACE

@@ -14,9 +14,8 @@ file(CONFIGURE OUTPUT versions.map CONTENT "FRIT_HIDDEN { local: _*; };\n@nodes@
 
 # All that it does is in this module. loader.cc says why.
 add_library(frit_dropin_module MODULE module.cc)
-target_link_libraries(frit_dropin_module PRIVATE frit_ort_api frit_warnings)
-target_link_options(frit_dropin_module PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map
-  LINKER:--no-undefined)
+target_link_libraries(frit_dropin_module PRIVATE frit frit_ort_api frit_warnings)
+frit_export_entry_points(frit_dropin_module)
 set_target_properties(frit_dropin_module PROPERTIES OUTPUT_NAME frit_dropin LIBRARY_OUTPUT_DIRECTORY ${folder})
 
 add_library(frit_dropin SHARED exports.cc loader.cc)

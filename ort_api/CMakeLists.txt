@@ -9,10 +9,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX /module.cc$)
 add_library(frit_ort_api OBJECT ${sources})
 add_dependencies(frit_ort_api frit_ort_entries)
-target_include_directories(frit_ort_api PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(frit_ort_api PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
+  PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(frit_ort_api SYSTEM PUBLIC ${FRIT_ORT_INCLUDE_DIR})
 target_compile_definitions(frit_ort_api PRIVATE FRIT_ORT_VERSION="${FRIT_ORT_VERSION}")
-target_link_libraries(frit_ort_api PUBLIC frit Threads::Threads ${CMAKE_DL_LIBS}
+target_link_libraries(frit_ort_api PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE frit_warnings nlohmann_json::nlohmann_json)
 # The entries are thin, and many.
 target_compile_options(frit_ort_api PRIVATE -O1)
@@ -20,5 +21,5 @@ target_precompile_headers(frit_ort_api PRIVATE <algorithm> <span> <onnxruntime_c
 
 # libfrit loads it for an operator library. The drop-in cannot serve there: its name would hide a real ONNX Runtime.
 add_library(frit_ort MODULE operators/module.cc)
-target_link_libraries(frit_ort PRIVATE frit_ort_api frit_warnings)
-target_link_options(frit_ort PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map LINKER:--no-undefined)
+target_link_libraries(frit_ort PRIVATE frit frit_ort_api frit_warnings)
+frit_export_entry_points(frit_ort)

@@ -1,4 +1,3 @@
-find_package(GTest REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX REQUIRED)
 include(GoogleTest)
@@ -18,7 +17,7 @@ target_link_libraries(frit_test_support PUBLIC frit frit_private GTest::gmock
 target_precompile_headers(frit_test_support REUSE_FROM frit_test_headers)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cc)
-list(FILTER test_sources EXCLUDE REGEX "/providers/cuda/")
+list(FILTER test_sources EXCLUDE REGEX "/test/(providers/cuda|portable)/")
 add_executable(frit_tests ${test_sources})
 target_link_libraries(frit_tests PRIVATE frit_test_support GTest::gmock_main frit_simd nlohmann_json::nlohmann_json
   dlpack::dlpack ONNX::onnx ONNX::onnx_proto)

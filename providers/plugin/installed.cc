@@ -9,7 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "src/base/shared_library.h"
+#include "src/base/system/system.h"
 
 namespace frit::plugin {
 namespace {
@@ -27,7 +27,7 @@ std::string Plain(std::string_view name) {
 std::vector<Installed> FindInstalled() {
   const char* variable = secure_getenv("FRIT_PLUGIN_PATH");
   std::vector<std::string> folders = absl::StrSplit(variable != nullptr ? variable : "", ':', absl::SkipEmpty());
-  folders.push_back(LibraryFolder() + "/frit-plugins");
+  folders.push_back(os::LibraryFolder() + "/frit-plugins");
   std::vector<Installed> plugins;
   for (const std::string& folder : folders) {
     std::error_code missing;

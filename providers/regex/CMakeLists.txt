@@ -1,3 +1,9 @@
+if(FRIT_LINK_MODULES)
+  frit_module(regex module.cc ENTRY_POINT frit_compile_regex DECLARED_IN providers/regex/module.h)
+  target_link_libraries(frit_regex PRIVATE re2::re2)
+  return()
+endif()
+
 # The module links a copy of RE2 that needs no newer libstdc++ than the rest of Frit. older_runtime.py says how.
 set(older_runtime ${PROJECT_SOURCE_DIR}/cmake/older_runtime.py)
 set(re2_copy ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/frit_re2.so)

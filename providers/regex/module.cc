@@ -16,7 +16,8 @@ void frit_compile_regex(const std::string& pattern, frit::Regex* regex, std::str
     return compiled->Match(text, 0, text.size(), RE2::ANCHOR_BOTH, nullptr, 0);
   };
   regex->find = [compiled](std::string_view text, size_t from) {
-    std::string_view match;
-    return compiled->Match(text, from, text.size(), RE2::UNANCHORED, &match, 1) ? std::optional(match) : std::nullopt;
+    re2::StringPiece match;
+    const bool found = compiled->Match(text, from, text.size(), RE2::UNANCHORED, &match, 1);
+    return found ? std::optional(std::string_view(match.data(), match.size())) : std::nullopt;
   };
 }

@@ -1,6 +1,6 @@
 #include "contrib_ops/contrib_ops.h"
 #include "src/api/custom_kernel.h"
-#include "src/base/shared_library.h"
+#include "src/base/modules.h"
 #include "src/onnx/custom_nodes.h"
 #include "src/ops/opaque.h"
 #include "src/ops/shape_context.h"
@@ -147,7 +147,7 @@ frit_status* frit_options_add_operator_factory(frit_options* options, const char
 frit_status* frit_options_add_operator_library(frit_options* options, const char* path) {
   return Guard([&] {
     FRIT_TRY(RequirePointers({options, path}));
-    const StatusOr<void*> entry = LoadSymbol(LibraryFolder() + "/libfrit_ort.so", "frit_register_operator_library");
+    const StatusOr<void*> entry = FindEntryPoint("ort", "frit_register_operator_library");
     if (!entry.ok()) {
       return Unsupported("cannot load ", path,
                          ": that takes a module which Frit builds only if it finds ONNX Runtime's ",

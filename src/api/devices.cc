@@ -1,13 +1,12 @@
 #include "src/api/devices.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <list>
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/numbers.h"
-#include "src/base/shared_library.h"
+#include "src/base/modules.h"
 #include "src/provider/module.h"
 #include "src/runtime/device_set.h"
 
@@ -47,9 +46,7 @@ Span<const std::string_view> BuiltInProviders() { return kBuiltIn; }
 
 bool IsBuiltIn(std::string_view name) {
   const std::string_view module = name.substr(0, name.find(':'));
-  if (std::ranges::count(kBuiltIn, module) > 0) return true;
-  std::error_code missing;
-  return std::filesystem::exists(StrCat(LibraryFolder(), "/libfrit_", module, ".so"), missing);
+  return std::ranges::count(kBuiltIn, module) > 0 || HasModule(module);
 }
 
 StatusOr<std::shared_ptr<const Provider>> FindProvider(std::string_view name) {

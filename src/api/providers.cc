@@ -4,7 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "src/api/devices.h"
 #include "src/api/json.h"
-#include "src/base/shared_library.h"
+#include "src/base/modules.h"
 #include "src/provider/plugin_host.h"
 
 using namespace frit;
@@ -14,7 +14,7 @@ namespace {
 
 // ONNX Runtime's types are in a module, so that only those who need them carry them.
 StatusOr<PluginHost*> Plugins() {
-  const StatusOr<void*> entry = LoadSymbol(LibraryFolder() + "/libfrit_plugins.so", "frit_plugin_host");
+  const StatusOr<void*> entry = FindEntryPoint("plugins", "frit_plugin_host");
   if (entry.ok()) return reinterpret_cast<decltype(&frit_plugin_host)>(*entry)();
   return Unsupported("plugins take a module which Frit builds only if it finds ONNX Runtime's header, ",
                      "onnxruntime_c_api.h (", entry.status().message(), ")");

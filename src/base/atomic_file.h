@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "src/base/status.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 
@@ -26,14 +26,14 @@ class AtomicFile {
   friend Status WriteCacheFile(std::string path, std::string_view bytes);
 
   Status Open();
-  Status Create(int mode);
+  Status Create(os::Access access);
   Status TakePlace();
   Status Failure() const;
 
   std::string path_;
   std::string sibling_;
   std::string draft_path_;
-  int descriptor_ = -1;
+  os::File draft_;
   size_t size_ = 0;
 };
 

@@ -5,9 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "src/base/cgroup.h"
 #include "src/base/memory_account.h"
-#include "src/base/pages.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -37,7 +36,7 @@ class GrantedBlocks {
     size_t total = 0;
     std::erase_if(blocks_, [&](const Block& block) {
       const Buffer memory = block.memory.lock();
-      const size_t untouched = memory == nullptr ? 0 : UntouchedBytes(memory.get(), block.bytes);
+      const size_t untouched = memory == nullptr ? 0 : os::UntouchedBytes(memory.get(), block.bytes);
       total += untouched;
       return untouched < kMinWatched / 2;
     });
@@ -64,7 +63,7 @@ Status CheckHeadroom(size_t bytes, const Buffer& block) {
   if (credit.fetch_sub(cost, std::memory_order_relaxed) >= cost) return OkStatus();
 
   // In this order, a page that another thread touches meanwhile is missed once, and never counted twice.
-  const FreeMemory free = FindFreeMemory();
+  const os::FreeMemory free = os::FindFreeMemory();
   const size_t needed = granted.Untouched() + (is_watched ? 0 : bytes) + kReserve;
   // Some machines understate their memory, as ZFS does not declare its cache. A caller's own limit knows better.
   const MemoryAccount* account = MemoryAccount::Current();

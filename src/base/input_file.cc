@@ -1,12 +1,8 @@
 #include "src/base/input_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <chrono>
 #include <cstring>
-#include <tuple>
 
 #include "src/base/pages.h"
 #include "src/base/shape.h"
@@ -18,43 +14,28 @@ namespace {
 // Some exporters write a file for each of a thousand tensors, and a process may have only 1,024 open.
 constexpr size_t kMaxOpenFiles = 16;
 
-// O_NONBLOCK, or a pipe would wait for a writer.
-int OpenForReading(const std::filesystem::path& path) {
-  return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-}
-
-bool operator==(const timespec& a, const timespec& b) { return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec; }
-
-bool IsSameFile(const struct stat& a, const struct stat& b) { return a.st_dev == b.st_dev && a.st_ino == b.st_ino; }
-
 }  // namespace
 
-// Programs can set a file's mtime, but not its ctime. That comes from a clock which ticks, and dates the start of a
-// write, so a file that has only just changed may change again unseen. Where ctime has whole seconds, as on FAT and in
-// read-only images, it is coarse or made up.
-std::string VersionOf(const struct stat& file) {
-  constexpr std::chrono::milliseconds kSettled(500);
-  const auto changed = std::chrono::seconds(file.st_ctim.tv_sec) + std::chrono::nanoseconds(file.st_ctim.tv_nsec);
-  if (file.st_ctim.tv_nsec == 0 || std::chrono::system_clock::now().time_since_epoch() - changed < kSettled) return "";
-  return StrCat(file.st_dev, ":", file.st_ino, ":", file.st_size, ":", file.st_mtim.tv_sec, ".", file.st_mtim.tv_nsec,
-                ":", changed.count());
+// The date of the last change comes from a clock which ticks, and marks the start of a write, so a file that has only
+// just changed may change again unseen. Where it has whole seconds, as on FAT and in read-only images, it is coarse or
+// made up.
+std::string VersionOf(const os::FileInfo& file) {
+  using namespace std::chrono_literals;
+  if (file.changed % 1s == 0s || std::chrono::system_clock::now().time_since_epoch() - file.changed < 500ms) return "";
+  return StrCat(file.device, ":", file.inode, ":", file.size, ":", file.modified.count(), ":", file.changed.count());
 }
-
-InputFile::~InputFile() { Close(); }
 
 Status InputFile::Open() {
-  descriptor_ = OpenForReading(resolved_path_);
-  if (descriptor_ < 0 || fstat(descriptor_, &opened_) != 0)
-    return absl::ErrnoToStatus(errno, StrCat("cannot open ", path_));
-  FRIT_REQUIRE(S_ISREG(opened_.st_mode), path_, S_ISDIR(opened_.st_mode) ? " is a folder" : " is a pipe or a device",
+  using enum os::FileInfo::Kind;
+  file_ = os::File::OpenForReading(resolved_path_);
+  const std::optional<os::FileInfo> info = file_ ? file_.Describe() : std::nullopt;
+  if (!info) return absl::ErrnoToStatus(errno, StrCat("cannot open ", path_));
+  FRIT_REQUIRE(info->kind == kFile, path_, info->kind == kFolder ? " is a folder" : " is a pipe or a device",
                ", expected a file");
+  FRIT_REQUIRE(info->size <= SIZE_MAX, path_, " is too large for a 32-bit program");
+  opened_ = *info;
   version_ = VersionOf(opened_);
   return OkStatus();
-}
-
-void InputFile::Close() {
-  if (descriptor_ >= 0) close(descriptor_);
-  descriptor_ = -1;
 }
 
 void InputFile::Read(size_t offset, size_t bytes, void* target) const {
@@ -63,10 +44,10 @@ void InputFile::Read(size_t offset, size_t bytes, void* target) const {
     copy_->copy(next, bytes, offset);
     return;
   }
-  const int descriptor = descriptor_ >= 0 ? descriptor_ : OpenForReading(resolved_path_);
+  const os::File reopened = file_ ? os::File() : os::File::OpenForReading(resolved_path_);
+  const os::File& file = file_ ? file_ : reopened;
   while (bytes > 0) {
-    const ssize_t count = descriptor < 0 ? -1 : pread(descriptor, next, bytes, static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR && descriptor >= 0) continue;
+    const int64_t count = file ? file.Read(offset, bytes, next) : -1;
     if (count <= 0) {
       read_error_ = count < 0 ? errno : ENODATA;
       std::memset(next, 0, bytes);
@@ -76,7 +57,6 @@ void InputFile::Read(size_t offset, size_t bytes, void* target) const {
     offset += count;
     bytes -= count;
   }
-  if (descriptor != descriptor_) close(descriptor);
 }
 
 void InputFile::Read(size_t offset, size_t bytes, void* target, ThreadPool& pool) const {
@@ -87,16 +67,14 @@ void InputFile::Read(size_t offset, size_t bytes, void* target, ThreadPool& pool
 }
 
 bool InputFile::HasChanged() const {
-  struct stat now{};
-  const bool is_in_place = stat(resolved_path_.c_str(), &now) == 0 && IsSameFile(now, opened_);
-  if (descriptor_ >= 0 ? fstat(descriptor_, &now) != 0 : !is_in_place) return true;
-  if (now.st_size != opened_.st_size || now.st_mtim != opened_.st_mtim) return true;
+  const std::optional<os::FileInfo> named = os::Describe(resolved_path_);
+  const bool is_in_place = named && named->IsSameFile(opened_);
+  if (!file_ && !is_in_place) return true;
+  const std::optional<os::FileInfo> now = file_ ? file_.Describe() : named;
+  if (!now || now->size != opened_.size || now->modified != opened_.modified) return true;
   // `cp -p` may put the same time back. The time of the last change of any kind tells, unless something else explains
   // it.
-  const auto attributes = [](const struct stat& file) {
-    return std::tuple(file.st_nlink, file.st_mode, file.st_uid, file.st_gid);
-  };
-  return now.st_ctim != opened_.st_ctim && is_in_place && attributes(now) == attributes(opened_);
+  return now->changed != opened_.changed && is_in_place && now->attributes == opened_.attributes;
 }
 
 Status InputFile::CheckUnchanged() const {
@@ -120,7 +98,7 @@ StatusOr<std::shared_ptr<const InputFile>> InputFiles::Open(
   FRIT_TRY(admit(resolved));
   const std::shared_ptr<InputFile> file(new InputFile(path, std::move(resolved)));
   FRIT_TRY(file->Open());
-  if (files_.size() >= kMaxOpenFiles) file->Close();
+  if (files_.size() >= kMaxOpenFiles) file->file_ = {};
   return files_[path] = file;
 }
 
@@ -145,7 +123,7 @@ Status InputFiles::CopyIfSmall(size_t bytes) {
     file->Read(0, copy.size(), copy.data());
     FRIT_TRY(file->CheckUnchanged());
     file->copy_ = std::move(copy);
-    file->Close();
+    file->file_ = {};
   }
   return OkStatus();
 }

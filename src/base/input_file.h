@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <atomic>
 #include <filesystem>
 #include <map>
@@ -11,23 +9,22 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "src/base/memory.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 
 class ThreadPool;
 
 // Names a file as it is now, in any process: no write leaves that as it was. Empty if its dates cannot promise so.
-std::string VersionOf(const struct stat& file);
+std::string VersionOf(const os::FileInfo& file);
 
 // A file that is read in pieces, from any thread, while others may overwrite it. It is not mapped, since touching a
 // mapping that was cut short raises SIGBUS. Reads do not fail: nothing read is to be trusted before CheckUnchanged.
 class InputFile {
  public:
   InputFile(const InputFile&) = delete;
-  ~InputFile();
 
-  size_t size() const { return opened_.st_size; }
+  size_t size() const { return opened_.size; }
   // Absolute, and free of symbolic links.
   const std::filesystem::path& resolved_path() const { return resolved_path_; }
 
@@ -48,14 +45,13 @@ class InputFile {
       : path_(std::move(path)), resolved_path_(std::move(resolved_path)) {}
 
   Status Open();
-  void Close();
   bool HasChanged() const;
 
   std::string path_;
   std::filesystem::path resolved_path_;
-  struct stat opened_{};
+  os::FileInfo opened_{};
   std::string version_;
-  int descriptor_ = -1;  // Without one, each read opens the file anew.
+  os::File file_;  // If it is closed, each read opens it anew.
   std::optional<std::string> copy_;
   mutable std::atomic<int> read_error_ = 0;
 };

@@ -1,27 +1,17 @@
 #include "src/base/letter_case.h"
 
 #include <algorithm>
-#include <clocale>
-#include <cwctype>
 
 #include "absl/strings/ascii.h"
+#include "src/base/system/system.h"
 #include "src/base/utf8.h"
 
 namespace frit {
 namespace {
 
-// Null if the C library has no Unicode tables. Those of utf8proc are slower to read, and make a capital of the sharp s.
-locale_t UnicodeLocale() {
-  static locale_t locale = [] {
-    locale_t neutral = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-    return neutral != nullptr ? neutral : newlocale(LC_CTYPE_MASK, "en_US.UTF-8", nullptr);
-  }();
-  return locale;
-}
-
-char32_t ChangeLetter(char32_t letter, LetterCase letter_case, bool turkic, locale_t tables) {
-  if (letter_case == LetterCase::kLower) return turkic && letter == U'I' ? U'\u0131' : towlower_l(letter, tables);
-  return turkic && letter == U'i' ? U'\u0130' : towupper_l(letter, tables);
+char32_t ChangeLetter(char32_t letter, LetterCase letter_case, bool turkic, const os::LetterCases& tables) {
+  if (letter_case == LetterCase::kLower) return turkic && letter == U'I' ? U'\u0131' : tables.lower(letter);
+  return turkic && letter == U'i' ? U'\u0130' : tables.upper(letter);
 }
 
 }  // namespace
@@ -32,8 +22,8 @@ StatusOr<std::string> ChangeCase(std::string_view text, LetterCase letter_case, 
   if (!turkic && std::all_of(text.begin(), text.end(), absl::ascii_isascii)) {
     return letter_case == LetterCase::kLower ? absl::AsciiStrToLower(text) : absl::AsciiStrToUpper(text);
   }
-  const locale_t tables = UnicodeLocale();
-  if (tables == nullptr) return Unsupported("changing the case of non-ASCII text needs the C.UTF-8 locale");
+  const os::LetterCases tables = os::FindLetterCases();
+  if (tables.lower == nullptr) return Unsupported("changing the case of non-ASCII text needs the C.UTF-8 locale");
 
   // Most letters stay, so the text is copied in the runs between those that change.
   std::string result;

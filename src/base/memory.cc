@@ -1,12 +1,12 @@
 #include "src/base/memory.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "src/base/block_cache.h"
 #include "src/base/headroom.h"
 #include "src/base/memory_account.h"
 #include "src/base/pages.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -16,12 +16,12 @@ constexpr size_t kMinCached = 64 << 10;
 
 StatusOr<Buffer> AllocateAligned(size_t bytes) {
   const bool huge = bytes >= kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : kAlignment, std::max<size_t>(bytes, 1)) != 0) {
+  void* memory = os::AllocateAligned(std::max<size_t>(bytes, 1), huge ? kHugePage : kAlignment);
+  if (memory == nullptr) {
     return absl::ResourceExhaustedError(StrCat("cannot allocate ", bytes, " bytes of host memory"));
   }
   if (huge) PreferHugePages(memory, bytes);
-  Buffer buffer(memory, std::free);
+  Buffer buffer(memory, os::FreeAligned);
   FRIT_TRY(CheckHeadroom(bytes, buffer));
   return buffer;
 }

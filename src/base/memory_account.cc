@@ -1,9 +1,9 @@
 #include "src/base/memory_account.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
+
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -32,7 +32,7 @@ MemoryAccount::Scope::~Scope() { current = outer_; }
 MemoryAccount* MemoryAccount::Current() { return current; }
 
 size_t MemoryAccount::Ceiling(Memory memory) {
-  static const size_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  static const size_t machine = os::PhysicalMemory();
   const size_t limit = current != nullptr ? current->limits_[static_cast<size_t>(memory)] : 0;
   return std::min(limit > 0 ? limit : SIZE_MAX, memory == Memory::kHost ? machine : SIZE_MAX);
 }

@@ -1,22 +1,19 @@
 #include "src/base/pages.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 
 #include "src/base/headroom.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
 
 StatusOr<Buffer> Map(size_t bytes) {
   bytes = std::max<size_t>(bytes, 1);
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED)
+  void* memory = os::MapPages(bytes);
+  if (memory == nullptr)
     return absl::ResourceExhaustedError(StrCat("cannot allocate ", bytes, " bytes of host memory"));
-  return Buffer(memory, [bytes](void* start) { munmap(start, bytes); });
+  return Buffer(memory, [bytes](void* start) { os::UnmapPages(start, bytes); });
 }
 
 }  // namespace
@@ -26,7 +23,7 @@ StatusOr<Buffer> AllocatePages(size_t bytes) {
   FRIT_ASSIGN(Buffer pages, Map(bytes + slack));
   if (slack > 0) {
     // Where huge pages are the default, the slack would become resident with its neighbours.
-    madvise(pages.get(), bytes + slack, MADV_NOHUGEPAGE);
+    os::AdviseHugePages(pages.get(), bytes + slack, false);
     pages = Buffer(pages, static_cast<char*>(pages.get()) + -reinterpret_cast<uintptr_t>(pages.get()) % kHugePage);
     PreferHugePages(pages.get(), bytes);
   }
@@ -36,24 +33,10 @@ StatusOr<Buffer> AllocatePages(size_t bytes) {
 
 StatusOr<Buffer> ReservePages(size_t bytes) {
   FRIT_ASSIGN(Buffer pages, Map(bytes));
-  madvise(pages.get(), bytes, MADV_NOHUGEPAGE);
+  os::AdviseHugePages(pages.get(), bytes, false);
   return pages;
 }
 
-void PreferHugePages(void* memory, size_t bytes) { madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE); }
-
-size_t UntouchedBytes(const void* memory, size_t bytes) {
-  static const size_t page = sysconf(_SC_PAGESIZE);
-  char* const start = const_cast<char*>(static_cast<const char*>(memory)) - reinterpret_cast<uintptr_t>(memory) % page;
-  std::array<unsigned char, 4096> resident;
-  size_t untouched = 0;
-  for (size_t first = 0, pages = bytes / page; first < pages; first += resident.size()) {
-    const size_t count = std::min(resident.size(), pages - first);
-    const bool is_known = mincore(start + first * page, count * page, resident.data()) == 0;
-    if (is_known)
-      untouched += std::count_if(resident.begin(), resident.begin() + count, [](int flags) { return flags % 2 == 0; });
-  }
-  return untouched * page;
-}
+void PreferHugePages(void* memory, size_t bytes) { os::AdviseHugePages(memory, bytes / kHugePage * kHugePage, true); }
 
 }  // namespace frit

@@ -16,7 +16,4 @@ inline constexpr size_t kHugePage = size_t{2} << 20;
 // For memory that is aligned to a huge page.
 void PreferHugePages(void* memory, size_t bytes);
 
-// How much of this memory the system has yet to provide.
-size_t UntouchedBytes(const void* memory, size_t bytes);
-
 }  // namespace frit

@@ -1,12 +1,9 @@
 #include "src/base/wait_word.h"
 
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <chrono>
-#include <climits>
+#include <thread>
+
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -31,7 +28,7 @@ bool SpinUntil(const Condition& condition) {
       if (condition()) return true;
       Pause();
     }
-    sched_yield();
+    std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
@@ -43,14 +40,14 @@ uint32_t WaitWord::AwaitChange(uint32_t seen) {
   const auto changed = [&] { return (now = word_.load()) != seen; };
   while (!changed() && !SpinUntil(changed)) {
     ++sleepers_;
-    if (!changed()) syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, seen, nullptr);
+    if (!changed()) os::SleepOn(word_, seen);
     --sleepers_;
   }
   return now;
 }
 
 void WaitWord::Wake() {
-  if (sleepers_.load() > 0) syscall(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  if (sleepers_.load() > 0) os::WakeAll(word_);
 }
 
 }  // namespace frit

@@ -1,14 +1,11 @@
 #include "src/base/weight_pages.h"
 
-#include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <mutex>
 
 #include "src/base/headroom.h"
 #include "src/base/memory_account.h"
 #include "src/base/pages.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -21,19 +18,19 @@ constexpr size_t kSlabBytes = 8 * kLargest;
 class Slabs {
  public:
   StatusOr<Buffer> Allocate(size_t bytes) {
-    bytes = RoundUp(static_cast<int64_t>(bytes), sysconf(_SC_PAGESIZE));
+    bytes = RoundUp(static_cast<int64_t>(bytes), static_cast<int64_t>(os::PageSize()));
     const std::scoped_lock lock(mutex_);
     Buffer slab = current_.lock();
     if (slab == nullptr || used_ + bytes > kSlabBytes) {
       // The last weight's huge page may reach past it.
-      if (slab != nullptr) madvise(static_cast<char*>(slab.get()) + used_, kSlabBytes - used_, MADV_DONTNEED);
+      if (slab != nullptr) os::DiscardPages(static_cast<char*>(slab.get()) + used_, kSlabBytes - used_);
       FRIT_ASSIGN(slab, ReserveSlab());
       current_ = slab;
       used_ = 0;
     }
     void* start = static_cast<char*>(slab.get()) + std::exchange(used_, used_ + bytes);
     Buffer buffer(start, [slab = std::move(slab), bytes](void* memory) mutable {
-      madvise(memory, bytes, MADV_DONTNEED);
+      os::DiscardPages(memory, bytes);
       slab = nullptr;
     });
     FRIT_TRY(CheckHeadroom(bytes, buffer));
@@ -63,7 +60,5 @@ StatusOr<Tensor> AllocateWeight(DataType dtype, Shape shape) {
   FRIT_ASSIGN(Buffer buffer, MemoryAccount::Charge(Memory::kHost, bytes, [&] { return slabs.Allocate(bytes); }));
   return Tensor::Share(dtype, std::move(shape), std::move(buffer));
 }
-
-void TrimHeap() { malloc_trim(0); }
 
 }  // namespace frit

@@ -8,8 +8,4 @@ namespace frit {
 // side by side in huge pages that they share. Each gives its own memory back when it is released.
 StatusOr<Tensor> AllocateWeight(DataType dtype, Shape shape);
 
-// Gives the heap's free pages back to the system, which the heap does by itself only at its end. For use before weights
-// come to lie beside them.
-void TrimHeap();
-
 }  // namespace frit

@@ -1,7 +1,5 @@
 #include "src/base/workers.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <exception>
 #include <map>
@@ -11,6 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "src/base/denormals.h"
 #include "src/base/part.h"
+#include "src/base/processors.h"
 #include "src/base/wait_word.h"
 
 namespace frit {
@@ -37,7 +36,7 @@ struct Share {
 // Changes in the child of a fork, which inherits the workers' state but none of their threads.
 int ProcessGeneration() {
   static std::atomic<int> generation = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  [[maybe_unused]] static const bool registered = (os::CallInChildAfterFork([] { ++generation; }), true);
   return generation.load(std::memory_order_relaxed);
 }
 
@@ -160,10 +159,10 @@ void Workers::Worker::Serve() {
 std::shared_ptr<Workers> Workers::ForThisThread() {
   struct Registry {
     std::mutex mutex;
-    std::map<ProcessorSet, std::weak_ptr<Workers>> by_mask;
+    std::map<os::ProcessorSet, std::weak_ptr<Workers>> by_mask;
   };
   static auto& registry = *new Registry;  // Other threads may make sessions while the process exits.
-  ProcessorSet processors = AllowedProcessors();
+  os::ProcessorSet processors = os::AllowedProcessors();
   const std::scoped_lock lock(registry.mutex);
   std::erase_if(registry.by_mask, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Workers>& known = registry.by_mask[processors];
@@ -172,7 +171,7 @@ std::shared_ptr<Workers> Workers::ForThisThread() {
   return workers;
 }
 
-Workers::Workers(ProcessorSet processors)
+Workers::Workers(os::ProcessorSet processors)
     : processors_(std::move(processors)), usable_(UsableProcessors(processors_)), generation_(ProcessGeneration()) {}
 
 Workers::~Workers() {
@@ -250,8 +249,8 @@ bool Workers::StartWorker() {
     idle_.reserve(all_.size() + 1);  // So that End cannot fail.
     auto worker = std::make_unique<Worker>();
     worker->thread = std::thread([processors = processors_, self = worker.get()] {
-      pthread_setname_np(pthread_self(), "frit");
-      ConfineThisThread(processors);  // Not to those of whichever caller first needed it.
+      os::NameThisThread("frit");
+      os::ConfineThisThread(processors);  // Not to those of whichever caller first needed it.
       self->Serve();
     });
     idle_.push_back(all_.emplace_back(std::move(worker)).get());

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "src/base/processors.h"
+#include "src/base/system/system.h"
 #include "src/base/thread_pool.h"
 
 namespace frit {
@@ -17,7 +17,7 @@ class Workers {
   // A process has one set, unless it makes sessions under different affinity masks, as one per socket.
   static std::shared_ptr<Workers> ForThisThread();
 
-  explicit Workers(ProcessorSet processors);
+  explicit Workers(os::ProcessorSet processors);
   ~Workers();
 
   // As ThreadPool::ForEach.
@@ -35,7 +35,7 @@ class Workers {
   void ForgetParentsThreads();
 
   std::mutex mutex_;
-  ProcessorSet processors_;
+  os::ProcessorSet processors_;
   int usable_;
   int generation_;
   std::vector<std::unique_ptr<Worker>> all_;

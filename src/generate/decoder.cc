@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/base/weight_pages.h"
+#include "src/base/system/system.h"
 #include "src/generate/hoisting.h"
 #include "src/generate/shareable.h"
 #include "src/passes/simplify.h"
@@ -94,7 +94,7 @@ Status NarrowOutputLayer(Graph& graph, const Decoder& decoder, const CompileCont
 
 StatusOr<Decoder> CompileStep(Decoder decoder, std::shared_ptr<Graph> graph, const CompileContext& context) {
   FRIT_ASSIGN(decoder.chooses, ChooseOnDevice(*graph, decoder.signature, *context.providers.front()));
-  TrimHeap();  // Of the graphs that this one was made from.
+  os::TrimHeap();  // Of the graphs that this one was made from, before weights come to lie beside them.
   FRIT_ASSIGN(decoder.step, Network::Compile(std::move(graph), context));
   return decoder;
 }

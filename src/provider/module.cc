@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "src/base/shared_library.h"
+#include "src/base/modules.h"
 
 namespace frit {
 namespace {
@@ -28,7 +28,7 @@ Status ExplainLoadFailure(const Status& failure) {
 }  // namespace
 
 StatusOr<std::shared_ptr<const Provider>> OpenProviderModule(std::string_view name, int ordinal) {
-  const StatusOr<void*> entry = LoadSymbol(StrCat(LibraryFolder(), "/libfrit_", name, ".so"), "frit_create_provider");
+  const StatusOr<void*> entry = FindEntryPoint(name, "frit_create_provider");
   if (!entry.ok()) return ExplainLoadFailure(entry.status());
   StatusOr<std::shared_ptr<const Provider>> provider;
   reinterpret_cast<decltype(&frit_create_provider)>(*entry)(ordinal, &provider);

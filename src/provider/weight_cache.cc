@@ -7,14 +7,15 @@
 #include "absl/strings/str_split.h"
 #include "src/base/atomic_file.h"
 #include "src/base/digest.h"
-#include "src/base/fingerprints.h"
+#include "src/base/processors.h"
+#include "src/base/system/system.h"
 #include "src/base/mapped_file.h"
 
 namespace frit {
 namespace {
 
 std::string KeyFileName(std::string_view key) {
-  static const std::string setting = DigestOf(StrCat(BuildFingerprint(), ProcessorFingerprint()));
+  static const std::string setting = DigestOf(StrCat(os::BuildFingerprint(), ProcessorFingerprint()));
   return DigestOf(StrCat(setting, key)) + ".key";
 }
 
@@ -63,7 +64,7 @@ std::optional<WeightCache::Entry> WeightCache::Map(DataType dtype, const Shape& 
 
 // Hashing is bound by memory, and would be most of a warm start.
 bool WeightCache::HasDigest(const MappedFile& file, std::string_view digest) const {
-  static const std::string boot = BootFingerprint();
+  static const std::string boot = os::BootFingerprint();
   const bool has_version = !boot.empty() && !file.version.empty();
   const std::string name = StrCat(digest, ".checked"), text = StrCat(digest, " ", boot, " ", file.version, "\n");
   if (has_version && Read(name) == text) return true;

@@ -14,6 +14,7 @@
 #include "src/base/denormals.h"
 #include "src/base/loop_timer.h"
 #include "src/base/processors.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -155,15 +156,15 @@ TEST(ThreadPool, StartsAfreshInTheChildOfAFork) {
 }
 
 TEST(ThreadPool, WorkersKeepTheMaskOfThePoolsMaker) {
-  const ProcessorSet all = AllowedProcessors();
+  const os::ProcessorSet all = os::AllowedProcessors();
   ThreadPool pool(2);
   const std::jthread pinned([&] {
-    ConfineThisThread({all[0]});
+    os::ConfineThisThread({all[0]});
     EXPECT_EQ(DefaultThreads(), 1);
     std::latch meeting(2);
     pool.ForEach(2, [&](int64_t, int worker) {
       meeting.arrive_and_wait();
-      EXPECT_EQ(AllowedProcessors(), worker == 0 ? ProcessorSet{all[0]} : all);
+      EXPECT_EQ(os::AllowedProcessors(), worker == 0 ? os::ProcessorSet{all[0]} : all);
     });
   });
 }

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "src/base/pages.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -16,7 +16,7 @@ TEST(WeightPages, AReleasedWeightGivesItsMemoryBackAndSparesItsNeighbours) {
   }
   const void* released = weights[1].data();
   weights[1] = Tensor();
-  EXPECT_EQ(UntouchedBytes(released, kBytes), 1 << 20);
+  EXPECT_EQ(os::UntouchedBytes(released, kBytes), 1 << 20);
   EXPECT_EQ(std::ranges::count(weights[0].values<uint8_t>(), 1), kBytes);
   EXPECT_EQ(std::ranges::count(weights[2].values<uint8_t>(), 3), kBytes);
 }

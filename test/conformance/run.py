@@ -5,6 +5,7 @@ node, simple, pytorch-converted and pytorch-operator come with the onnx package.
 
 import argparse
 import json
+import shlex
 import subprocess
 import sys
 import tarfile
@@ -51,7 +52,7 @@ def read_exclusions(suite):
 
 
 def check_results(suite, cases, frit, flags):
-    failures = find_failures([frit, "test", "--json", *flags], cases)
+    failures = find_failures([*frit, "test", "--json", *flags], cases)
     excluded = set()
     for pattern in read_exclusions(suite):
         matches = {case.name for case in cases if fnmatch(case.name, pattern)}
@@ -72,7 +73,7 @@ def check_attention(suite, cases, frit, flags):
         if blocks is None or case.name.startswith("longformer"):
             continue
         checked += 1
-        command = [frit, "explain", "--json", *flags, case / "model.onnx"]
+        command = [*frit, "explain", "--json", *flags, case / "model.onnx"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             yield f"{case.name}: exit status {result.returncode}: {result.stderr.strip()}"
@@ -88,7 +89,7 @@ def save_optimized(case, copy, frit, flags):
     copy.mkdir()
     for entry in [*case.glob("test_data_set_*"), *case.glob("data.json")]:
         (copy / entry.name).symlink_to(entry)
-    command = [frit, "optimize", *flags, case / "model.onnx", "-o", copy / "model.onnx"]
+    command = [*frit, "optimize", *flags, case / "model.onnx", "-o", copy / "model.onnx"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         return f"exit status {result.returncode}: {result.stderr.strip()}"
@@ -108,7 +109,7 @@ def check_saved(suite, cases, frit, flags):
         failures = {
             copy.name: save_optimized(case, copy, frit, flags) for case, copy in zip(cases, copies, strict=True)
         }
-        failures = find_failures([frit, "test", "--json"], copies) | {
+        failures = find_failures([*frit, "test", "--json"], copies) | {
             name: why for name, why in failures.items() if why
         }
     yield from (f"{name}: {reason}" for name, reason in failures.items())
@@ -119,19 +120,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to frit.")
     parser.add_argument("frit", help="the frit command")
     parser.add_argument("suites", nargs="+", choices=[*ONNX_SUITES, *OWN_SUITES])
+    parser.add_argument("--emulator", type=shlex.split, default=[], help="the command line that runs it")
     parser.add_argument("--attention", action="store_true", help="check instead that every attention block is fused")
     parser.add_argument("--saved", action="store_true", help="check instead the models that `frit optimize` saves")
     parser.add_argument("--variant", choices=VARIANTS, help="rewrite each model first; see variants.py")
     arguments, flags = parser.parse_known_args()
 
     check = check_attention if arguments.attention else check_saved if arguments.saved else check_results
+    frit = [*arguments.emulator, arguments.frit]
     problems = []
     with tempfile.TemporaryDirectory() as scratch:
         for suite in arguments.suites:
             cases = find_cases(suite, Path(scratch))
             if arguments.variant:
                 cases = [rewrite(case, arguments.variant, Path(scratch, arguments.variant, suite)) for case in cases]
-            found = check(suite, cases, arguments.frit, flags) if cases else ["there are no cases"]
+            found = check(suite, cases, frit, flags) if cases else ["there are no cases"]
             problems += [f"FAIL {suite}/{problem}" for problem in found]
     print(*problems, sep="\n")
     return 1 if problems else 0

@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "absl/strings/str_replace.h"
-#include "src/base/shared_library.h"
+#include "src/base/system/system.h"
 
 namespace frit {
 namespace {
@@ -20,8 +20,8 @@ std::string Failure(std::string_view name) { return std::string(LoadProviderModu
 // Loads a copy of the mock module in which one name is replaced by another of its length.
 std::string FailureOfAlteredModule(std::string_view name, std::string_view from, std::string_view to) {
   std::ostringstream original;
-  original << std::ifstream(LibraryFolder() + "/libfrit_mock.so", std::ios::binary).rdbuf();
-  const std::string path = StrCat(LibraryFolder(), "/libfrit_", name, ".so");
+  original << std::ifstream(os::LibraryFolder() + "/libfrit_mock.so", std::ios::binary).rdbuf();
+  const std::string path = StrCat(os::LibraryFolder(), "/libfrit_", name, ".so");
   std::ofstream(path, std::ios::binary) << absl::StrReplaceAll(original.str(), {{from, to}});
   std::string failure = Failure(name);
   std::remove(path.c_str());

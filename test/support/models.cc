@@ -1,7 +1,5 @@
 #include "test/support/models.h"
 
-#include <onnx/defs/parser.h>
-
 #include <algorithm>
 #include <deque>
 #include <stdexcept>
@@ -20,11 +18,7 @@ void Check(const Status& status) {
 std::string Serialize(std::string_view text) {
   constexpr std::string_view kHeader =
       R"(<ir_version: 10, opset_import: ["": 27, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "frit": 1, "com.microsoft": 1]>)";
-  const std::string whole = StrCat(absl::StripLeadingAsciiWhitespace(text).starts_with('<') ? "" : kHeader, text);
-  onnx::ModelProto model;
-  const onnx::Common::Status status = onnx::OnnxParser::Parse(model, whole.c_str());
-  if (!status.IsOK()) throw std::runtime_error(status.ErrorMessage());
-  return model.SerializeAsString();
+  return SerializeWhole(StrCat(absl::StripLeadingAsciiWhitespace(text).starts_with('<') ? "" : kHeader, text));
 }
 
 StatusOr<Model> Import(std::string_view text) {

@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(Threads REQUIRED)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(frit_cli ${sources})
 set_target_properties(frit_cli PROPERTIES OUTPUT_NAME frit)

@@ -1,11 +1,11 @@
 #include "providers/cpu/ml/regex.h"
 
-#include "src/base/shared_library.h"
+#include "src/base/modules.h"
 
 namespace frit::cpu {
 
 StatusOr<Regex> CompileRegex(const std::string& pattern) {
-  const StatusOr<void*> entry = LoadSymbol(StrCat(LibraryFolder(), "/libfrit_regex.so"), "frit_compile_regex");
+  const StatusOr<void*> entry = FindEntryPoint("regex", "frit_compile_regex");
   if (!entry.ok()) return Unsupported("the module for regular expressions does not load: ", entry.status().message());
   Regex regex;
   std::string error;

@@ -2,13 +2,11 @@
 
 #ifdef __x86_64__
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 
 #include "src/base/shape.h"
+#include "src/base/system/system.h"
 
 namespace frit::cpu {
 namespace {
@@ -113,9 +111,8 @@ void Multiply(const GroupProduct& product, SumsReceiver receive) {
 }  // namespace
 
 bool CanUseMatrixUnit() {
-  constexpr int kRequestPermission = 0x1023, kTileData = 18;  // ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA.
   static const bool kIsGranted = __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8") &&
-                                 syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+                                 os::MayUse(os::Extension::kAmx);
   return kIsGranted;
 }
 

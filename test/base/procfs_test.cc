@@ -1,4 +1,4 @@
-#include "src/base/cgroup.h"
+#include "src/base/system/procfs.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -6,9 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "src/base/processors.h"
 
-namespace frit {
+namespace frit::os::procfs {
 namespace {
 
 class Cgroup : public testing::Test {
@@ -83,4 +82,4 @@ TEST_F(Cgroup, FreeMemoryHeedsTheSumWithSwapUnderVersion1) {
 }
 
 }  // namespace
-}  // namespace frit
+}  // namespace frit::os::procfs

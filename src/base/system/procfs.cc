@@ -1,16 +1,17 @@
-#include "src/base/cgroup.h"
+#include "src/base/system/procfs.h"
 
 #include <algorithm>
 #include <fstream>
 #include <limits>
 #include <map>
+#include <set>
 #include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-namespace frit {
+namespace frit::os::procfs {
 namespace {
 
 // v2 spells no limit "max", and v1 as a number near 2^63.
@@ -79,6 +80,19 @@ int64_t FreeInGroup(const std::string& folder, int64_t free_swap) {
 
 }  // namespace
 
+// Read from Linux itself: hwloc would bring 39 MB of XML and Unicode libraries, and Highway's topology aborts on a
+// NUMA node that has no processors.
+int CountCores(const ProcessorSet& processors, const std::string& root) {
+  std::set<std::string> cores;
+  for (const int processor : processors) {
+    std::string siblings = absl::StrCat(processor);
+    std::ifstream(absl::StrCat(root, "/sys/devices/system/cpu/cpu", processor, "/topology/thread_siblings_list")) >>
+        siblings;
+    cores.insert(siblings);
+  }
+  return static_cast<int>(cores.size());
+}
+
 std::optional<double> ProcessorQuota(const std::string& root) {
   std::optional<double> tightest;
   for (const std::string& folder : GroupFolders(root, "cpu")) {
@@ -99,4 +113,4 @@ FreeMemory FindFreeMemory(const std::string& root) {
   return free;
 }
 
-}  // namespace frit
+}  // namespace frit::os::procfs
