@@ -7,9 +7,9 @@
 #include "absl/strings/str_split.h"
 #include "src/base/atomic_file.h"
 #include "src/base/digest.h"
+#include "src/base/mapped_file.h"
 #include "src/base/processors.h"
 #include "src/base/system/system.h"
-#include "src/base/mapped_file.h"
 
 namespace frit {
 namespace {

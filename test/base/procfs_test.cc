@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <fstream>
 
-
 namespace frit::os::procfs {
 namespace {
 

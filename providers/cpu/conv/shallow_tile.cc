@@ -8,7 +8,7 @@
 #include "hwy/foreach_target.h"
 // After foreach_target.h:
 #include "providers/cpu/conv/cheap_activation-inl.h"
-#include "providers/cpu/product/tile-inl.h"
+#include "providers/cpu/microkernels/float_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -43,15 +43,10 @@ HWY_INLINE void AddProducts(const float* const* rows, int64_t k, const float* pa
   for (int v = 0; v < Vectors; ++v) weights[v] = hn::LoadU(kFloats, panel + v * kLanes);
 #pragma GCC unroll 8
   for (int r = 0; r < Rows; ++r) {
-    const Floats factor = Splat(rows[r][k]);
+    const auto factor = tiles::Float32Format::Factor(rows[r][k]);
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-      // In the register of the sum, or GCC moves the sums about.
-      asm("vfmadd231ps %2, %1, %0" : "+v"(sums[r * Vectors + v].raw) : "v"(factor.raw), "v"(weights[v].raw));
-#else
-      sums[r * Vectors + v] = hn::MulAdd(factor, weights[v], sums[r * Vectors + v]);
-#endif
+      tiles::Float32Format::AddProduct(factor, weights[v], sums[r * Vectors + v]);
     }
   }
 }

@@ -37,6 +37,20 @@ struct Float32Format {
     sum = hn::MulAdd(a, b, sum);
 #endif
   }
+
+#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON_WITHOUT_AES
+  // NEON multiplies by a lane. Spreading that first would take a multiplier's turn on many cores.
+  static HWY_INLINE float Factor(float value) { return value; }
+  static HWY_INLINE void AddProduct(float a, Floats b, Floats& sum) {
+    asm volatile("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(sum.raw) : "w"(a), "w"(b.raw));
+  }
+  template <int kLane>
+  static HWY_INLINE void AddLaneProduct(Floats a, Floats b, Floats& sum) {
+    asm volatile("fmla %0.4s, %2.4s, %1.s[%3]" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw), "i"(kLane));
+  }
+#else
+  static HWY_INLINE Floats Factor(float value) { return Splat(value); }
+#endif
 };
 
 // Makes results of sums that are laid out as [rows, kTileColumns].
@@ -61,9 +75,25 @@ class TileSums {
     }
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
-      const Floats factor = Splat(rows[r][k]);
+      const auto factor = Format::Factor(rows[r][k]);
 #pragma GCC unroll 8
       for (int v = 0; v < Vectors; ++v) Format::AddProduct(factor, right[v], sums_[r * Vectors + v]);
+    }
+  }
+
+  // The same for kLongTurn columns. Where a lane can be a factor, one load of a row serves them all.
+  template <class Format>
+  HWY_INLINE void AddTurn(const float* const* rows, int64_t k, const float*& panel, const Tile& tile) {
+    if constexpr (requires(Floats sum) { Format::template AddLaneProduct<0>(sum, sum, sum); }) {
+      Floats left[Rows];
+#pragma GCC unroll 8
+      for (int r = 0; r < Rows; ++r) left[r] = hn::LoadU(kFloats, rows[r] + k);
+      AddLanes<Format, 0>(left, panel, tile.panel_stride);
+    } else {
+#pragma GCC unroll 4
+      for (int i = 0; i < kLongTurn; ++i, panel += tile.panel_stride) {
+        AddProducts<Format>(rows, k + i, panel, tile.next_panel);
+      }
     }
   }
 
@@ -102,6 +132,19 @@ class TileSums {
   }
 
  private:
+  // The sums and the rows leave registers for two vectors of the panel.
+  template <class Format, int kLane>
+  HWY_INLINE void AddLanes(const Floats (&left)[Rows], const float*& panel, int64_t stride) {
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      const Floats right = Format::Load(panel, v * kLanes);
+#pragma GCC unroll 8
+      for (int r = 0; r < Rows; ++r) Format::template AddLaneProduct<kLane>(left[r], right, sums_[r * Vectors + v]);
+    }
+    panel += stride;
+    if constexpr (kLane + 1 < kLongTurn) AddLanes<Format, kLane + 1>(left, panel, stride);
+  }
+
   // Calls body(sum, address) for each sum and its place in a matrix.
   template <class T, class Body>
   HWY_INLINE HWY_FLATTEN void Pair(T* matrix, int64_t stride, const Body& body) {
@@ -154,10 +197,7 @@ void MultiplyTiles(int64_t tiles, const LeftRows& left, const Tile& tile, TilePr
         for (const int64_t last = step <= kLineBytes ? first + tile.depth - kLongTurn : k - 1; k <= last;
              k += kLongTurn) {
           PrefetchAhead(ahead, step);
-#pragma GCC unroll 4
-          for (int i = 0; i < kLongTurn; ++i, panel += tile.panel_stride) {
-            sums.template AddProducts<Format>(rows, k + i, panel, tile.next_panel);
-          }
+          sums.template AddTurn<Format>(rows, k, panel, tile);
         }
       }
       for (; k < first + tile.depth; ++k, panel += tile.panel_stride) {

@@ -162,8 +162,23 @@ HWY_INLINE void PrefetchGroup(const int32_t* words) {
   for (int64_t i = 0; i < (kMaxSteps / 2 + 1) * kColumns; i += kLineWords) hwy::Prefetch(words + kAhead + i);
 }
 
-// The panels advance side by side, as memory delivers several streams faster than one. A lone row unpacks in registers.
-template <class Dot, bool kIsOneRow>
+// Adds one group of one panel to the totals of all rows. A processor that needs another shape of tile brings its own.
+template <class Dot>
+struct GroupTiles {
+  // A lone row unpacks in registers.
+  template <bool kIsOneRow>
+  static HWY_INLINE void Multiply(const PackedGroup& packed, bool is_long, const Floats (&scales)[kVectors],
+                                  const ByteGroup* groups, int64_t rows, float* totals) {
+    if constexpr (kIsOneRow) {
+      MultiplyTile<Dot, 1>(packed, is_long, scales, groups, totals);
+    } else {
+      MultiplyTiles<Dot>(packed, is_long, scales, groups, rows, totals);
+    }
+  }
+};
+
+// The panels advance side by side, as memory delivers several streams faster than one.
+template <class Tiles, bool kIsOneRow>
 HWY_NOINLINE void MultiplyPanels(Span<const BlockPanel> panels, const ByteGroup* groups, int64_t rows, float* sums) {
   if constexpr (kIsOneRow) rows = 1;
   const int64_t size = ByteGroup::Size(panels[0].format), block_size = panels[0].format.block_size;
@@ -175,11 +190,7 @@ HWY_NOINLINE void MultiplyPanels(Span<const BlockPanel> panels, const ByteGroup*
         const PackedGroup packed = {panel.words(block) + k * kColumns / ByteGroup::kLevelsPerWord};
         PrefetchGroup(packed.words);
         const Floats scales[kVectors] = {LoadScales(panel, block, 0), LoadScales(panel, block, kLanes)};
-        if constexpr (kIsOneRow) {
-          MultiplyTile<Dot, 1>(packed, is_long, scales, groups, totals);
-        } else {
-          MultiplyTiles<Dot>(packed, is_long, scales, groups, rows, totals);
-        }
+        Tiles::template Multiply<kIsOneRow>(packed, is_long, scales, groups, rows, totals);
         if (panel.has_zero_points()) CorrectZeroPoints(panel, block, scales, groups, rows, totals);
         totals += rows * kColumns;
       }
@@ -187,13 +198,13 @@ HWY_NOINLINE void MultiplyPanels(Span<const BlockPanel> panels, const ByteGroup*
   }
 }
 
-template <class Dot>
+template <class Tiles>
 void Multiply(Span<const BlockPanel> panels, const ByteGroup* groups, int64_t rows, float* sums) {
-  (rows == 1 ? MultiplyPanels<Dot, true> : MultiplyPanels<Dot, false>)(panels, groups, rows, sums);
+  (rows == 1 ? MultiplyPanels<Tiles, true> : MultiplyPanels<Tiles, false>)(panels, groups, rows, sums);
 }
 
 template <class Dot>
-inline constexpr Int4Microkernels kMicrokernels = {kColumns, kRows, Multiply<Dot>};
+inline constexpr Int4Microkernels kMicrokernels = {kColumns, kRows, Multiply<GroupTiles<Dot>>};
 
 }  // namespace frit::cpu::HWY_NAMESPACE::int4
 HWY_AFTER_NAMESPACE();

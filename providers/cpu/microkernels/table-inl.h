@@ -16,6 +16,7 @@ void AddPortableFloats(Microkernels& table);
 
 // Adds a table for each extension of this target that the processor has.
 void AddX86Extensions(std::vector<Microkernels>& tables);
+void AddArmExtensions(std::vector<Microkernels>& tables);
 
 const IntegerMicrokernels* PortableIntegers();
 

@@ -17,6 +17,7 @@ std::vector<Microkernels> MakeTables() {
   portable.integers = PortableIntegers();
   std::vector<Microkernels> tables = {portable};
   AddX86Extensions(tables);
+  AddArmExtensions(tables);
   return tables;
 }
 

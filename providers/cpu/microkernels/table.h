@@ -9,7 +9,7 @@
 // knows no instruction.
 //
 // Each of Highway's targets has a table of portable kernels. An extension of it, such as VNNI, copies the table before
-// it and replaces the entries that it does better. One file holds an architecture's extensions: see x86.cc.
+// it and replaces the entries that it does better. One file holds an architecture's extensions: x86.cc or arm.cc.
 namespace frit::cpu {
 
 struct FloatMicrokernels;

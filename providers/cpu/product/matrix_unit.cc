@@ -111,8 +111,8 @@ void Multiply(const GroupProduct& product, SumsReceiver receive) {
 }  // namespace
 
 bool CanUseMatrixUnit() {
-  static const bool kIsGranted = __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8") &&
-                                 os::MayUse(os::Extension::kAmx);
+  static const bool kIsGranted =
+      __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8") && os::MayUse(os::Extension::kAmx);
   return kIsGranted;
 }
 

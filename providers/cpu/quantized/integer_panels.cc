@@ -172,7 +172,7 @@ void PackPanel(const LevelMatrices& matrices, const PanelFormat& format, const u
   std::array<uint32_t, kIntegerPanelColumns> sums{};
   int64_t tap = 0, channel = 0;
   for (int64_t segment = 0; segment < format.segments; ++segment) {
-    int8_t* groups = panel + segment * format.segment_groups() * kGroupBytes;
+    int8_t* groups = panel + segment * format.segment_groups() * format.group_size() * kIntegerPanelColumns;
     for (int64_t left = format.depth; left > 0; left -= kGroupSize, groups += kGroupBytes) {
       const int64_t count = std::min<int64_t>(kGroupSize, left);
       std::array<const uint8_t*, kGroupSize> rows{};
@@ -183,7 +183,7 @@ void PackPanel(const LevelMatrices& matrices, const PanelFormat& format, const u
       for (int64_t c = 0; c < width; ++c) {
         uint32_t sum = sums[c];
         const uint8_t offset = offsets[c];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int64_t i = 0; i < kGroupSize; ++i) {
           if (i < count) sum += groups[kGroupSize * c + i] = static_cast<int8_t>(rows[i][c * column_stride] + offset);
         }
@@ -217,7 +217,10 @@ void PackPanels(const LevelMatrices& matrices, const PanelFormat& format, const 
       std::copy_n(&matrices.zero_points[matrix * matrices.columns + column], width, tail.zero_points.begin());
     }
     const uint8_t* levels = source + matrix * matrices.depth() * matrices.columns + column * matrices.column_stride;
-    (format.group_size() == 4 ? PackPanel<4> : PackPanel<2>)(matrices, format, levels, width, panel, tail);
+    const auto pack = format.dot == Dot::kWords       ? PackPanel<2>
+                      : format.dot == Dot::kLongBytes ? PackPanel<8>
+                                                      : PackPanel<4>;
+    pack(matrices, format, levels, width, panel, tail);
   }
 }
 

@@ -13,8 +13,9 @@ namespace frit::cpu {
 // How each 32-bit lane multiplies a group of neighbours in depth. Every way is exact.
 enum class Dot : uint8_t {
   kWords,        // Two levels, widened to 16 bits.
-  kBytes,        // Four bytes, by VNNI.
-  kMatrixBytes,  // The same, in whole steps of the matrix unit.
+  kBytes,        // Four bytes, by VNNI or Arm's dot product.
+  kLongBytes,    // Eight, by Arm's i8mm. In a panel, a column's groups lie side by side in pairs.
+  kMatrixBytes,  // Four, in whole steps of the matrix unit.
   // Four bytes, by the older instruction whose sums of two products saturate at 16 bits. A panel keeps only as much of
   // its levels as no left operand can saturate; the rest are spills, which are multiplied on their own.
   kSmallBytes,
@@ -43,7 +44,7 @@ struct alignas(kAlignment) PanelTail {
 struct PanelFormat {
   int64_t group_size() const { return dot == Dot::kWords ? 2 : 4; }
   int64_t segment_groups() const {
-    const int64_t step = dot == Dot::kMatrixBytes ? kMatrixUnitStep : run;
+    const int64_t step = dot == Dot::kMatrixBytes ? kMatrixUnitStep : dot == Dot::kLongBytes ? 2 : run;
     return ((dot == Dot::kWords ? (depth + 1) / 2 : (depth + 3) / 4) + step - 1) & -step;
   }
   int64_t segment_bytes() const { return 4 * segment_groups(); }  // In the left operand.
