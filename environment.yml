@@ -7,6 +7,9 @@ dependencies:
   # GCC 12 and glibc 2.28, so that libfrit loads on older systems and nvcc accepts the compiler.
   - gxx=12.4
   - sysroot_linux-64=2.28
+  # For an Arm host, and elsewhere for the check that the sources compile for one.
+  - sysroot_linux-aarch64=2.28
+  - libstdcxx-devel_linux-aarch64<15
   - cmake=4.4
   - ninja=1.*
   - ccache=4.14

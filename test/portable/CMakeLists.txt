@@ -37,6 +37,12 @@ if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu.*aarch64")
   foreach(core cortex-a72 neoverse-n1 max)
     frit_portable_tests(.${core} -cpu ${core})
   endforeach()
+  if(FRIT_PYTHON)
+    add_test(NAME Wheels COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/arm_wheels.py ${PROJECT_BINARY_DIR}
+      ${PROJECT_SOURCE_DIR}/.cache/arm64-python ${CMAKE_CROSSCOMPILING_EMULATOR})
+    # It configures the build folder again.
+    set_tests_properties(Wheels PROPERTIES RUN_SERIAL ON TIMEOUT 3600)
+  endif()
 else()
   frit_portable_tests("")
 endif()

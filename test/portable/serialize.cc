@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "absl/strings/escaping.h"
-#include "test/support/models.h"
+#include "test/support/serialize.h"
 
 namespace frit::test {
 

@@ -8,6 +8,7 @@
 #include "contrib_ops/contrib_ops.h"
 #include "providers/cpu/provider.h"
 #include "src/onnx/import.h"
+#include "test/support/serialize.h"
 
 namespace frit::test {
 

@@ -17,8 +17,6 @@ using Inputs = std::map<std::string, Datum>;
 
 // The bytes of a model file.
 std::string Serialize(std::string_view text);
-// The same for a text that has its header.
-std::string SerializeWhole(const std::string& text);
 StatusOr<Model> Import(std::string_view text);
 
 // Options without providers get the CPU, and two threads unless they say otherwise.

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "test/support/models.h"
+#include "test/support/serialize.h"
 
 namespace frit::test {
 

@@ -1,4 +1,4 @@
-"""Checks formatting, layering, types and clang-tidy's rules."""
+"""Checks formatting, layering, types, clang-tidy's rules, and that the sources compile for Arm64."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from arm_check import check_arm
 from layers import violations
 from tidy import tidy
 
@@ -59,6 +60,7 @@ def main() -> int:
         ("mypy", (".py",), lambda _: succeeds("mypy", "--no-error-summary")),
         ("mypy for Python 3.10", (".py",), lambda _: succeeds("mypy", "--no-error-summary", *OLDEST_PYTHON)),
         ("clang-tidy", (".c", ".cc"), lambda chosen: tidy(chosen, ROOT / "build")),
+        ("Arm64", (".cc",), lambda chosen: check_arm(chosen, ROOT / "build")),
     ]
     failed = []
     for name, suffixes, check in checks:

@@ -26,10 +26,11 @@ def ask_gcc(question: str) -> str:
     return subprocess.check_output([os.environ["CXX"], question], text=True).strip()
 
 
-def preprocessor_flags(commands: list[str]) -> list[str]:
-    """Every macro and include folder that any of the commands has."""
-    flags: dict[str, None] = {}
-    for command in commands:
+def build_flags(build: Path) -> list[str]:
+    """Every macro and include folder that any C++ file of the build has."""
+    flags = {"-DHWY_COMPILE_ONLY_STATIC": None}  # Each further instruction set would parse the same kernels again.
+    entries = json.loads((build / "compile_commands.json").read_text())
+    for command in (entry["command"] for entry in entries if entry["file"].endswith(".cc")):
         for word, following in pairwise(shlex.split(command)):
             if word.startswith(("-I", "-D")):
                 flags[word] = None
@@ -60,8 +61,7 @@ def tidy(files: list[str], build: Path) -> bool:
         f"--target={ask_gcc('-dumpmachine')}",
         f"--sysroot={ask_gcc('-print-sysroot')}",
         f"--gcc-install-dir={Path(ask_gcc('-print-libgcc-file-name')).parent}",
-        "-DHWY_COMPILE_ONLY_STATIC",  # Each further instruction set would parse the same kernels again.
-        *preprocessor_flags([entry["command"] for entry in entries if entry["file"].endswith(".cc")]),
+        *build_flags(build),
     ]
     cpp = [*common, "-std=c++20"]
     headers = {kind: precompile(kind, cpp, build / "tidy") for kind in PRECOMPILED}

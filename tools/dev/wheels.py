@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import platform
 import re
 import shutil
@@ -83,11 +84,11 @@ def add_bindings(stage: Path, build: Path, pythons: list[Path]) -> None:
     description.write_text(re.sub(r"cp312(?=-abi3)", f"cp3{oldest}", description.read_text()))
 
 
-def pack(stage: Path, foreign: list[str], output: Path) -> None:
+def pack(stage: Path, tag: str, foreign: list[str], output: Path) -> None:
     """auditwheel gives the tag, or fails. It may not mend anything, as the install has bundled all that is needed."""
     with tempfile.TemporaryDirectory() as folder:
         python("wheel", "pack", stage, "--dest-dir", folder)
-        options = ["--plat", PLATFORM, "--only-plat", "--patcher=none", *(f"--exclude={name}" for name in foreign)]
+        options = ["--plat", tag, "--only-plat", "--patcher=none", *(f"--exclude={name}" for name in foreign)]
         python("auditwheel", "repair", *Path(folder).iterdir(), *options, "--wheel-dir", output)
 
 
@@ -97,7 +98,11 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the folder for the wheels, which replace those of earlier runs")
     parser.add_argument("--every-card", action="store_true", help="build the CUDA kernels for every architecture")
     parser.add_argument("--older", nargs="*", type=Path, default=[], help="the Pythons before 3.12 to serve as well")
+    parser.add_argument("--cross", metavar="MACHINE", help="that of a cross build, which has its own libstdc++")
     arguments = parser.parse_args()
+    tag = f"manylinux_2_28_{arguments.cross}" if arguments.cross else PLATFORM
+    if arguments.cross:
+        os.environ["_PYTHON_HOST_PLATFORM"] = f"linux-{arguments.cross}"
     build, output = arguments.build.resolve(), arguments.output
     for wheel in output.glob("frit[-_]*.whl"):
         wheel.unlink()
@@ -106,11 +111,11 @@ def main() -> None:
         stage = stage_frit(build, Path(scratch), arguments.every_card)
         add_licences(stage)
         add_bindings(stage, build, arguments.older)
-        pack(stage, NVIDIA, output)
+        pack(stage, tag, NVIDIA, output)
 
         stage = Path(scratch, "dropin")
         run("cmake", "--install", build, "--component", "dropin_wheel", "--prefix", stage)
-        pack(stage, ["libfrit.so.0"], output)
+        pack(stage, tag, ["libfrit.so.0"], output)
 
     wheels = sorted(output.glob("frit[-_]*.whl"))
     python("twine", "check", "--strict", *wheels)
