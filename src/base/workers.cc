@@ -206,7 +206,7 @@ void Workers::Begin(Loop& loop) {
   const std::scoped_lock lock(mutex_);
   if (generation_ != ProcessGeneration()) {
     ForgetParentsThreads();
-    processors_ = AllowedProcessors();  // Servers pin their children.
+    processors_ = os::AllowedProcessors();  // Servers pin their children.
     usable_ = UsableProcessors(processors_);
     generation_ = ProcessGeneration();
   }
