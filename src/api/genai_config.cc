@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "src/api/python_json.h"
+#include "src/base/paths.h"
 
 namespace frit::api {
 namespace {
@@ -66,11 +67,10 @@ Status ReadGraph(const Json& model, std::string_view part, Span<const Role> role
   const Json& graph = At(model, part);
   if (const Json& name = At(graph, "filename"); !name.is_null() && name != Json(std::string())) {
     FRIT_REQUIRE(name.is_string(), "model.", part, ".filename must be a string");
-    const fs::path relative = fs::path(name.get<std::string>()).lexically_normal();
-    FRIT_REQUIRE(
-        relative.is_relative() && *relative.begin() != ".." && relative.string().find('\0') == std::string::npos,
-        "model.", part, ".filename is ", name.dump(), ", but must be a path inside the model's folder");
-    file = folder / relative;
+    const std::string relative = PathInsideFolder(name.get<std::string>());
+    FRIT_REQUIRE(!relative.empty(), "model.", part, ".filename is ", name.dump(),
+                 ", but must be a path inside the model's folder");
+    file = (folder / relative).string();
   }
   for (const auto& [list, member, usual, unlisted] : roles) {
     const Json& name = At(At(graph, list), member);
@@ -129,7 +129,7 @@ Status TranslateSearch(Json& search, const Json& context_length, Json& settings)
 
 // Parses only this member, which comes early in a file of megabytes.
 StatusOr<std::map<std::string, int64_t>> ReadAddedTokens(const std::string& tokenizer) {
-  FRIT_ASSIGN(std::string text, ReadText(tokenizer));
+  FRIT_ASSIGN(std::string text, ReadWholeFile(tokenizer));
   const size_t list = text.find('[', text.find(R"("added_tokens")"));
   std::map<std::string, int64_t> tokens;
   try {

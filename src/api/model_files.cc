@@ -7,6 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "src/api/genai_config.h"
+#include "src/base/paths.h"
+#include "src/base/system/system.h"
 
 namespace frit::api {
 namespace {
@@ -24,15 +26,12 @@ constexpr std::string_view kDecoders[] = {kMerged, kWithPast, kWithoutPast};
 constexpr std::string_view kOtherParts[] = {"encoder", "embed", "vision", "audio", "speech"};
 constexpr int kMaxDepth = 3;
 
-std::string IfPresent(const fs::path& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error) ? path.string() : "";
-}
+std::string IfPresent(const fs::path& path) { return IsFile(path) ? path.string() : ""; }
 
 // The files of one variant share what follows their role, as in decoder_model_int8.onnx.
 struct DecoderName {
   explicit DecoderName(const fs::path& decoder) : folder(decoder.parent_path()) {
-    const std::string name = decoder.filename();
+    const std::string name = decoder.filename().string();
     const auto* found = std::ranges::find_if(kDecoders, [&](std::string_view each) { return name.starts_with(each); });
     if (found == std::end(kDecoders)) return;
     role = *found;
@@ -75,13 +74,12 @@ void ListVariants(const fs::path& folder, int depth, std::vector<fs::path>& entr
     entries.emplace_back(entry);
     return;
   }
-  std::error_code error;
-  for (fs::directory_iterator each(folder, error); !error && each != fs::directory_iterator(); each.increment(error)) {
-    if (each->path().filename().string().starts_with('.')) continue;
-    if (std::error_code unreadable; !each->is_directory(unreadable)) {
-      if (StandsForVariant(each->path())) entries.push_back(each->path());
+  for (const fs::path& each : os::ListFolder(folder)) {
+    if (each.filename().string().starts_with('.')) continue;
+    if (!IsFolder(each)) {
+      if (StandsForVariant(each)) entries.push_back(each);
     } else if (depth < kMaxDepth) {
-      ListVariants(each->path(), depth + 1, entries);
+      ListVariants(each, depth + 1, entries);
     }
   }
 }
@@ -100,7 +98,8 @@ StatusOr<fs::path> ChooseEntry(const fs::path& folder) {
   std::vector<std::string> names;
   std::vector<fs::path> for_cpu;
   for (const fs::path& entry : entries) {
-    names.push_back((entry.filename() == kGenaiConfig ? entry.parent_path() : entry).lexically_relative(folder));
+    names.push_back(
+        (entry.filename() == kGenaiConfig ? entry.parent_path() : entry).lexically_relative(folder).string());
     if (absl::StrContainsIgnoreCase(names.back(), "cpu")) for_cpu.push_back(entry);
   }
   FRIT_REQUIRE(for_cpu.size() == 1, "the folder ", folder.string(),
@@ -120,10 +119,9 @@ std::string FindConfig(const fs::path& folder, std::string_view name) {
 // A decoder's genai_config.json names it, from its own folder or the one above. One that lies beside it and names
 // another serves it too, as for an optimised copy, unless the decoder has its own layout in Optimum's names.
 std::string FindGenaiConfig(const fs::path& decoder, const fs::path& folder) {
-  std::error_code error;
   for (const fs::path& place : {folder, folder / ".."}) {
     Files files = {.genai_config = IfPresent(place / kGenaiConfig)};
-    if (ReadGenaiLayout(files).ok() && fs::equivalent(files.decoder, decoder, error)) return files.genai_config;
+    if (ReadGenaiLayout(files).ok() && AreSameFile(files.decoder, decoder)) return files.genai_config;
   }
   return DecoderName(decoder).role.empty() ? IfPresent(folder / kGenaiConfig) : "";
 }
@@ -142,12 +140,12 @@ void FindSiblings(Files& files) {
 
 StatusOr<Files> FindModelFiles(const std::string& path) {
   std::error_code error;
-  FRIT_ASSIGN(const fs::path entry, fs::is_directory(path, error) ? ChooseEntry(path) : fs::path(path));
+  FRIT_ASSIGN(const fs::path entry, IsFolder(path) ? ChooseEntry(path) : fs::path(path));
   const fs::path folder = entry.has_parent_path() ? entry.parent_path() : fs::current_path(error);
   const bool is_decoder = entry.filename() != kGenaiConfig;
   Files files = {.genai_config = is_decoder ? FindGenaiConfig(entry, folder) : entry.string()};
   if (!files.genai_config.empty()) FRIT_TRY(ReadGenaiLayout(files));
-  if (is_decoder) files.decoder = entry;
+  if (is_decoder) files.decoder = entry.string();
   FindSiblings(files);
 
   const auto find = [&](std::string_view name) {

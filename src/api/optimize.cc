@@ -88,7 +88,7 @@ Status Precompile(const ModelSource& source, const frit_options& options, const 
   ThreadPool pool(session.threads > 0 ? session.threads : DefaultThreads());
   Loosening loosening = {.distinct_dims = true};
   return source.Import(loosening, [&](Model model) {
-    FRIT_TRY(PrecompileRegions(model, session.providers, pool, std::filesystem::absolute(output)));
+    FRIT_TRY(PrecompileRegions(model, session.providers, pool, std::filesystem::absolute(output).string()));
     return ExportFile(model, output, {.guards_inputs = false});
   });
 }

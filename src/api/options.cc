@@ -5,6 +5,7 @@
 #include "contrib_ops/contrib_ops.h"
 #include "providers/cpu/kernels/generators.h"
 #include "src/api/handles.h"
+#include "src/base/system/system.h"
 #include "src/generate/search_kernel.h"
 
 using namespace frit;
@@ -122,8 +123,7 @@ frit_status* frit_options_set_flush_denormals(frit_options* options, int enabled
 frit_status* frit_options_set_weight_cache(frit_options* options, const char* folder) {
   return Change(options, [&] {
     // A variant is compiled later, when the process may be in another folder.
-    std::error_code empty;
-    options->session.weight_cache = std::filesystem::absolute(folder != nullptr ? folder : "", empty);
+    options->session.weight_cache = os::Absolute(folder != nullptr ? folder : "").string();
     return OkStatus();
   });
 }
@@ -213,7 +213,7 @@ frit_status* frit_options_set_external_file(frit_options* options, const char* l
     FRIT_TRY(RequireKind(bytes, Kind::kTensor));
     FRIT_TRY(RequireHost(bytes));
     FRIT_REQUIRE(bytes->datum.tensor().dtype() != kString, "external data is bytes, not strings");
-    options->import.external_files[std::filesystem::path(location).lexically_normal()] = bytes->datum.tensor();
+    options->import.external_files[std::filesystem::path(location).lexically_normal().string()] = bytes->datum.tensor();
     return OkStatus();
   });
 }

@@ -1,8 +1,6 @@
 #include "src/api/python_json.h"
 
-#include <cerrno>
-#include <fstream>
-#include <sstream>
+#include "src/base/paths.h"
 
 namespace frit::api {
 namespace {
@@ -42,16 +40,10 @@ StatusOr<nlohmann::json> ParseJsonObject(std::string text) {
 
 StatusOr<nlohmann::json> ReadJsonObject(const std::string& path) {
   if (path.empty()) return nlohmann::json::object();
-  FRIT_ASSIGN(std::string text, ReadText(path));
+  FRIT_ASSIGN(std::string text, ReadWholeFile(path));
   StatusOr<nlohmann::json> json = ParseJsonObject(std::move(text));
   FRIT_TRY(Annotate(json.status(), path));
   return json;
-}
-
-StatusOr<std::string> ReadText(const std::string& path) {
-  const std::ifstream file(path);
-  if (!file) return absl::ErrnoToStatus(errno, StrCat("cannot read ", path));
-  return (std::ostringstream() << file.rdbuf()).str();
 }
 
 }  // namespace frit::api

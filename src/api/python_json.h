@@ -15,6 +15,4 @@ StatusOr<nlohmann::json> ParseJsonObject(std::string text);
 // The same from a file. An empty path gives an empty object.
 StatusOr<nlohmann::json> ReadJsonObject(const std::string& path);
 
-StatusOr<std::string> ReadText(const std::string& path);
-
 }  // namespace frit::api

@@ -1,11 +1,7 @@
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
-
 #include "src/api/handles.h"
 #include "src/api/npy.h"
 #include "src/base/atomic_file.h"
+#include "src/base/paths.h"
 #include "src/onnx/datum_file.h"
 #include "src/onnx/serialize_datum.h"
 
@@ -13,16 +9,6 @@ using namespace frit;
 using namespace frit::api;
 
 namespace {
-
-// Through a stream, so that a pipe works too.
-StatusOr<std::string> ReadFile(const char* path) {
-  FRIT_REQUIRE(!std::filesystem::is_directory(path), "cannot read ", path, ": it is a folder");
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::ErrnoToStatus(errno, StrCat("cannot read ", path));
-  std::ostringstream bytes;
-  bytes << file.rdbuf();
-  return std::move(bytes).str();
-}
 
 StatusOr<NamedDatum> Parse(std::string_view path, std::string_view bytes, const Fact& expected) {
   FRIT_REQUIRE(!bytes.starts_with("PK\3\4"), "this is a zip archive such as .npz; save each array as .npy");
@@ -47,7 +33,8 @@ StatusOr<std::string> Serialize(std::string_view path, const Datum& datum) {
 frit_status* frit_value_load(const char* path, const frit_port* port, frit_value** value, char** name) {
   return Guard([&] {
     FRIT_TRY(RequirePointers({path, value}));
-    FRIT_ASSIGN(const std::string bytes, ReadFile(path));
+    FRIT_REQUIRE(!IsFolder(path), "cannot read ", path, ": it is a folder");
+    FRIT_ASSIGN(const std::string bytes, ReadWholeFile(path));
     const StatusOr<NamedDatum> parsed = Parse(path, bytes, port ? port->port.fact : Fact());
     FRIT_TRY(Annotate(parsed.status(), path));
     auto handle = std::make_unique<frit_value>(parsed->datum, frit_value::kWritable);

@@ -1,7 +1,6 @@
 #include "src/base/atomic_file.h"
 
 #include <cerrno>
-#include <filesystem>
 #include <random>
 
 namespace frit {
@@ -13,8 +12,7 @@ std::string DraftPath(const std::string& path) { return StrCat(path, ".", absl::
 
 AtomicFile::~AtomicFile() {
   draft_ = {};
-  std::error_code ignored;
-  if (!draft_path_.empty()) std::filesystem::remove(draft_path_, ignored);
+  if (!draft_path_.empty()) os::Remove(draft_path_);
 }
 
 Status AtomicFile::Failure() const { return absl::ErrnoToStatus(errno, StrCat("cannot write ", path_)); }
@@ -33,7 +31,7 @@ Status AtomicFile::Open() {
 
 Status AtomicFile::Create(os::Access access) {
   // A file without a name leaves nothing behind if the process is killed.
-  draft_ = os::File::CreateUnnamed(std::filesystem::absolute(path_).parent_path(), access);
+  draft_ = os::File::CreateUnnamed(os::Absolute(path_).parent_path(), access);
   if (draft_) return OkStatus();
   std::string path = DraftPath(path_);
   draft_ = os::File::Create(path, access);
@@ -60,6 +58,7 @@ Status AtomicFile::TakePlace() {
     if (!draft_.Name(path)) return Failure();
     draft_path_ = std::move(path);
   }
+  draft_ = {};  // On Windows, most programs cannot read a file that is still open for writing.
   if (!os::Replace(path_, draft_path_)) return Failure();
   draft_path_.clear();
   return OkStatus();
@@ -73,10 +72,7 @@ Status WriteFile(std::string path, std::string_view bytes) {
 
 Status WriteCacheFile(std::string path, std::string_view bytes) {
   FRIT_REQUIRE(bytes.size() <= os::LargestFile(), path, " would be larger than this process may write");
-  const std::filesystem::path folder = std::filesystem::path(path).lexically_normal().parent_path();
-  std::error_code ignored;  // Creating the file says what is wrong.
-  std::filesystem::create_directories(folder.parent_path(), ignored);
-  os::CreatePrivateFolder(folder);
+  os::CreatePrivateFolderFor(path);
   AtomicFile file(std::move(path));
   FRIT_TRY(file.Create(os::Access::kOwnerReads));
   FRIT_TRY(file.Append(bytes));

@@ -90,11 +90,10 @@ Status InputFile::CheckUnchanged() const {
 StatusOr<std::shared_ptr<const InputFile>> InputFiles::Open(
     const std::string& path, absl::FunctionRef<Status(const std::filesystem::path&)> admit) {
   if (const auto found = files_.find(path); found != files_.end()) return found->second;
-  std::error_code error;
-  std::filesystem::path resolved = std::filesystem::canonical(path, error);
+  std::filesystem::path resolved = os::Resolve(path);
   // /proc/self/fd/N opens a file that has no name, such as a memfd.
-  if (error && std::filesystem::exists(path, error)) resolved = std::filesystem::absolute(path);
-  if (resolved.empty()) return absl::ErrnoToStatus(error ? error.value() : ENOENT, StrCat("cannot open ", path));
+  if (resolved.empty() && os::Describe(path)) resolved = os::Absolute(path);
+  if (resolved.empty()) return absl::ErrnoToStatus(errno, StrCat("cannot open ", path));
   FRIT_TRY(admit(resolved));
   const std::shared_ptr<InputFile> file(new InputFile(path, std::move(resolved)));
   FRIT_TRY(file->Open());

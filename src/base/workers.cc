@@ -180,7 +180,7 @@ Workers::~Workers() {
     worker->state.word().store(kStopping);
     worker->state.Wake();
   }
-  for (const auto& worker : all_) worker->thread.join();
+  for (const auto& worker : all_) os::Dismiss(worker->thread);
 }
 
 void Workers::Run(const ThreadPool& pool, int64_t tasks, absl::FunctionRef<void(int64_t, int)> body) {
@@ -247,8 +247,8 @@ bool Workers::StartWorker() {
   try {
     all_.reserve(all_.size() + 1);
     idle_.reserve(all_.size() + 1);  // So that End cannot fail.
-    auto worker = std::make_unique<Worker>();
-    worker->thread = std::thread([processors = processors_, self = worker.get()] {
+    auto worker = std::make_shared<Worker>();
+    worker->thread = std::thread([processors = processors_, self = worker] {
       os::NameThisThread("frit");
       os::ConfineThisThread(processors);  // Not to those of whichever caller first needed it.
       self->Serve();
@@ -261,9 +261,8 @@ bool Workers::StartWorker() {
 }
 
 void Workers::ForgetParentsThreads() {
-  // The handles name threads of the parent process, so they can be neither joined nor detached.
-  for (auto& worker : all_) [[maybe_unused]]
-    const Worker* abandoned = worker.release();
+  // The handles name threads of the parent process, so they can be neither joined nor detached. The workers that hold
+  // them are never destroyed, as those threads never let go.
   all_.clear();
   idle_.clear();
 }

@@ -38,7 +38,7 @@ class Workers {
   os::ProcessorSet processors_;
   int usable_;
   int generation_;
-  std::vector<std::unique_ptr<Worker>> all_;
+  std::vector<std::shared_ptr<Worker>> all_;  // Each thread holds its own too, as it may outlast this.
   std::vector<Worker*> idle_;  // The last goes first, so that a run's loops find the same worker in each seat.
   std::vector<Loop*> loops_;
   std::atomic<uint32_t> loops_ended_ = 0;  // Tells a loop that is short of workers to ask again.

@@ -4,6 +4,7 @@
 
 #include "src/base/atomic_file.h"
 #include "src/base/input_file.h"
+#include "src/base/paths.h"
 #include "src/onnx/graph_writer.h"
 
 namespace frit {
@@ -18,8 +19,7 @@ constexpr size_t kPageBytes = 4096;
 
 Status RefuseToReplaceSource(const InputFiles& sources, const std::string& path) {
   for (const std::string& file : sources.paths()) {
-    std::error_code missing;
-    FRIT_REQUIRE(!fs::equivalent(file, path, missing), "cannot write ", path,
+    FRIT_REQUIRE(!AreSameFile(file, path), "cannot write ", path,
                  ": the model is read from that file; choose another name");
   }
   return OkStatus();
@@ -117,7 +117,7 @@ Status ExportFile(Model& model, const std::string& path, const ExportOptions& op
   AtomicFile data(data_path, /*sibling=*/path);
   for (const GraphWriter::Weight& weight : writer.weights()) {
     if (is_external && weight.tensor.dtype() != kString && weight.tensor.bytes() >= kMinExternalBytes) {
-      FRIT_TRY(StoreOutside(writer, weight, fs::path(data_path).filename(), data));
+      FRIT_TRY(StoreOutside(writer, weight, fs::path(data_path).filename().string(), data));
     } else {
       writer.SetTensor(weight.proto, weight.tensor);
     }
@@ -129,8 +129,7 @@ Status ExportFile(Model& model, const std::string& path, const ExportOptions& op
   if (options.bytes_written != nullptr) *options.bytes_written = file.size() + data.size();
   if (is_external) {
     // Two renames are not one, and an older model must never be left pointing into the new weights.
-    std::error_code missing;
-    fs::remove(path, missing);
+    os::Remove(path);
     FRIT_TRY(data.Commit());
   }
   return file.Commit();

@@ -179,7 +179,7 @@ StatusOr<Model> ImportFile(const std::string& path, const ImportOptions& options
   FRIT_TRY(files->CheckUnchanged());
   if (!model.ok()) return Annotate(model.status(), path);
   model->source.files = files;
-  if (model->transcript != nullptr) model->transcript->model.path = std::filesystem::absolute(path);
+  if (model->transcript != nullptr) model->transcript->model.path = os::Absolute(path).string();
   return model;
 }
 

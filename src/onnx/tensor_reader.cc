@@ -159,7 +159,7 @@ StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataT
                  location, "', which has only ", size, "; is that file cut short?");
     return OkStatus();
   };
-  const auto given = external_files_.find(std::filesystem::path(location).lexically_normal());
+  const auto given = external_files_.find(std::filesystem::path(location).lexically_normal().string());
   if (given != external_files_.end()) {
     FRIT_TRY(check_range(given->second.bytes()));
     return FromRawBytes(dtype, shape, {given->second.data<char>() + offset, length});

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
 #include <numeric>
 
 #include "src/base/input_file.h"
@@ -77,9 +76,7 @@ class Quantizer {
     FRIT_TRY(source_.Import(loosening, [&](Model model) {
       FRIT_TRY(CheckExportPath(model, output));
       for (const std::string& file : model.source.files->paths()) {
-        std::error_code is_a_pipe;
-        if (const uintmax_t size = std::filesystem::file_size(file, is_a_pipe); !is_a_pipe)
-          report_.original_bytes += size;
+        if (const std::optional<os::FileInfo> info = os::Describe(file)) report_.original_bytes += info->size;
       }
       report_.unmatched = UnmatchedNames(*model.graph, settings_);
       FRIT_TRY(ExposeWeights(model, options_.providers, *options_.pool));

@@ -1,4 +1,4 @@
-// Files and letter cases, as POSIX has them.
+// Files, threads and letter cases, as POSIX has them.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cwctype>
+#include <fstream>
 
 #include "src/base/system/posix.h"
 
@@ -50,6 +51,28 @@ std::optional<FileInfo> Describe(const std::filesystem::path& path) {
   struct stat file{};
   return stat(path.c_str(), &file) == 0 ? std::optional(InfoOf(file)) : std::nullopt;
 }
+
+std::filesystem::path Absolute(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::absolute(path, error);
+}
+
+std::filesystem::path Resolve(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path resolved = std::filesystem::canonical(path, error);
+  if (error) errno = error.value();
+  return resolved;
+}
+
+std::vector<std::filesystem::path> ListFolder(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> entries;
+  std::error_code error;
+  for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end; each.increment(error))
+    entries.push_back(each->path());
+  return entries;
+}
+
+std::ifstream OpenStream(const std::filesystem::path& path) { return std::ifstream(path); }
 
 File File::OpenForReading(const std::filesystem::path& path) {
   return File(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
@@ -95,7 +118,14 @@ bool Replace(const std::filesystem::path& older, const std::filesystem::path& ne
   return std::rename(newer.c_str(), older.c_str()) == 0;
 }
 
-void CreatePrivateFolder(const std::filesystem::path& path) { mkdir(path.c_str(), 0700); }
+void Remove(const std::filesystem::path& path) { unlink(path.c_str()); }
+
+void CreatePrivateFolderFor(const std::filesystem::path& file) {
+  const std::filesystem::path folder = file.lexically_normal().parent_path();
+  std::error_code ignored;  // Creating the file says what is wrong.
+  std::filesystem::create_directories(folder.parent_path(), ignored);
+  mkdir(folder.c_str(), 0700);
+}
 
 uint64_t LargestFile() {
   rlimit limit{};
@@ -109,6 +139,8 @@ void* AllocateAligned(size_t bytes, size_t alignment) {
 }
 
 void FreeAligned(void* memory) { std::free(memory); }
+
+void Dismiss(std::thread& thread) { thread.join(); }
 
 LetterCases FindLetterCases() {
   if (UnicodeTables() == nullptr) return {};

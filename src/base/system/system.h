@@ -5,19 +5,22 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <iosfwd>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "src/base/memory.h"
 
-// All that Frit asks of the operating system, which one file beside this answers: linux.cc, windows.cc or web.cc.
+// All that Frit asks of the operating system, which is answered beside this: by linux.cc, web.cc or windows/.
 // posix.cc has the part about files for those that share it. What is only advice may do nothing.
 namespace frit::os {
 
-// Files. A function that fails says why in errno.
+// Files. A function that fails says why in errno. std::filesystem serves only to spell paths, as on Windows its other
+// functions know nothing of links, shares or long paths.
 
 struct FileInfo {
   enum class Kind : uint8_t { kFile, kFolder, kOther };
@@ -33,6 +36,14 @@ struct FileInfo {
 };
 
 std::optional<FileInfo> Describe(const std::filesystem::path& path);
+// Empty if it fails.
+std::filesystem::path Absolute(const std::filesystem::path& path);
+// The same, and free of links.
+std::filesystem::path Resolve(const std::filesystem::path& path);
+// Empty if it cannot be read.
+std::vector<std::filesystem::path> ListFolder(const std::filesystem::path& folder);
+// For bytes that may come from a pipe.
+std::ifstream OpenStream(const std::filesystem::path& path);
 
 enum class Access : uint8_t { kUsual, kOwner, kOwnerReads };
 
@@ -77,9 +88,12 @@ class File {
   intptr_t handle_ = kNone;
 };
 
-// In one step. Those who have the older file open or mapped keep it.
+// In one step, where the file system can. Those who have the older file open or mapped keep it.
 bool Replace(const std::filesystem::path& older, const std::filesystem::path& newer);
-void CreatePrivateFolder(const std::filesystem::path& path);
+// Frees the name at once, on the same terms.
+void Remove(const std::filesystem::path& path);
+// Any folders that are missing above it get the usual rights.
+void CreatePrivateFolderFor(const std::filesystem::path& file);
 // Writing more would end the process.
 uint64_t LargestFile();
 
@@ -106,7 +120,7 @@ void* MapPages(size_t bytes);
 // Keeps the contents, but perhaps not their address. If it fails, the pages stay as they were.
 void* GrowPages(void* pages, size_t bytes, size_t new_bytes);
 void UnmapPages(void* pages, size_t bytes);
-// Whole pages whose contents no one needs any more.
+// Whole pages that no one will touch again.
 void DiscardPages(void* pages, size_t bytes);
 void AdviseHugePages(void* pages, size_t bytes, bool wanted);
 // Brings in every page of a mapped file. A sector that cannot be read is a failure here, and a crash when touched.
@@ -127,6 +141,8 @@ int CountCores(const ProcessorSet& processors);
 std::optional<double> ProcessorQuota();
 
 void NameThisThread(const char* name);
+// For a thread that has been told to end. Waits for that, where waiting is safe.
+void Dismiss(std::thread& thread);
 void CallInChildAfterFork(void (*function)());
 
 // Sleeps if the word is still `seen`. It may return for no reason.
