@@ -6,8 +6,9 @@ add_custom_command(OUTPUT ort_entries.inc DEPENDS list_entries.py ${headers}
 add_custom_target(frit_ort_entries DEPENDS ort_entries.inc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX /module.cc$)
-add_library(frit_ort_api OBJECT ${sources})
+list(FILTER sources EXCLUDE REGEX "/module.cc$|/ort_api/system/")
+string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
+add_library(frit_ort_api OBJECT ${sources} system/${system}.cc)
 add_dependencies(frit_ort_api frit_ort_entries)
 target_include_directories(frit_ort_api PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
   PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,6 +1,5 @@
 #include "ort_api/allocator.h"
 
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -8,6 +7,7 @@
 #include "ort_api/entry.h"
 #include "ort_api/environment.h"
 #include "ort_api/key_value_pairs.h"
+#include "ort_api/system/system.h"
 
 // Frit plans its arenas itself.
 struct OrtArenaCfg {};
@@ -33,16 +33,14 @@ class Allocator : public OrtAllocator {
   static constexpr size_t kAlignment = 64;
 
   void* Take(size_t bytes) {
-    // From malloc, as is ONNX Runtime's: some programs give the names that they get to free.
-    if (void* block = nullptr; memory_.is_host())
-      return posix_memalign(&block, kAlignment, bytes) == 0 ? block : nullptr;
+    if (memory_.is_host()) return AllocateAligned(bytes, kAlignment);
     const Value block = Value::Allocate(FRIT_UINT8, {static_cast<int64_t>(bytes)}, memory_.device());
     const std::scoped_lock lock(mutex_);
     return device_blocks_.emplace(const_cast<void*>(block.data()), block).first->first;
   }
 
   void GiveBack(void* block) {
-    if (memory_.is_host()) return std::free(block);
+    if (memory_.is_host()) return FreeAligned(block);
     const std::scoped_lock lock(mutex_);
     device_blocks_.erase(block);
   }

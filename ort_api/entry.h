@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ort_api/status.h"
+#include "ort_api/system/system.h"
 
 // How the entries of ONNX Runtime's function table are written: as lambdas that take references, and throw.
 //
@@ -21,7 +22,7 @@ struct Argument {
   // NOLINTBEGIN(google-explicit-constructor)
   operator T*() const { return pointer; }
   operator std::add_lvalue_reference_t<std::conditional_t<std::is_void_v<T>, Argument, T>>() const
-    requires(!std::is_void_v<T> && !std::is_same_v<T, const char>)
+    requires(!std::is_void_v<T> && !std::is_same_v<T, const char> && !std::is_same_v<T, const wchar_t>)
   {
     return *Required(pointer);
   }
@@ -29,6 +30,11 @@ struct Argument {
     requires std::is_same_v<T, const char>
   {
     return Required(pointer);
+  }
+  operator std::string() const
+    requires std::is_same_v<T, const wchar_t>
+  {
+    return PathText(Required(pointer));
   }
   // NOLINTEND(google-explicit-constructor)
 

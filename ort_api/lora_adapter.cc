@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -76,7 +77,7 @@ OrtLoraAdapter* ReadAdapter(std::string_view file, OrtAllocator* allocator) {
 
 void AddLoraAdapters(OrtApi& api) {
   Serve(api.CreateLoraAdapter, [](const std::string& path, OrtAllocator* allocator, OrtLoraAdapter*& out) {
-    const std::ifstream file(path, std::ios::binary);
+    const std::ifstream file(std::filesystem::path(path), std::ios::binary);
     if (!file) Refuse("cannot open the LoRA adapter " + path, ORT_NO_SUCHFILE);
     out = ReadAdapter((std::ostringstream() << file.rdbuf()).view(), allocator);
   });

@@ -62,11 +62,11 @@ void AddModelContents(OrtApi& api) {
             });
           }
         });
-  Serve(api.AddExternalInitializersFromFilesInMemory, [](Self& self, const char* const* names, char* const* buffers,
-                                                         const size_t* sizes, size_t count) {
+  Serve(api.AddExternalInitializersFromFilesInMemory, [](Self& self, const ORTCHAR_T* const* names,
+                                                         char* const* buffers, const size_t* sizes, size_t count) {
     for (size_t i = 0; i < count; ++i) {
       const Value bytes = Value::Borrow(FRIT_UINT8, Required(buffers)[i], {static_cast<int64_t>(Required(sizes)[i])});
-      self.additions.emplace_back([=, name = std::string(Required(Required(names)[i]))](Options& options) {
+      self.additions.emplace_back([=, name = PathText(Required(Required(names)[i]))](Options& options) {
         options.SetExternalFile(name, Keep(bytes));
       });
     }

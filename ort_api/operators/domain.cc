@@ -1,7 +1,5 @@
 #include "ort_api/operators/domain.h"
 
-#include <dlfcn.h>
-
 #include <map>
 
 #include "ort_api/entry.h"
@@ -10,6 +8,7 @@
 #include "ort_api/operators/kernel.h"
 #include "ort_api/operators/shape_inference.h"
 #include "ort_api/session_options.h"
+#include "ort_api/system/system.h"
 #include "ort_api/table.h"
 
 namespace frit::ort {
@@ -22,7 +21,7 @@ bool IsForCpu(const OrtCustomOp& op) {
 }
 
 void Register(OrtSessionOptions& options, void* library, const std::string& function, const std::string& where) {
-  void* address = dlsym(library, function.c_str());
+  void* address = FindFunction(library, function);
   if (address == nullptr) Refuse("there is no function " + function + " in " + where, ORT_FAIL);
   Check(reinterpret_cast<RegisterCustomOpsFn>(address)(&options, &ApiBase()));
 }
@@ -45,7 +44,7 @@ void AddDomains(OrtApi& api) {
   Serve(api.RegisterCustomOpsLibrary_V2,
         [](OrtSessionOptions& options, const std::string& path) { RegisterLibrary(options, path); });
   Serve(api.RegisterCustomOpsUsingFunction, [](OrtSessionOptions& options, const std::string& function) {
-    Register(options, RTLD_DEFAULT, function, "the program or its libraries");
+    Register(options, /*library=*/nullptr, function, "the program or its libraries");
   });
 }
 
@@ -69,8 +68,11 @@ void AddCustomOperators(const OrtSessionOptions& source, Options& target) {
 
 void* RegisterLibrary(OrtSessionOptions& options, const std::string& path) {
   Require(!path.empty(), "the operator library's path is empty");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) Refuse("Failed to load library " + path + " with error: " + dlerror(), ORT_FAIL);
+  void* library = OpenLibrary(path);
+  if (library == nullptr) {
+    const std::string reason = LoaderError();
+    Refuse("Failed to load library " + path + " with error: " + reason, ORT_FAIL);
+  }
   if (HoldsForeignTable(library)) {
     Refuse(path +
                " is already in use by ONNX Runtime in this process, and can serve only one runtime; give Frit a copy "

@@ -1,6 +1,6 @@
 # One program, on the official C++ header and linked against the real library, runs on that and then on Frit's.
 find_library(FRIT_REAL_ORT onnxruntime REQUIRED)
-add_executable(frit_dropin_client client.cc operators.cc plugins.cc sessions.cc values.cc)
+add_executable(frit_dropin_client client.cc operators.cc plugins.cc posix.cc sessions.cc values.cc)
 target_include_directories(frit_dropin_client SYSTEM PRIVATE ${FRIT_ORT_INCLUDE_DIR}
   ${FRIT_ORT_INCLUDE_DIR}/../providers/cpu)
 target_link_libraries(frit_dropin_client PRIVATE ${FRIT_REAL_ORT} frit_test_support GTest::gmock_main ${CMAKE_DL_LIBS})

@@ -5,14 +5,13 @@
 #include <cpu_provider_factory.h>
 
 #include <cstdlib>
-#include <fstream>
 
-#include "test/support/models.h"
+#include "test/support/serialize.h"
 
 namespace frit::test {
 
 std::string ModelBytes(const std::string& graph, const std::string& header) {
-  return Serialize(R"(<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3])" + header + ">" + graph);
+  return SerializeWhole(R"(<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3])" + header + ">" + graph);
 }
 
 Ort::Value Over(Floats& elements, const Extents& shape) {
@@ -25,21 +24,9 @@ Ort::Value Fetch(Ort::Session& session, const char* output, const Ort::Value& x,
   return std::move(session.Run(options, &input, &x, 1, &output, 1)[0]);
 }
 
-Client::Client() {
-  std::string pattern = testing::TempDir() + "client.XXXXXX";
-  folder = mkdtemp(pattern.data());
-}
-
-Client::~Client() { std::filesystem::remove_all(folder); }
-
 Ort::Session Client::Load(const std::string& graph, const std::string& header) {
   const std::string bytes = ModelBytes(graph, header);
   return {env, bytes.data(), bytes.size(), options};
-}
-
-std::string Client::Write(const std::string& name, std::string_view bytes) const {
-  std::ofstream(folder / name, std::ios::binary) << bytes;
-  return folder / name;
 }
 
 namespace {

@@ -7,12 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "test/support/scratch.h"
+
 // What the tests share. They reach a runtime only through ONNX Runtime's official C++ header.
 namespace frit::test {
 
 using Floats = std::vector<float>;
 using Extents = std::vector<int64_t>;
 using Names = std::vector<const char*>;
+using Path = std::filesystem::path;  // Its characters are ORTCHAR_T.
 using Texts = std::vector<std::string>;
 
 inline constexpr const char* kAddAndNegate =
@@ -41,6 +44,11 @@ std::vector<T> Elements(const Ort::Value& tensor) {
 // One output from one input.
 Ort::Value Fetch(Ort::Session& session, const char* output, const Ort::Value& x, const Ort::RunOptions& options = {});
 
+// The system's loader, from posix.cc or windows.cc. The first shows the library's functions to all.
+bool LoadGlobally(const Path& library);
+bool HasFunction(void* library, const char* name);
+Path SystemLibrary();
+
 // Matches a function that throws.
 inline auto Fails(OrtErrorCode code, const char* words = "") {
   using Ort::Exception;
@@ -49,19 +57,13 @@ inline auto Fails(OrtErrorCode code, const char* words = "") {
 }
 
 // An environment, and a folder of its own.
-class Client : public testing::Test {
+class Client : public InScratch {
  protected:
-  Client();
-  ~Client() override;
-
   Ort::Session Load(const std::string& graph, const std::string& header = "");
-  // Gives the file's path.
-  std::string Write(const std::string& name, std::string_view bytes) const;
 
   Ort::Env env{ORT_LOGGING_LEVEL_FATAL, "client"};
   Ort::SessionOptions options;
   Ort::AllocatorWithDefaultOptions allocator;
-  std::filesystem::path folder;
 };
 
 }  // namespace frit::test

@@ -1,10 +1,8 @@
 // Custom operators, from operator_library.cc.
 
-#include <dlfcn.h>
-
 #include "frit/frit.h"
 #include "test/dropin/client.h"
-#include "test/support/models.h"
+#include "test/support/serialize.h"
 
 namespace frit::test {
 namespace {
@@ -16,8 +14,8 @@ const Floats kSamples = {1, -2, 3};
 class Registering : public Client {
  protected:
   Ort::Session Load(const std::string& graph, int version = 1) {
-    const std::string bytes = Serialize(R"(<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1, "test": )" +
-                                        std::to_string(version) + "]>" + graph);
+    const std::string bytes = SerializeWhole(R"(<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1, "test": )" +
+                                             std::to_string(version) + "]>" + graph);
     return {env, bytes.data(), bytes.size(), options};
   }
   // The output y of the input x.
@@ -32,26 +30,26 @@ class Registering : public Client {
 
 class Operators : public Registering {
  protected:
-  Operators() { options.RegisterCustomOpsLibrary(OPERATOR_LIBRARY); }
+  Operators() { options.RegisterCustomOpsLibrary(Path(OPERATOR_LIBRARY).c_str()); }
 };
 
 TEST_F(Registering, TakesALibraryByHandleOrAFunctionByName) {
   void* handle = nullptr;
   Ort::ThrowOnError(Ort::GetApi().RegisterCustomOpsLibrary(options, OPERATOR_LIBRARY, &handle));
-  EXPECT_NE(dlsym(handle, "RegisterCustomOps"), nullptr);
+  EXPECT_TRUE(HasFunction(handle, "RegisterCustomOps"));
   EXPECT_THAT(RunNodes("y = test.Bump(x)"), ElementsAre(2, -1, 4));
 
   options = Ort::SessionOptions();
   EXPECT_THROW(RunNodes("y = test.Bump(x)"), Ort::Exception);
-  ASSERT_NE(dlopen(OPERATOR_LIBRARY, RTLD_NOW | RTLD_GLOBAL), nullptr);
+  ASSERT_TRUE(LoadGlobally(OPERATOR_LIBRARY));
   options.RegisterCustomOpsUsingFunction("RegisterCustomOps");
   options = options.Clone();
   EXPECT_THAT(RunNodes("y = test.Bump(x)"), ElementsAre(2, -1, 4));
 }
 
 TEST_F(Registering, NamesWhatIsMissing) {
-  EXPECT_THAT([&] { options.RegisterCustomOpsLibrary("/no/such.so"); }, Fails(ORT_FAIL, "/no/such.so"));
-  EXPECT_THAT([&] { options.RegisterCustomOpsLibrary("libm.so.6"); }, Fails(ORT_FAIL, "RegisterCustomOps"));
+  EXPECT_THAT([&] { options.RegisterCustomOpsLibrary(ORT_TSTR("/no/such.so")); }, Fails(ORT_FAIL, "/no/such.so"));
+  EXPECT_THAT([&] { options.RegisterCustomOpsLibrary(SystemLibrary().c_str()); }, Fails(ORT_FAIL, "RegisterCustomOps"));
   EXPECT_THAT([&] { options.RegisterCustomOpsUsingFunction("NoSuchFunction"); }, Fails(ORT_FAIL, "NoSuchFunction"));
 }
 

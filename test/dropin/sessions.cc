@@ -59,21 +59,21 @@ TEST_F(Options, FixADimension) {
 }
 
 TEST_F(Options, SaveAModelThatLoads) {
-  const std::string saved = folder / "saved.onnx";
+  const Path saved = folder / "saved.onnx";
   options.SetOptimizedModelFilePath(saved.c_str());
   Load(kAddAndNegate);
   EXPECT_THAT(SumWithOneAndTwo({env, saved.c_str(), Ort::SessionOptions()}), ElementsAre(11, 22));
 }
 
 TEST_F(Options, ProfileRuns) {
-  const std::string prefix = folder / "profile";
+  const Path prefix = folder / "profile";
   options.EnableProfiling(prefix.c_str());
   Ort::Session session = Load(kAddAndNegate);
   Fetch(session, "sum", Row({1, 2}));
   EXPECT_GT(session.GetProfilingStartTimeNs(), 0);
   const std::string path = session.EndProfilingAllocated(allocator).get();
-  EXPECT_THAT(path, AllOf(StartsWith(prefix), EndsWith(".json")));
-  std::ifstream file(path);
+  EXPECT_THAT(path, AllOf(StartsWith(prefix.string()), EndsWith(".json")));
+  std::ifstream file{Path(path)};
   EXPECT_THAT(std::string(std::istreambuf_iterator<char>(file), {}), AllOf(HasSubstr("model_run"), HasSubstr("Add")));
   options.DisableProfiling();
   EXPECT_STREQ(Load(kAddAndNegate).EndProfilingAllocated(allocator).get(), "");
@@ -86,14 +86,14 @@ TEST_F(Loading, NeedsNeitherTheOptionsNorTheBytesAfterwards) {
 }
 
 TEST_F(Loading, ReadsAFileWithoutOptions) {
-  const std::string path = Write("модель 大.onnx", ModelBytes(kAddAndNegate));
+  const Path path = Write("модель 大.onnx", ModelBytes(kAddAndNegate));
   EXPECT_THAT(SumWithOneAndTwo({env, path.c_str(), Ort::SessionOptions(nullptr)}), ElementsAre(11, 22));
   const Ort::PrepackedWeightsContainer container;
   EXPECT_THAT(SumWithOneAndTwo({env, path.c_str(), options, container}), ElementsAre(11, 22));
 }
 
 TEST_F(Loading, SaysWhyItFails) {
-  const auto load = [&](const std::string& path) { return [=, this] { Ort::Session(env, path.c_str(), options); }; };
+  const auto load = [&](const Path& path) { return [=, this] { Ort::Session(env, path.c_str(), options); }; };
   EXPECT_THAT(load(folder / "absent.onnx"), Fails(ORT_NO_SUCHFILE, "absent.onnx failed"));
   EXPECT_THAT(load(Write("text.onnx", "some text")), Fails(ORT_INVALID_PROTOBUF, "Protobuf parsing failed"));
   EXPECT_THAT([&] { Load("g (float x) => (float y) { y = Neg(undefined) }"); }, Throws<Ort::Exception>());
@@ -112,7 +112,7 @@ TEST_F(Loading, FindsExternalDataBesideTheModelOrInAFolder) {
   Write("w.bin", BytesOf(Floats{100, 200}));
   EXPECT_THAT(SumWithOneAndTwo({env, Write("m.onnx", ModelBytes(kExternal)).c_str(), options}), ElementsAre(101, 202));
   EXPECT_THROW(Load(kExternal), Ort::Exception);
-  options.AddConfigEntry("session.model_external_initializers_file_folder_path", folder.c_str());
+  options.AddConfigEntry("session.model_external_initializers_file_folder_path", folder.string().c_str());
   EXPECT_THAT(SumWithOneAndTwo(Load(kExternal)), ElementsAre(101, 202));
 }
 
@@ -129,7 +129,7 @@ TEST_F(Loading, CopiesExternalInitializers) {
 
 TEST_F(Loading, CopiesExternalFilesInMemory) {
   Floats weights = {100, 200};
-  options.AddExternalInitializersFromFilesInMemory({"w.bin"}, {reinterpret_cast<char*>(weights.data())}, {8});
+  options.AddExternalInitializersFromFilesInMemory({ORT_TSTR("w.bin")}, {reinterpret_cast<char*>(weights.data())}, {8});
   Ort::Session session = Load(kExternal);
   weights = Floats(2);
   EXPECT_THAT(SumWithOneAndTwo(std::move(session)), ElementsAre(101, 202));

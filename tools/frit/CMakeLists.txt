@@ -1,5 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_executable(frit_cli ${sources})
+list(FILTER sources EXCLUDE REGEX /tools/frit/system/)
+add_executable(frit_cli ${sources} system/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cc)
+target_link_options(frit_cli PRIVATE $<$<PLATFORM_ID:Windows>:-municode>)
 set_target_properties(frit_cli PROPERTIES OUTPUT_NAME frit)
 target_include_directories(frit_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(frit_cli PRIVATE frit frit_warnings CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)

@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "tools/frit/inputs.h"
@@ -7,6 +5,7 @@
 #include "tools/frit/profile.h"
 #include "tools/frit/progress.h"
 #include "tools/frit/stopwatch.h"
+#include "tools/frit/system/system.h"
 #include "tools/frit/text.h"
 
 namespace frit::cli {
@@ -50,12 +49,6 @@ std::vector<double> SortedTimes(TimedRun& run, std::optional<int> runs) {
   }
   std::sort(times.data(), times.data() + times.size());
   return times;
-}
-
-int64_t PeakBytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
 }
 
 }  // namespace

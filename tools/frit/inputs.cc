@@ -139,7 +139,7 @@ std::vector<fs::path> Entries(const fs::path& folder) {
 }
 
 Value LoadForPort(const fs::path& file, const Port& port) {
-  const Value value = Value::Load(file, port);
+  const Value value = Value::Load(file.string(), port);
   return NeedsConverting(value, port) ? value.To(port.dtype()) : value;
 }
 
@@ -147,7 +147,7 @@ Value LoadForPort(const fs::path& file, const Port& port) {
 Inputs LoadSample(const fs::path& folder, const std::vector<Port>& ports) {
   std::map<std::string, fs::path> files;
   for (const fs::path& file : Entries(folder)) {
-    if (IsValueFile(file)) files[file.stem()] = file;
+    if (IsValueFile(file)) files[file.stem().string()] = file;
   }
   Inputs sample;
   for (size_t i = 0; i < ports.size(); ++i) {

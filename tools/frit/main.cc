@@ -4,6 +4,7 @@
 
 #include "tools/frit/commands.h"
 #include "tools/frit/progress.h"
+#include "tools/frit/system/system.h"
 #include "tools/frit/text.h"
 
 namespace frit::cli {
@@ -44,6 +45,7 @@ class Parser {
   using Command = bool (*)(const Arguments&);
 
   Parser() {
+    app_.allow_windows_style_options(false);  // A path may start with a slash there too.
     app_.set_version_flag("--version", std::string("frit ") + frit_version());
     app_.require_subcommand(0, 1);
     app_.footer("Exit status: 0 done, 1 the work failed, 2 wrong usage.");
@@ -313,10 +315,7 @@ Session LoadSession(const std::string& model, const Options& options) {
   return WithProgress("Loading", [&] { return Session(model, options); });
 }
 
-}  // namespace frit::cli
-
-int main(int argc, char** argv) {
-  using namespace frit::cli;
+int Main(int argc, char** argv) {
   try {
     return Parser().Execute(argc, argv);
   } catch (const std::exception& error) {
@@ -324,3 +323,5 @@ int main(int argc, char** argv) {
     return dynamic_cast<const UsageError*>(&error) ? kWrongUsage : kFailed;
   }
 }
+
+}  // namespace frit::cli

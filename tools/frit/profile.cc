@@ -1,6 +1,7 @@
 #include "tools/frit/profile.h"
 
 #include <cmath>
+#include <filesystem>
 #include <fstream>
 
 #include "tools/frit/text.h"
@@ -86,7 +87,8 @@ void PrintNodes(const Json& nodes, double peak_flops) {
 
 void AddProfile(const Session& session, const Inputs& inputs, const std::string& path, Json& report) {
   const std::string text = session.Profile(inputs);
-  if (!(std::ofstream(path) << text << std::flush)) throw std::runtime_error("cannot write " + path);
+  if (!(std::ofstream(std::filesystem::path(path), std::ios::binary) << text << std::flush))
+    throw std::runtime_error("cannot write " + path);
   const Json trace = Json::parse(text);
   report["profile"] = SlowestFirst(ByOperator(trace["nodes"]));
   report["nodes"] = SlowestFirst(trace["nodes"]);

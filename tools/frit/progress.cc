@@ -1,17 +1,16 @@
 #include "tools/frit/progress.h"
 
-#include <unistd.h>
-
 #include <condition_variable>
 #include <cstdio>
 #include <mutex>
 
 #include "tools/frit/stopwatch.h"
+#include "tools/frit/system/system.h"
 
 namespace frit::cli {
 
 Progress::Progress(std::string activity, size_t steps) : activity_(std::move(activity)), steps_(steps) {
-  if (isatty(STDERR_FILENO) != 0) thread_ = std::jthread([this](const std::stop_token& stop) { Show(stop); });
+  if (ErrorsGoToTerminal()) thread_ = std::jthread([this](const std::stop_token& stop) { Show(stop); });
 }
 
 void Progress::Show(const std::stop_token& stop) const {

@@ -12,7 +12,7 @@ namespace {
 
 // Files are numbered, because an output's name may be anything. What NumPy cannot hold goes in a .pb file.
 std::string Save(const Value& value, const std::filesystem::path& folder, size_t index) {
-  const std::string stem = folder / ("output_" + std::to_string(index));
+  const std::string stem = (folder / ("output_" + std::to_string(index))).string();
   try {
     value.Save(stem + ".npy");
     return stem + ".npy";

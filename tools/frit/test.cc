@@ -49,12 +49,12 @@ std::vector<Binding> LoadValues(const fs::path& set, const std::string& prefix, 
     if (!fs::exists(file)) return bindings;
     if (position >= ports.size()) throw std::runtime_error("the model has no place for " + file.filename().string());
     std::string name;
-    Value value = Value::Load(file, ports[position], &name);
+    Value value = Value::Load(file.string(), ports[position], &name);
     const auto named = std::ranges::find(ports, name, &Port::name);
     if (named == ports.end() || name == ports[position].name()) {
       bindings.push_back({position, value});
     } else {
-      bindings.push_back({static_cast<size_t>(named - ports.begin()), Value::Load(file, *named)});
+      bindings.push_back({static_cast<size_t>(named - ports.begin()), Value::Load(file.string(), *named)});
     }
   }
 }
@@ -81,7 +81,7 @@ void CheckDataSet(const Session& session, const fs::path& set, Tolerance toleran
 std::optional<std::string> FindFailure(const fs::path& folder, const Options& options) {
   std::string stage;
   try {
-    const Session session(folder / "model.onnx", options);
+    const Session session((folder / "model.onnx").string(), options);
     const Tolerance tolerance = ReadTolerance(folder);
     for (const fs::path& set : DataSets(folder)) {
       stage = set.filename().string() + ": ";

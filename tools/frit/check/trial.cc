@@ -1,14 +1,13 @@
 #include "tools/frit/check/trial.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <system_error>
 
 #include "tools/frit/elements.h"
+#include "tools/frit/system/system.h"
 
 namespace frit::cli {
 namespace {
@@ -23,14 +22,13 @@ using Runner = std::function<std::vector<Value>(uint32_t seed)>;
 
 // A generator loads only from a file.
 Generator LoadGenerator(const Sketch& model, const Options& options) {
-  std::string folder = fs::temp_directory_path() / "frit-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) throw std::system_error(errno, std::generic_category(), folder);
-  const std::unique_ptr<char, void (*)(char*)> remover(folder.data(), [](char* path) {
+  const fs::path folder = CreateScratchFolder();
+  const std::unique_ptr<const fs::path, void (*)(const fs::path*)> remover(&folder, [](const fs::path* path) {
     std::error_code ignored;
-    fs::remove_all(path, ignored);
+    fs::remove_all(*path, ignored);
   });
-  std::ofstream(folder + "/model.onnx", std::ios::binary) << model.Serialize();
-  return Generator(folder, options);
+  std::ofstream(folder / "model.onnx", std::ios::binary) << model.Serialize();
+  return Generator(folder.string(), options);
 }
 
 std::vector<Value> Continue(const Generator& generator, const Family& family, uint32_t seed) {
