@@ -40,15 +40,24 @@ set(patterns)
 foreach(folder base container crc debugging hash log numeric profiling status strings synchronization time)
   list(APPEND patterns absl/${folder}/*.cc absl/${folder}/internal/*.cc)
 endforeach()
+set(unused "test|benchmark|fuzz|matchers|mock|flags|print_hash_of|failure_signal|hashtable\\.|profile_builder")
+if(NOT WIN32)
+  string(APPEND unused "|_win\\.")
+endif()
 frit_build_dependency(abseil ${abseil} INCLUDES .
   FILES ${patterns} absl/strings/internal/str_format/*.cc absl/time/internal/cctz/src/*.cc
-  EXCEPT "test|benchmark|fuzz|matchers|mock|flags|print_hash_of|failure_signal|hashtable\\.|profile_builder|_win\\."
+  EXCEPT ${unused}
   AS absl::hash absl::inlined_vector absl::statusor absl::strings absl::time)
 
 frit_find_source(re2 URL ${github}/google/re2/archive/2025-11-05.tar.gz
   URL_HASH SHA256=87f6029d2f6de8aa023654240a03ada90e876ce9a4676e258dd01ea4c26ffd67)
 frit_build_dependency(re2 ${re2} INCLUDES . FILES re2/*.cc util/rune.cc util/strutil.cc EXCEPT "filter|set" AS re2::re2)
 target_link_libraries(frit_re2 PUBLIC frit_abseil)
+if(WIN32)
+  target_link_libraries(frit_abseil PUBLIC dbghelp)
+  # std::call_once shares thread-local variables with libstdc++, where GCC has emulated them.
+  target_compile_options(frit_re2 PRIVATE -femulated-tls)
+endif()
 
 frit_find_source(highway URL ${github}/google/highway/archive/1.3.0.tar.gz
   URL_HASH SHA256=07b3c1ba2c1096878a85a31a5b9b3757427af963b1141ca904db2f9f4afe0bc2)

@@ -16,7 +16,7 @@ namespace {
 StatusOr<PluginHost*> Plugins() {
   const StatusOr<void*> entry = FindEntryPoint("plugins", "frit_plugin_host");
   if (entry.ok()) return reinterpret_cast<decltype(&frit_plugin_host)>(*entry)();
-  return Unsupported("plugins take a module which Frit builds only if it finds ONNX Runtime's header, ",
+  return Unsupported("plugins take a module which Frit builds only on Linux, and if it finds ONNX Runtime's header, ",
                      "onnxruntime_c_api.h (", entry.status().message(), ")");
 }
 

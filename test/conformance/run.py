@@ -35,13 +35,20 @@ def find_cases(suite, scratch):
     return sorted(model.parent for model in (root / suite).glob("*/model.onnx"))
 
 
+def fits(command):
+    """Windows takes 32,767 characters."""
+    line = subprocess.list2cmdline(command)
+    return "frit.exe" not in line or len(line) < 32_000
+
+
 def find_failures(command, cases):
     """Why each case fails, by name. One process runs them all, unless it crashes."""
-    result = subprocess.run([*command, *cases], capture_output=True, text=True, check=False)
-    if result.returncode in (0, 1) and result.stdout:
-        return {Path(failure["folder"]).name: failure["reason"] for failure in json.loads(result.stdout)["failures"]}
-    if len(cases) == 1:
-        return {cases[0].name: f"exit status {result.returncode}: {result.stderr.strip()}"}
+    if fits([*command, *cases]):
+        result = subprocess.run([*command, *cases], capture_output=True, text=True, check=False)
+        if result.returncode in (0, 1) and result.stdout:
+            return {Path(each["folder"]).name: each["reason"] for each in json.loads(result.stdout)["failures"]}
+        if len(cases) == 1:
+            return {cases[0].name: f"exit status {result.returncode}: {result.stderr.strip()}"}
     half = len(cases) // 2
     return find_failures(command, cases[:half]) | find_failures(command, cases[half:])
 

@@ -46,3 +46,7 @@ if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu.*aarch64")
 else()
   frit_portable_tests("")
 endif()
+
+if(WIN32)
+  add_subdirectory(../windows windows)
+endif()

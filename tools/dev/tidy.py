@@ -5,6 +5,7 @@ The build's own commands will not do: they name GCC's precompiled headers, which
 
 import json
 import os
+import re
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ COMMON = """
 """
 PRECOMPILED = {"source": COMMON, "tests": COMMON + "gmock/gmock.h"}
 NEEDS_CUDA_TOOLKIT = "providers/cuda/gpu/"
+NEEDS_WINDOWS = re.compile(r"/windows(/|\.cc$)")
 
 
 def ask_gcc(question: str) -> str:
@@ -56,6 +58,9 @@ def tidy(files: list[str], build: Path) -> bool:
     if not any(NEEDS_CUDA_TOOLKIT in entry["file"] for entry in entries):
         if skipped := [file for file in files if file.startswith(NEEDS_CUDA_TOOLKIT)]:
             print(f"skipped, as the build has no CUDA toolkit: {' '.join(skipped)}")
+        files = [file for file in files if file not in skipped]
+    if skipped := [file for file in files if NEEDS_WINDOWS.search(file)]:
+        print(f"left to ./dev test-windows: {' '.join(skipped)}")
         files = [file for file in files if file not in skipped]
     common = [
         f"--target={ask_gcc('-dumpmachine')}",
