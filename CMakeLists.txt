@@ -84,7 +84,9 @@ if(FRIT_PYTHON)
   add_subdirectory(python)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
+if(EMSCRIPTEN)
+  add_subdirectory(web)
+elseif(PROJECT_IS_TOP_LEVEL AND NOT FRIT_SANITIZE)
   include(cmake/install.cmake)
 endif()
 

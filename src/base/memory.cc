@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMinCached = 64 << 10;
 
 StatusOr<Buffer> AllocateAligned(size_t bytes) {
-  const bool huge = bytes >= kHugePage;
+  const bool huge = kHasSpareAddresses && bytes >= kHugePage;
   void* memory = os::AllocateAligned(std::max<size_t>(bytes, 1), huge ? kHugePage : kAlignment);
   if (memory == nullptr) {
     return absl::ResourceExhaustedError(StrCat("cannot allocate ", bytes, " bytes of host memory"));
@@ -27,6 +27,12 @@ StatusOr<Buffer> AllocateAligned(size_t bytes) {
 }
 
 }  // namespace
+
+StatusOr<size_t> CheckedBlockSize(uint64_t bytes) {
+  if (bytes <= PTRDIFF_MAX) return static_cast<size_t>(bytes);
+  return absl::ResourceExhaustedError(StrCat("cannot allocate ", bytes, " bytes: a block in a ", 8 * sizeof(void*),
+                                             "-bit program holds at most ", PTRDIFF_MAX, "; use smaller inputs"));
+}
 
 StatusOr<Buffer> AllocateHost(size_t bytes) {
   if (bytes >= kMinCached && BlockCache::Current() != nullptr) return BlockCache::Current()->Allocate(bytes);

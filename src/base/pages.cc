@@ -19,7 +19,7 @@ StatusOr<Buffer> Map(size_t bytes) {
 }  // namespace
 
 StatusOr<Buffer> AllocatePages(size_t bytes) {
-  const size_t slack = bytes >= kHugePage ? kHugePage : 0;
+  const size_t slack = kHasSpareAddresses && bytes >= kHugePage ? kHugePage : 0;
   FRIT_ASSIGN(Buffer pages, Map(bytes + slack));
   if (slack > 0) {
     // Where huge pages are the default, the slack would become resident with its neighbours.

@@ -1,6 +1,7 @@
 #include "src/base/shape.h"
 
 #include "absl/strings/str_join.h"
+#include "src/base/memory.h"
 
 namespace frit {
 
@@ -18,7 +19,7 @@ StatusOr<size_t> CheckedByteSize(Span<const int64_t> shape, size_t element_size)
     FRIT_REQUIRE(extent == 0 || (!__builtin_mul_overflow(bytes, extent, &bytes) && bytes <= kMaxBytes),
                  "a tensor of shape ", ToString(shape), " is too large to address");
   }
-  return empty ? 0 : static_cast<size_t>(bytes);
+  return CheckedBlockSize(empty ? 0 : bytes);
 }
 
 Shape Strides(Span<const int64_t> shape) {

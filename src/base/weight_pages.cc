@@ -56,7 +56,7 @@ class Slabs {
 StatusOr<Tensor> AllocateWeight(DataType dtype, Shape shape) {
   static auto& slabs = *new Slabs;  // Other threads may load while the process exits.
   FRIT_ASSIGN(const size_t bytes, CheckedByteSize(shape, ElementSize(dtype)));
-  if (bytes < kSmallest || bytes > kLargest) return Tensor::Allocate(dtype, std::move(shape));
+  if (!kHasSpareAddresses || bytes < kSmallest || bytes > kLargest) return Tensor::Allocate(dtype, std::move(shape));
   FRIT_ASSIGN(Buffer buffer, MemoryAccount::Charge(Memory::kHost, bytes, [&] { return slabs.Allocate(bytes); }));
   return Tensor::Share(dtype, std::move(shape), std::move(buffer));
 }

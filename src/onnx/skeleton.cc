@@ -50,7 +50,7 @@ class SkeletonReader {
       if (size > end - position) break;
       const Message field = size >= kMinBorrowedBytes ? FieldOf(message, tag / 8) : Message::kOther;
       if (field == Message::kRawData) {
-        read_ = std::max(read_, position + size);
+        read_ = std::max<size_t>(read_, position + size);
       } else if (field != Message::kOther && depth < kMaxDepth) {
         FRIT_TRY(Walk(field, position, position + size, depth + 1));
       }

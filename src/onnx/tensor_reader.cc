@@ -162,7 +162,7 @@ StatusOr<Tensor> TensorReader::ReadExternal(const onnx_TensorProto* proto, DataT
   const auto given = external_files_.find(std::filesystem::path(location).lexically_normal());
   if (given != external_files_.end()) {
     FRIT_TRY(check_range(given->second.bytes()));
-    return FromRawBytes(dtype, shape, {given->second.data<char>() + offset, length});
+    return FromRawBytes(dtype, shape, {given->second.data<char>() + offset, static_cast<size_t>(length)});
   }
   FRIT_ASSIGN(const std::shared_ptr<const InputFile> file, external_.Open(location));
   FRIT_TRY(check_range(file->size()));

@@ -48,20 +48,20 @@ class PrepareContext {
   Shape ints(size_t index) const { return has_input(index) ? input(index).contents.ToInts() : Shape(); }
 
   // Reserves uninitialised memory for the length of the step, in the provider's memory. Give the result to
-  // RunContext::scratch.
-  size_t ReserveScratch(size_t bytes) {
-    const size_t offset = scratch_bytes_;
+  // RunContext::scratch. The plan is refused if the total is more than size_t holds.
+  size_t ReserveScratch(uint64_t bytes) {
+    const auto offset = static_cast<size_t>(scratch_bytes_);
     scratch_bytes_ += RoundUp(static_cast<int64_t>(bytes), kAlignment);
     return offset;
   }
-  size_t scratch_bytes() const { return scratch_bytes_; }
+  uint64_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
   const Node& node_;
   Span<const TensorSpec> inputs_;
   Span<const TensorSpec> outputs_;
   int threads_;
-  size_t scratch_bytes_ = 0;
+  uint64_t scratch_bytes_ = 0;
 };
 
 // What a step sees in each run. An operand that is left out, or that the kernel has packed, is null.

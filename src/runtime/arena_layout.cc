@@ -6,11 +6,11 @@
 namespace frit {
 namespace {
 
-size_t Padded(size_t bytes) { return RoundUp(static_cast<int64_t>(bytes), kAlignment); }
+uint64_t Padded(uint64_t bytes) { return RoundUp(static_cast<int64_t>(bytes), kAlignment); }
 
 }  // namespace
 
-size_t ArenaLayout::Allocate(size_t bytes) {
+uint64_t ArenaLayout::Allocate(uint64_t bytes) {
   bytes = Padded(bytes);
   if (bytes == 0) return 0;
   if (const auto fit = gaps_by_size_.lower_bound({bytes, 0}); fit != gaps_by_size_.end()) {
@@ -19,7 +19,7 @@ size_t ArenaLayout::Allocate(size_t bytes) {
     if (size > bytes) AddGap(offset + bytes, size - bytes);
     return offset;
   }
-  size_t offset = size_;
+  uint64_t offset = size_;
   if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
     offset = gaps_.rbegin()->first;
     RemoveGap(offset, size_ - offset);
@@ -28,8 +28,8 @@ size_t ArenaLayout::Allocate(size_t bytes) {
   return offset;
 }
 
-void ArenaLayout::Free(size_t offset, size_t bytes) {
-  size_t end = offset + Padded(bytes);
+void ArenaLayout::Free(uint64_t offset, uint64_t bytes) {
+  uint64_t end = offset + Padded(bytes);
   if (end == offset) return;
   if (const auto after = gaps_.find(end); after != gaps_.end()) {
     end += after->second;
@@ -44,12 +44,12 @@ void ArenaLayout::Free(size_t offset, size_t bytes) {
   AddGap(offset, end - offset);
 }
 
-void ArenaLayout::AddGap(size_t offset, size_t bytes) {
+void ArenaLayout::AddGap(uint64_t offset, uint64_t bytes) {
   gaps_.emplace(offset, bytes);
   gaps_by_size_.emplace(bytes, offset);
 }
 
-void ArenaLayout::RemoveGap(size_t offset, size_t bytes) {
+void ArenaLayout::RemoveGap(uint64_t offset, uint64_t bytes) {
   gaps_.erase(offset);
   gaps_by_size_.erase({bytes, offset});
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <set>
 #include <utility>
@@ -11,17 +11,17 @@ namespace frit {
 // A plan replays its allocations here once, and a run then needs only one block of size() bytes.
 class ArenaLayout {
  public:
-  size_t Allocate(size_t bytes);
-  void Free(size_t offset, size_t bytes);
-  size_t size() const { return size_; }
+  uint64_t Allocate(uint64_t bytes);
+  void Free(uint64_t offset, uint64_t bytes);
+  uint64_t size() const { return size_; }
 
  private:
-  void AddGap(size_t offset, size_t bytes);
-  void RemoveGap(size_t offset, size_t bytes);
+  void AddGap(uint64_t offset, uint64_t bytes);
+  void RemoveGap(uint64_t offset, uint64_t bytes);
 
-  size_t size_ = 0;
-  std::map<size_t, size_t> gaps_;                     // Offset to size.
-  std::set<std::pair<size_t, size_t>> gaps_by_size_;  // Size and offset.
+  uint64_t size_ = 0;
+  std::map<uint64_t, uint64_t> gaps_;                     // Offset to size.
+  std::set<std::pair<uint64_t, uint64_t>> gaps_by_size_;  // Size and offset.
 };
 
 }  // namespace frit

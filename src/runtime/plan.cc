@@ -45,7 +45,10 @@ class Planner {
       plan_.results.push_back({slots_[storage].input_register, slots_[storage].allocation, FactOf(storage).contents,
                                Spec(output.slot).shape});
     }
-    for (const ArenaLayout& arena : arenas_) plan_.arena_bytes.push_back(arena.size());
+    for (const ArenaLayout& arena : arenas_) {
+      FRIT_ASSIGN(const size_t bytes, CheckedBlockSize(arena.size()));
+      plan_.arena_bytes.push_back(bytes);
+    }
     return std::move(plan_);
   }
 
@@ -172,7 +175,8 @@ class Planner {
     if (AreEmpty(outputs)) return OkStatus();
     PrepareContext context(*instruction.node, inputs, outputs, pool_.threads());
     FRIT_ASSIGN(const Step step, instruction.kernel->Prepare(context));
-    FRIT_ASSIGN(const Buffer scratch, AllocateHost(context.scratch_bytes()));
+    FRIT_ASSIGN(const size_t scratch_bytes, CheckedBlockSize(context.scratch_bytes()));
+    FRIT_ASSIGN(const Buffer scratch, AllocateHost(scratch_bytes));
     return step(RunContext(sources, targets, scratch.get(), pool_, nullptr));
   }
 
@@ -192,7 +196,7 @@ class Planner {
     for (const int slot : instruction.outputs)
       plan_.operands.push_back(slot == kAbsent ? Plan::Address() : slots_[slot].address);
     ArenaLayout& arena = arenas_[instruction.memory];
-    const size_t scratch = arena.Allocate(context.scratch_bytes());
+    const uint64_t scratch = arena.Allocate(context.scratch_bytes());
     arena.Free(scratch, context.scratch_bytes());
     plan_.operands.push_back({instruction.memory, scratch});
     plan_.steps.push_back({std::move(step), &instruction, first_operand, std::move(outputs), ShapesOf(inputs)});

@@ -12,7 +12,7 @@ struct Plan {
   // come the stage's inputs in order, and then the rest.
   struct Address {
     int base = Stage::kAbsent;
-    size_t offset = 0;
+    uint64_t offset = 0;
   };
 
   struct PlannedStep {

@@ -20,6 +20,7 @@ COMMON = """
 """
 PRECOMPILED = {"source": COMMON, "tests": COMMON + "gmock/gmock.h"}
 NEEDS_CUDA_TOOLKIT = "providers/cuda/gpu/"
+NEEDS_EMSCRIPTEN = "src/base/system/web.cc"
 
 
 def ask_gcc(question: str) -> str:
@@ -57,6 +58,9 @@ def tidy(files: list[str], build: Path) -> bool:
         if skipped := [file for file in files if file.startswith(NEEDS_CUDA_TOOLKIT)]:
             print(f"skipped, as the build has no CUDA toolkit: {' '.join(skipped)}")
         files = [file for file in files if file not in skipped]
+    if NEEDS_EMSCRIPTEN in files:
+        print(f"skipped, as it needs Emscripten's headers: {NEEDS_EMSCRIPTEN}")
+        files = [file for file in files if file != NEEDS_EMSCRIPTEN]
     common = [
         f"--target={ask_gcc('-dumpmachine')}",
         f"--sysroot={ask_gcc('-print-sysroot')}",

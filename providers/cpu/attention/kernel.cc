@@ -11,7 +11,7 @@ namespace {
 // Splitting keys costs little, so tasks are made small enough for the threads to finish together.
 constexpr int64_t kTasksPerThread = 8;
 // Sequences whose partial results do not fit in this are not split.
-constexpr size_t kMaxSplitBytes = size_t{16} << 20;
+constexpr uint64_t kMaxSplitBytes = uint64_t{16} << 20;
 
 // Into how many parts to cut the rows of each of `heads` key heads. Every part packs the keys anew, which costs as much
 // as `overhead` rows, so rows are cut finer than they must be only to give the threads even shares.
@@ -53,7 +53,7 @@ Kernel::Kernel(const AttentionProblem& problem, DataType key_dtype, PrepareConte
   splits_ = context.ReserveScratch(split_bytes_);
 }
 
-size_t Kernel::SplitBytes(int64_t blocks, int64_t rows) const {
+uint64_t Kernel::SplitBytes(int64_t blocks, int64_t rows) const {
   return kAlignment + blocks * tiling_.PartialBytes(rows);
 }
 
@@ -70,11 +70,11 @@ int64_t Kernel::Schedule(const RunContext& run, Span<Job> jobs) const {
     total += job.cost * static_cast<double>(kv_heads);
   }
   int64_t tasks = 0;
-  size_t used = 0;
+  uint64_t used = 0;
   for (Job& job : jobs) {
     // All the work, counted in key heads like this sequence's.
     const int64_t heads = std::llround(std::min(total / job.cost, 1e9));
-    const size_t bytes = SplitBytes(job.blocks.size(), job.rows);
+    const uint64_t bytes = SplitBytes(job.blocks.size(), job.rows);
     job.first_task = tasks;
     job.parts = std::min(job.blocks.size(), CeilDiv(kTasksPerThread * threads_, heads));
     if (job.rows <= kStripRows && job.rows > 0 && job.parts > 1 && used + kv_heads * bytes <= split_bytes_) {

@@ -22,7 +22,7 @@ class Kernel {
   struct Job;
 
   int64_t Schedule(const RunContext& run, Span<Job> jobs) const;
-  size_t SplitBytes(int64_t blocks, int64_t rows) const;
+  uint64_t SplitBytes(int64_t blocks, int64_t rows) const;
 
   Tiling tiling_;
   TaskFunction run_task_;

@@ -42,7 +42,7 @@ struct Tiling {
   // The problem's queries and keys are the most that a sequence has.
   Tiling(const AttentionProblem& problem, DataType key_dtype, PrepareContext& context);
 
-  size_t PartialBytes(int64_t rows) const {
+  uint64_t PartialBytes(int64_t rows) const {
     return RoundUp(rows * (value_stride * sizeof(float) + sizeof(Weights)), kAlignment);
   }
   Partial PartialAt(std::byte* memory, int64_t rows) const {
@@ -57,7 +57,8 @@ struct Tiling {
   const FloatMicrokernels* kernels;
   int64_t group;  // The query heads that share a key head.
   int64_t block_keys, value_stride, score_stride;
-  size_t scratch, worker_bytes = 0;
+  size_t scratch;
+  uint64_t worker_bytes = 0;
   size_t rows, queries, totals, partial, gathered, keys, values, scores;  // In each worker's scratch.
 };
 

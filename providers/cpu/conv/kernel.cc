@@ -137,7 +137,7 @@ class Filters {
     WindowAxis& width = window.back();
     for (int64_t* pixels : {&width.output, &width.kernel, &width.stride, &width.pad_begin}) *pixels /= run_;
     std::vector<std::pair<ConvStep, int64_t>> steps;
-    size_t scratch_end = context.scratch_bytes();
+    uint64_t scratch_end = context.scratch_bytes();
     for (const Phase& phase : phases_) {
       ConvProblem problem = {x.batch, view_.groups, view_.filters, view_.channels};
       for (size_t axis = 0; axis < kConvAxes; ++axis) {

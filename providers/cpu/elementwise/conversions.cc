@@ -90,7 +90,7 @@ ElementFunction FindVectorConversion(DataType from, DataType to) {
   if (from == kBFloat16 && to == kFloat32) return Conversion<hwy::bfloat16_t, float>();
   if (from == kFloat32 && to == kBFloat16) return Conversion<float, hwy::bfloat16_t>();
   // Where Highway has to emulate float16, it does not keep infinities and NaN.
-#if HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_WASM && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
   if (from == kFloat16 && to == kFloat32) return Conversion<hwy::float16_t, float>();
   if (from == kFloat32 && to == kFloat16) return Conversion<float, hwy::float16_t>();
 #endif

@@ -145,7 +145,7 @@ class ExpertsKernel final : public Kernel {
     return (slots + busy_experts * kFetchCost) / (2 * threads) - kFetchCost;
   }
 
-  size_t ProductBytes(int64_t rows, int threads) const {
+  uint64_t ProductBytes(int64_t rows, int threads) const {
     return std::max(up_.ScratchBytes(rows, threads), down_.ScratchBytes(rows, threads));
   }
 

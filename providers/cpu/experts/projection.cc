@@ -89,7 +89,7 @@ StatusOr<ExpertProjection> ExpertProjection::Pack(WeightStore& store, const Node
   return packed;
 }
 
-size_t ExpertProjection::ScratchBytes(int64_t rows, int threads) const {
+uint64_t ExpertProjection::ScratchBytes(int64_t rows, int threads) const {
   if (blocks_.empty()) return ProductScratchBytes(depth_, threads);
   return (takes_int8_ ? Int8RowsScratchBytes : FloatRowsScratchBytes)(blocks_[0], rows, threads);
 }

@@ -21,7 +21,7 @@ class ExpertProjection {
   size_t bytes() const { return bytes_; }
 
   // For up to this many rows.
-  size_t ScratchBytes(int64_t rows, int threads) const;
+  uint64_t ScratchBytes(int64_t rows, int threads) const;
   // `x` is [rows, depth], `biases` null or [experts, columns], and `result` [rows, columns]. The bits of the result do
   // not depend on the threads.
   void Multiply(int64_t expert, const float* x, int64_t rows, const float* biases, float* result, ThreadPool& pool,

@@ -9,7 +9,7 @@ namespace frit::cpu {
 // operands and the result.
 inline Status CheckTableFits(int64_t entries, size_t entry_bytes) {
   const size_t ceiling = MemoryAccount::Ceiling(Memory::kHost);
-  if (static_cast<size_t>(entries) <= ceiling / entry_bytes) return CheckHeadroom(entries * entry_bytes);
+  if (static_cast<uint64_t>(entries) <= ceiling / entry_bytes) return CheckHeadroom(entries * entry_bytes);
   return absl::ResourceExhaustedError(
       StrCat("cannot allocate a table of ", entries, " entries; the limit is ", ceiling, " bytes"));
 }

@@ -16,7 +16,7 @@ class WorkerScratch {
   T* Get(const RunContext& run, int worker) const { return run.scratch<T>(offset_ + worker * stride_); }
 
  private:
-  size_t stride_ = 0;
+  int64_t stride_ = 0;
   size_t offset_ = 0;
 };
 

@@ -21,7 +21,7 @@ using HalfTag = hn::Rebind<Half, FloatTag>;
 template <class Half>
 HWY_INLINE Floats Widen(hn::Vec<HalfTag<Half>> halves) {
   const Floats floats = hn::PromoteTo(kFloats, halves);
-  constexpr bool kIsEmulated = HWY_TARGET == HWY_SSE2 || HWY_TARGET == HWY_EMU128;
+  constexpr bool kIsEmulated = HWY_TARGET == HWY_SSE2 || HWY_TARGET == HWY_WASM || HWY_TARGET == HWY_EMU128;
   if constexpr (!kIsEmulated || !std::is_same_v<Half, hwy::float16_t>) return floats;
   // Highway's emulation takes the exponent of infinity and NaN for an ordinary one.
   const auto is_special = hn::Ge(hn::Abs(floats), Splat(0x1p16F));

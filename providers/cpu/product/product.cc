@@ -101,7 +101,7 @@ void MultiplyEach(int64_t count, ProductDescriber describe, float* scratch, Thre
   });
 }
 
-size_t ProductScratchBytes(int64_t depth, int threads) {
+uint64_t ProductScratchBytes(int64_t depth, int threads) {
   return BlockWords(*CurrentMicrokernels().float32, depth) * threads * sizeof(float);
 }
 

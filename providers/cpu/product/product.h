@@ -28,6 +28,6 @@ void Multiply(const Product& product, const PackedMatrix& right, ThreadPool& poo
 // They are packed piece by piece into `scratch`, which holds ProductScratchBytes(). bfloat16 is multiplied in pairs.
 using ProductDescriber = absl::FunctionRef<void(int64_t index, Product& product, MatrixView& right)>;
 void MultiplyEach(int64_t count, ProductDescriber describe, float* scratch, ThreadPool& pool);
-size_t ProductScratchBytes(int64_t depth, int threads);
+uint64_t ProductScratchBytes(int64_t depth, int threads);
 
 }  // namespace frit::cpu

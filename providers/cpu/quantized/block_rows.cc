@@ -167,7 +167,7 @@ void ForEachTask(const BlockRows& product, const BlockMatrix& matrix, int64_t ta
 
 }  // namespace
 
-size_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
+uint64_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
   const int64_t dequantized = rows > kFewRows ? threads * kDequantizedDepth * matrix.width() : 0;
   return std::max(std::min(rows, kFewRows) * SpreadSize(matrix), dequantized) * sizeof(float);
 }

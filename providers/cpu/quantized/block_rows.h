@@ -14,7 +14,7 @@ struct BlockRows {
   float* result;      // [rows, columns]
 };
 
-size_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads);
+uint64_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads);
 void MultiplyFloatRows(const BlockRows& product, const BlockMatrix& matrix, ThreadPool& pool, std::byte* scratch);
 
 // For a matrix that was packed for int8 activations.

@@ -24,12 +24,13 @@ HWY_INLINE Vector Polynomial(Vector x, hn::TFromV<Vector> highest, Rest... rest)
   return sum;
 }
 
-// These keep a NaN in `x` on every target. The instructions of x86 do so for their second operand.
+// These keep a NaN in `x` on every target. The instructions of x86 and WebAssembly do so for their second operand.
+inline constexpr bool kKeepsSecondNaN = HWY_ARCH_X86 || HWY_ARCH_WASM;
 HWY_INLINE Floats AtMost(Floats x, float limit) {
-  return HWY_ARCH_X86 ? hn::Min(Splat(limit), x) : hn::IfThenElse(hn::Gt(x, Splat(limit)), Splat(limit), x);
+  return kKeepsSecondNaN ? hn::Min(Splat(limit), x) : hn::IfThenElse(hn::Gt(x, Splat(limit)), Splat(limit), x);
 }
 HWY_INLINE Floats AtLeast(Floats x, float limit) {
-  return HWY_ARCH_X86 ? hn::Max(Splat(limit), x) : hn::IfThenElse(hn::Lt(x, Splat(limit)), Splat(limit), x);
+  return kKeepsSecondNaN ? hn::Max(Splat(limit), x) : hn::IfThenElse(hn::Lt(x, Splat(limit)), Splat(limit), x);
 }
 
 // Every function below is an exponential, taken apart into a whole power of two and a remainder near one. The power is

@@ -105,7 +105,7 @@ StatusOr<ScanLayout> ScanLayout::Of(const Attributes& attributes, size_t operand
   const int64_t scanned = attributes.GetInt("num_scan_inputs");
   FRIT_REQUIRE(scanned >= 1 && scanned <= static_cast<int64_t>(operands), "num_scan_inputs is ", scanned,
                ", but must be from 1 to ", operands);
-  ScanLayout layout{.states = operands - scanned};
+  ScanLayout layout{.states = operands - static_cast<size_t>(scanned)};
   FRIT_ASSIGN(layout.inputs, ReadAxes(attributes, "scan_input", scanned));
   if (!results) return layout;
   FRIT_REQUIRE(*results >= layout.states, "the body has ", *results, " outputs, but there are ", layout.states,

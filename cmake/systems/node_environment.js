@@ -1,0 +1,2 @@
+// Emscripten would give the program a made-up environment.
+Module.preRun = [() => Object.assign(ENV, process.env)];
