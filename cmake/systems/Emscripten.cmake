@@ -34,6 +34,7 @@ function(frit_link_for_node target)
     --pre-js=${environment})
 endfunction()
 cmake_language(DEFER CALL frit_link_for_node frit_cli)
+cmake_language(DEFER CALL target_compile_options frit_cli PRIVATE -fexperimental-library) # For std::jthread.
 if(FRIT_BUILD_TESTS)
   cmake_language(DEFER CALL frit_link_for_node frit_kernel_tests)
 endif()

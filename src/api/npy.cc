@@ -62,7 +62,7 @@ Status ParseType(std::string_view field, Header& header) {
     header.item_size = length * header.word_size;
     return OkStatus();
   }
-  const auto* entry = std::ranges::find(kTypeCodes, code, [](const auto& pair) { return pair.first; });
+  const auto entry = std::ranges::find(kTypeCodes, code, [](const auto& pair) { return pair.first; });
   FRIT_REQUIRE(entry != kTypeCodes.end(), "NumPy's type '", absl::CHexEscape(code.substr(0, 16)),
                "' has no counterpart in ONNX");
   header.dtype = entry->second;
@@ -198,7 +198,7 @@ StatusOr<Tensor> ParseNpy(std::string_view file) {
 
 StatusOr<std::string> SerializeNpy(const Tensor& tensor) {
   if (tensor.dtype() == kString) return SerializeStrings(tensor);
-  const auto* entry = std::ranges::find(kTypeCodes, tensor.dtype(), [](const auto& pair) { return pair.second; });
+  const auto entry = std::ranges::find(kTypeCodes, tensor.dtype(), [](const auto& pair) { return pair.second; });
   if (entry == kTypeCodes.end()) return Unsupported("a .npy file cannot hold ", tensor.dtype(), "; use .pb");
   return StrCat(SerializeHeader(entry->first, tensor.shape()), std::string_view(tensor.data<char>(), tensor.bytes()));
 }

@@ -19,7 +19,9 @@ StatusOr<size_t> CheckedByteSize(Span<const int64_t> shape, size_t element_size)
     FRIT_REQUIRE(extent == 0 || (!__builtin_mul_overflow(bytes, extent, &bytes) && bytes <= kMaxBytes),
                  "a tensor of shape ", ToString(shape), " is too large to address");
   }
-  return CheckedBlockSize(empty ? 0 : bytes);
+  // Even of an empty tensor, so that size_t can hold every extent.
+  FRIT_ASSIGN(const size_t size, CheckedBlockSize(bytes));
+  return empty ? 0 : size;
 }
 
 Shape Strides(Span<const int64_t> shape) {

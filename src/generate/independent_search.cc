@@ -14,7 +14,8 @@ class IndependentSearch final : public Search {
     for (size_t prompt = 0; prompt < task.prompts.size(); ++prompt) {
       for (int64_t copy = 0; copy < task.settings.num_return_sequences; ++copy) {
         // A stream for each sequence, so that its draws do not depend on the others'.
-        std::seed_seq key{seed & UINT32_MAX, seed >> 32, task.first_prompt + prompt, static_cast<uint64_t>(copy)};
+        std::seed_seq key{seed & UINT32_MAX, seed >> 32, uint64_t{task.first_prompt + prompt},
+                          static_cast<uint64_t>(copy)};
         sequences_.push_back({prompt, static_cast<int64_t>(prompt), task.prompts[prompt], std::mt19937_64(key)});
       }
     }

@@ -88,7 +88,7 @@ int64_t Scheduler::ChunkSize(const Sequence& row, const Room& room) const {
   const int64_t count = std::min(row.pending(), room.prompt_tokens);
   // A snapshot can be taken only where both a chunk and a block end.
   const int64_t to_block_end =
-      std::min(row.computed + count, std::ssize(row.tokens) - 1) / kBlockTokens * kBlockTokens - row.computed;
+      std::min<int64_t>(row.computed + count, std::ssize(row.tokens) - 1) / kBlockTokens * kBlockTokens - row.computed;
   return blocks_.has_states() && to_block_end > 0 ? to_block_end : count;
 }
 

@@ -6,10 +6,11 @@ namespace frit::ops {
 
 Tensor LazyWeight(const Tensor& source, DataType dtype, const Shape& shape, std::string_view recipe,
                   std::function<Status(const Tensor& source, std::byte* target)> fill) {
-  const size_t bytes = ElementCount(shape) * ElementSize(dtype);
+  const uint64_t bytes = ElementCount(shape) * ElementSize(dtype);
   auto load = [source, bytes, fill = std::move(fill)](ThreadPool* /*pool*/) -> StatusOr<Buffer> {
     const MemoryAccount::Scope uncharged(nullptr);  // As with a weight in a file, whoever keeps it pays.
-    FRIT_ASSIGN(Buffer buffer, AllocateHost(bytes));
+    FRIT_ASSIGN(const size_t size, CheckedBlockSize(bytes));
+    FRIT_ASSIGN(Buffer buffer, AllocateHost(size));
     FRIT_TRY(fill(source, static_cast<std::byte*>(buffer.get())));
     return buffer;
   };

@@ -89,7 +89,7 @@ Tensor DeriveWeight(const Node& node, const Providers& host, int threads) {
   const std::optional<Shape> shape = result.has_shape() ? ToShape(result.shape()) : std::nullopt;
   // Shape rules read indices, but not those that are lazy.
   if (!shape || (kIndexTypes | kString).contains(result.dtype())) return {};
-  const size_t bytes = ElementCount(*shape) * ElementSize(result.dtype());
+  const size_t bytes = CheckedByteSize(*shape, ElementSize(result.dtype())).value_or(0);
   std::string origin = bytes >= kLarge ? OriginOf(node, bytes) : "";
   if (origin.empty()) return {};
 

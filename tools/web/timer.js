@@ -21,11 +21,13 @@ async function load(script, model, inputs) {
 }
 
 async function time(runs) {
+  const spent = ({user, system}) => (user + system) / 1000;
+  const now = () => (globalThis.process ? spent(process.cpuUsage()) : performance.now());
   const milliseconds = [];
   while (milliseconds.length < runs) {
-    const start = performance.now();
+    const start = now();
     await session.run(feeds);
-    milliseconds.push(performance.now() - start);
+    milliseconds.push(now() - start);
   }
   return milliseconds;
 }

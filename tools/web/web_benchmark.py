@@ -1,7 +1,7 @@
 """Weighs the npm package, and times it against the native library held to 128-bit vectors.
 
 The two sides take turns on one thread each, and each side's fastest run counts. A run of the package includes its round
-trip to the worker.
+trip to the worker. Against Node the clock is CPU time; a page has only wall time, and needs a quiet machine.
 """
 
 import argparse
@@ -55,6 +55,7 @@ class Package:
     """The other side, in timer.js."""
 
     def __init__(self, folder: Path, host: str) -> None:
+        self.clock = time.process_time if host == "node" else time.perf_counter
         command = ["node", str(HERE / "timer.js"), str(folder), str(CACHE), host]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
@@ -78,9 +79,9 @@ def compare(name: str, package: Package, rounds: int) -> bool:
     native, web = [], []
     for _ in range(rounds):
         for _ in range(3):
-            start = time.perf_counter()
+            start = package.clock()
             session.run(None, feeds)
-            native.append(1000 * (time.perf_counter() - start))
+            native.append(1000 * (package.clock() - start))
         web += package.call("time", 3)
     speed = min(native) / min(web)
     print(f"{name:16} {min(native):9.2f} {min(web):9.2f} {speed:6.0%} {error:11.1e}", flush=True)

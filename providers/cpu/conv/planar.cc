@@ -236,7 +236,7 @@ class Planar {
         job.weights = weights + filter * plan_.filter_stride;
         for (int64_t x = 0; x < across; ++x) {
           const std::vector<PlanarTerm>& terms = plan_.terms[phase * across + x];
-          job.terms = {terms.data(), terms.size() / plan_.chunk * channels.size()};
+          job.terms = {terms.data(), static_cast<size_t>(terms.size() / plan_.chunk * channels.size())};
           job.sums = job.ends_exactly ? result + task.columns.first : sums + x * plan_.sums_size;
           // The results that come next, if they lie together: those of the next filters, or of these.
           const int64_t part = (phase % down * across + x) * job.positions - phase % down * width.output;

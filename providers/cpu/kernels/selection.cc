@@ -61,7 +61,7 @@ StatusOr<std::vector<Datum>> ComputeNonZero(const Node& /*node*/, Span<const Dat
   const Span<const uint8_t> flags = x.values<uint8_t>();
   std::vector<uint64_t> masks(CeilDiv(std::ssize(flags), kMaskBits));
   const int64_t chunks = CeilDiv(std::ssize(masks), kMasksPerChunk);
-  const auto first_mask = [&](int64_t chunk) { return std::min(chunk * kMasksPerChunk, std::ssize(masks)); };
+  const auto first_mask = [&](int64_t chunk) { return std::min<int64_t>(chunk * kMasksPerChunk, std::ssize(masks)); };
   std::vector<int64_t> starts(chunks + 1);
   pool.ForEach(chunks, [&](int64_t chunk, int /*worker*/) {
     int64_t count = 0;

@@ -48,7 +48,7 @@ class Tokenizer final : public Kernel {
         row.insert(row.begin(), "\x02");
         row.emplace_back("\x03");
       }
-      width = std::max(width, std::ssize(row));
+      width = std::max<int64_t>(width, std::ssize(row));
     }
     Shape shape = x.shape();
     shape.push_back(width);

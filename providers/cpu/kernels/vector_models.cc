@@ -54,7 +54,8 @@ class VectorModel : public Predictor {
   StatusOr<Needs> Plan(int64_t features) const final {
     const int64_t expected = std::ssize(vectors_) / count_;
     FRIT_REQUIRE(features == expected, "the input has ", features, " features, but the model takes ", expected);
-    return Needs{kFloat32, extra_doubles() * sizeof(double) + count_ * sizeof(float), count_ * (2 * features + 100)};
+    const size_t workspace_bytes = extra_doubles() * sizeof(double) + count_ * sizeof(float);
+    return Needs{kFloat32, workspace_bytes, count_ * (2 * features + 100)};
   }
 
   void Score(const Block& block) const final {

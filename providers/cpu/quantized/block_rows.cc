@@ -196,7 +196,7 @@ void MultiplyFloatRows(const BlockRows& product, const BlockMatrix& matrix, Thre
               });
 }
 
-size_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
+uint64_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
   return threads * kInt8TaskRows * matrix.width() * sizeof(float) + rows * GroupsPerRow(matrix) * sizeof(ByteGroup);
 }
 

@@ -18,7 +18,7 @@ uint64_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int thre
 void MultiplyFloatRows(const BlockRows& product, const BlockMatrix& matrix, ThreadPool& pool, std::byte* scratch);
 
 // For a matrix that was packed for int8 activations.
-size_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads);
+uint64_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads);
 void MultiplyInt8Rows(const BlockRows& product, const BlockMatrix& matrix, ThreadPool& pool, std::byte* scratch);
 
 }  // namespace frit::cpu

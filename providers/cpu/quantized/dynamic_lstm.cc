@@ -217,7 +217,8 @@ class DynamicProduct {
   int64_t padded_columns_, row_words_;
   // In scratch memory, each with a share for every direction.
   size_t panels_ = 0, scales_ = 0, zero_points_ = 0, is_symmetric_ = 0;
-  size_t lefts_ = 0, left_bytes_ = 0, quantized_bytes_ = 0, groups_bytes_ = 0;
+  size_t lefts_ = 0;
+  int64_t left_bytes_ = 0, quantized_bytes_ = 0, groups_bytes_ = 0;
 };
 
 class DynamicLstmKernel final : public Kernel {

@@ -113,9 +113,9 @@ struct Repetition {
     int64_t column = first % inner, left = repeats - first / inner % repeats;
     for (const uint8_t* const end = target + count; target != end; column = 0) {
       if (inner == 1) {
-        target = std::fill_n(target, std::min(std::exchange(left, 0), end - target), *row);
+        target = std::fill_n(target, std::min<int64_t>(std::exchange(left, 0), end - target), *row);
       } else {
-        target = std::copy_n(row + column, std::min(inner - column, end - target), target);
+        target = std::copy_n(row + column, std::min<int64_t>(inner - column, end - target), target);
         --left;
       }
       if (left == 0) row += inner, left = repeats;
