@@ -19,7 +19,7 @@ namespace {
 // 1. Memory. The runtime adds offsets to device addresses but never reads through them. This device's memory is the
 // host's at a far-off address, so code that breaks the rule crashes here just as it would with a GPU.
 
-constexpr uintptr_t kDistance = uintptr_t{1} << 54;
+constexpr uintptr_t kDistance = uintptr_t{1} << (sizeof(uintptr_t) > 4 ? 54 : 31);
 
 template <class T>
 T* Shifted(T* address, uintptr_t distance) {
