@@ -32,6 +32,7 @@ function(frit_link_for_node target)
   set(environment ${PROJECT_SOURCE_DIR}/cmake/systems/node_environment.js)
   target_link_options(${target} PRIVATE -O1 -sENVIRONMENT=node,worker -sNODERAWFS -sEXIT_RUNTIME
     --pre-js=${environment})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${environment})
 endfunction()
 cmake_language(DEFER CALL frit_link_for_node frit_cli)
 cmake_language(DEFER CALL target_compile_options frit_cli PRIVATE -fexperimental-library) # For std::jthread.

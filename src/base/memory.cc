@@ -30,8 +30,9 @@ StatusOr<Buffer> AllocateAligned(size_t bytes) {
 
 StatusOr<size_t> CheckedBlockSize(uint64_t bytes) {
   if (bytes <= PTRDIFF_MAX) return static_cast<size_t>(bytes);
-  return absl::ResourceExhaustedError(StrCat("cannot allocate ", bytes, " bytes: a block in a ", 8 * sizeof(void*),
-                                             "-bit program holds at most ", PTRDIFF_MAX, "; use smaller inputs"));
+  return absl::ResourceExhaustedError(StrCat("cannot allocate ", bytes, " bytes: a block over ", PTRDIFF_MAX,
+                                             " is too large for a ", 8 * sizeof(void*),
+                                             "-bit program; use smaller inputs"));
 }
 
 StatusOr<Buffer> AllocateHost(size_t bytes) {

@@ -1,5 +1,7 @@
 #include "src/base/shape.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "src/base/memory.h"
 
@@ -19,9 +21,11 @@ StatusOr<size_t> CheckedByteSize(Span<const int64_t> shape, size_t element_size)
     FRIT_REQUIRE(extent == 0 || (!__builtin_mul_overflow(bytes, extent, &bytes) && bytes <= kMaxBytes),
                  "a tensor of shape ", ToString(shape), " is too large to address");
   }
-  // Even of an empty tensor, so that size_t can hold every extent.
-  FRIT_ASSIGN(const size_t size, CheckedBlockSize(bytes));
-  return empty ? 0 : size;
+  if (!empty) return CheckedBlockSize(bytes);
+  // Kernels size their tables by extents, which size_t must hold.
+  FRIT_REQUIRE(bytes / std::max<int64_t>(element_size, 1) <= PTRDIFF_MAX, "a tensor of shape ", ToString(shape),
+               " is too large to address");
+  return 0;
 }
 
 Shape Strides(Span<const int64_t> shape) {

@@ -15,7 +15,7 @@ using testing::HasSubstr;
 constexpr int64_t kBillion = int64_t{1} << 30;
 // The rules refuse more.
 constexpr int64_t kMostEmptyTaps = 1 << 16;
-constexpr int64_t kVast = int64_t{1} << 40;
+constexpr int64_t kVast = sizeof(size_t) > 4 ? int64_t{1} << 40 : kBillion;
 
 Tensor Empty(Shape shape, DataType dtype = kFloat32) { return Make(dtype, std::move(shape), {}); }
 
