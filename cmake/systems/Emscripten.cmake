@@ -24,7 +24,7 @@ cmake_language(DEFER CALL set_property SOURCE src/base/digest.cc APPEND PROPERTY
 
 # Nothing guards the end of a stack, so the first thread's is as large as on Linux. The others run only kernels' loops.
 add_link_options(-sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=8MB -sDEFAULT_PTHREAD_STACK_SIZE=1MB
-  -Wno-pthreads-mem-growth)
+  -Wno-pthreads-mem-growth -Wno-version-check)
 
 # The command and the tests run in Node, and see its files and its environment. Binaryen, which -O2 would call on, takes
 # minutes over each.

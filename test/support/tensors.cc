@@ -6,6 +6,18 @@
 #include "test/support/models.h"
 
 namespace frit::test {
+namespace {
+
+// By Lemire's method, for a count below 2^32. The standard leaves the method open, and a test should get the same
+// numbers on every target.
+uint32_t DrawBelow(uint32_t count, std::mt19937& engine) {
+  while (true) {
+    const uint64_t product = uint64_t{count} * engine();
+    if (static_cast<uint32_t>(product) >= -count % count) return product >> 32;
+  }
+}
+
+}  // namespace
 
 Tensor Make(DataType dtype, Shape shape, const std::vector<double>& values) {
   if (values.size() != ElementCount(shape)) Check(Invalid(values.size(), " values do not fill ", ToString(shape)));
@@ -22,9 +34,8 @@ Tensor Random(Shape shape, int seed, DataType dtype) {
 
 Tensor RandomInts(Shape shape, int64_t low, int64_t high, int seed, DataType dtype) {
   std::mt19937 engine(seed);
-  std::uniform_int_distribution<int64_t> uniform(low, high);
   std::vector<int64_t> values(ElementCount(shape));
-  for (int64_t& value : values) value = uniform(engine);
+  for (int64_t& value : values) value = low + DrawBelow(high - low + 1, engine);
   return Check(Ints(std::move(shape), values).To(dtype));
 }
 
