@@ -167,7 +167,7 @@ void ForEachTask(const BlockRows& product, const BlockMatrix& matrix, int64_t ta
 
 }  // namespace
 
-size_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
+uint64_t FloatRowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
   const int64_t dequantized = rows > kFewRows ? threads * kDequantizedDepth * matrix.width() : 0;
   return std::max(std::min(rows, kFewRows) * SpreadSize(matrix), dequantized) * sizeof(float);
 }
@@ -196,7 +196,7 @@ void MultiplyFloatRows(const BlockRows& product, const BlockMatrix& matrix, Thre
               });
 }
 
-size_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
+uint64_t Int8RowsScratchBytes(const BlockMatrix& matrix, int64_t rows, int threads) {
   return threads * kInt8TaskRows * matrix.width() * sizeof(float) + rows * GroupsPerRow(matrix) * sizeof(ByteGroup);
 }
 
