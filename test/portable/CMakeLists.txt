@@ -1,6 +1,7 @@
 # The tests that run on every target, through CMAKE_CROSSCOMPILING_EMULATOR if there is one. Python runs on the host.
 set(tests ${PROJECT_SOURCE_DIR}/test)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF) # As a precompiled header serves only code with the same flags.
 frit_precompile(frit_test_headers <gmock/gmock.h>)
 target_link_libraries(frit_test_headers PRIVATE GTest::gmock)
 
