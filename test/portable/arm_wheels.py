@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -9,7 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[2]
-TESTS = ["session_test", "values_test", "dlpack_test", "generator_test", "dropin_test"]
+# Without those that need the mock device, which no wheel holds.
+TESTS = ["session_test", "generator_test", "dropin_test", "dlpack_test.OnTheHost", "dlpack_test.ReadOnly"]
+TESTS += [f"values_test.{name}" for name in ("Arrays", "OrtValues", "Binding", "Limits")]
 
 
 def main():
@@ -26,6 +29,9 @@ def main():
             with zipfile.ZipFile(wheel) as archive:
                 archive.extractall(site)
         variables = os.environ | {"PYTHONPATH": f"{site}:{site}/frit_onnxruntime:{arguments.python}/packages"}
+        # For the Pythons that tests start.
+        qemu, _, sysroot, *_ = arguments.emulator
+        variables |= {"QEMU_EXECVE": shutil.which(qemu), "QEMU_LD_PREFIX": sysroot}
         command = [*arguments.emulator, arguments.python / "bin/python", "-B", "-m", "unittest", *TESTS]
         return subprocess.run(command, cwd=ROOT / "test/python", env=variables).returncode
 

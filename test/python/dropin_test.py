@@ -44,7 +44,7 @@ class Package(Case):
 
     def test_every_module_imports_without_pytorch(self):
         names = [
-            each.name for each in pkgutil.walk_packages(ort.__path__, "onnxruntime.") if "libonnx" not in each.name
+            each.name for each in pkgutil.walk_packages(ort.__path__, "onnxruntime.") if ".capi.lib" not in each.name
         ]
         self.assertIn("onnxruntime.quantization.calibrate", names)
         with mock.patch.dict("sys.modules", torch=None):

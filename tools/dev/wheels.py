@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("--older", nargs="*", type=Path, default=[], help="the Pythons before 3.12 to serve as well")
     parser.add_argument("--cross", metavar="MACHINE", help="that of a cross build, which has its own libstdc++")
     arguments = parser.parse_args()
-    tag = f"manylinux_2_28_{arguments.cross}" if arguments.cross else PLATFORM
+    tag = "auto" if arguments.cross else PLATFORM  # auditwheel takes no other machine's tag by name.
     if arguments.cross:
         os.environ["_PYTHON_HOST_PLATFORM"] = f"linux-{arguments.cross}"
     build, output = arguments.build.resolve(), arguments.output
