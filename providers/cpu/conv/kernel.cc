@@ -73,7 +73,7 @@ class Filters {
       order = "depthwise";
     } else if (node.attributes.Has(kExactSums)) {
       method_ = ImplicitProductMethod();
-    } else if (dense_3x3 && is_constant && SuitWinograd()) {
+    } else if (dense_3x3 && is_constant && SuitSmallPoints(*node.input(0))) {
       method_ = WinogradMethod();
       order = "points";
     } else {
@@ -196,8 +196,13 @@ class Filters {
 
   // The transforms cost in proportion to channels plus filters, and save in proportion to their product. They make the
   // weights 16/9 as large. There are more channels than a vector has lanes.
-  bool SuitWinograd() const {
+  bool SuitSmallPoints(const Value& image) const {
     const int64_t product = view_.channels * view_.filters;
+    // A large image gets large tiles, whose points cost less to make from the taps.
+    const auto is_large = [&](size_t axis) {
+      return image.shape()[axis].is_constant() && image.shape()[axis].value() >= 20;
+    };
+    if (product >= 128 * 128 && image.has_shape() && is_large(1) && is_large(2)) return false;
     return product >= 16 * (view_.channels + view_.filters) && product <= 640 * 640;
   }
 

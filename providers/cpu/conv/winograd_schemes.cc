@@ -175,16 +175,40 @@ void RunSweep(const Sweep& sweep) {
   }
 }
 
+template <int Inputs, int Outputs, void (*Transform)(const Floats*, Floats*)>
+void RunRowSweep(const RowSweep& sweep) {
+  const auto [terms, rows, columns, column_step, target, stride, count] = sweep;
+  for (int64_t at = 0; at < count; at += kLanes) {
+    Floats inputs[Inputs];
+    Floats outputs[Outputs];
+#pragma GCC unroll 8
+    for (Floats& input : inputs) input = Splat(0);
+#pragma GCC unroll 8
+    for (int i = 0; i < kMostSchemeTaps; ++i) {
+      if (i == rows) break;
+#pragma GCC unroll 8
+      for (int j = 0; j < Inputs; ++j) {
+        if (j == columns) break;
+        inputs[j] =
+            hn::MulAdd(hn::LoadU(kFloats, terms[i].taps + j * column_step + at), Splat(terms[i].weight), inputs[j]);
+      }
+    }
+    Transform(inputs, outputs);
+#pragma GCC unroll 16
+    for (int i = 0; i < Outputs; ++i) hn::StoreU(outputs[i], kFloats, target + at + i * stride);
+  }
+}
+
 template <int Results, int Taps, int Points = Results + Taps - 1>
-constexpr WinogradScheme kScheme = {
-    .results = Results,
-    .taps = Taps,
-    .stride = 1,
-    .points = Points,
-    .filter_points = Points,
-    .transform_pixels = RunSweep<Points, Points, TransformPixels<Points>>,
-    .transform_filter = RunSweep<Taps, Points, TransformFilter<Points, Taps>>,
-    .transform_products = RunSweep<Points, Results, TransformProducts<Points, Results>>};
+constexpr WinogradScheme kScheme = {.results = Results,
+                                    .taps = Taps,
+                                    .stride = 1,
+                                    .points = Points,
+                                    .filter_points = Points,
+                                    .transform_pixels = RunSweep<Points, Points, TransformPixels<Points>>,
+                                    .transform_filter = RunSweep<Taps, Points, TransformFilter<Points, Taps>>,
+                                    .transform_products = RunSweep<Points, Results, TransformProducts<Points, Results>>,
+                                    .transform_filter_row = RunRowSweep<Taps, Points, TransformFilter<Points, Taps>>};
 
 template <int Results, int Points = 2 * Results + 1>
 constexpr WinogradScheme kStrided = {
@@ -195,11 +219,12 @@ constexpr WinogradScheme kStrided = {
     .filter_points = Results + 2,
     .transform_pixels = RunSweep<Points, Points, TransformStridedPixels<Results>>,
     .transform_filter = RunSweep<3, Results + 2, TransformStridedFilter<Results>>,
-    .transform_products = RunSweep<Points, Results, TransformStridedProducts<Results>>};
+    .transform_products = RunSweep<Points, Results, TransformStridedProducts<Results>>,
+    .transform_filter_row = RunRowSweep<3, Results + 2, TransformStridedFilter<Results>>};
 
 const WinogradSchemes& DescribeSchemes() {
   static constexpr WinogradScheme::Transform kCopy = RunSweep<1, 1, Keep>;
-  static constexpr WinogradScheme kNesting[] = {{1, 1, 1, 1, 1, kCopy, kCopy, kCopy},
+  static constexpr WinogradScheme kNesting[] = {{1, 1, 1, 1, 1, kCopy, kCopy, kCopy, RunRowSweep<1, 1, Keep>},
                                                 kScheme<3, 2>,
                                                 kScheme<2, 3>,
                                                 kScheme<5, 2>,
@@ -212,7 +237,7 @@ const WinogradSchemes& DescribeSchemes() {
   static constexpr WinogradSchemes kSchemes = {
       .small = kScheme<2, 3>,
       .enlarged = {4, 3, 1, 6, 6, kScheme<4, 3>.transform_pixels, RunSweep<4, 6, EnlargeFilter>,
-                   kScheme<4, 3>.transform_products},
+                   kScheme<4, 3>.transform_products, RunRowSweep<4, 6, EnlargeFilter>},
       .nesting = kNesting,
       .lone = kLone};
   return kSchemes;

@@ -22,6 +22,20 @@ struct Sweep {
   int64_t repeats = 1, source_step = 0, target_step = 0;
 };
 
+// Both passes of a filter's transform at once, for one row of its points. Each input is a weighted sum down a column of
+// taps, and `count` is whole vectors.
+struct RowSweep {
+  struct Term {
+    const float* taps;
+    float weight;
+  };
+  std::array<Term, kMostSchemeTaps> terms;
+  int64_t rows = 0;              // The terms in use.
+  int64_t columns, column_step;  // Any further inputs are zero.
+  float* target;
+  int64_t target_stride, count;
+};
+
 // How one axis is computed.
 struct WinogradScheme {
   using Transform = void (*)(const Sweep&);
@@ -33,6 +47,7 @@ struct WinogradScheme {
   // The points that a filter has. Any further ones share the last of these.
   int64_t filter_points;
   Transform transform_pixels, transform_filter, transform_products;
+  void (*transform_filter_row)(const RowSweep&);
 };
 
 struct WinogradSchemes {

@@ -1,6 +1,7 @@
 #include "providers/cpu/conv/winograd_tiling.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "providers/cpu/conv/blocks.h"
 
@@ -8,13 +9,22 @@ namespace frit::cpu {
 namespace {
 
 // In cycles, as fitted on a Zen 3. All but the last are for one vector.
-constexpr double kSumCycles = 3;           // To start and store a sum.
-constexpr double kPointCycles = 4;         // To transform a point of pixels or of products.
-constexpr double kFilterPointCycles = 10;  // To transform one of filters, and hand it to the other cores.
-constexpr double kFetchCycles = 1;         // To read a weight for the first time.
-constexpr double kLoopCycles = 6000;       // A parallel loop.
-// The transformed filters are part of the arena.
+constexpr double kSumCycles = 3;            // To start and store a sum.
+constexpr double kPointCycles = 4;          // To transform a point of pixels or of products.
+constexpr double kFilterPointCycles = 10;   // To transform one of filters, and hand it to the other cores.
+constexpr double kStreamedPointCycles = 4;  // To transform one for the core's own use, on a Zen 5.
+constexpr double kFetchCycles = 1;          // To read a weight for the first time.
+constexpr double kLoopCycles = 6000;        // A parallel loop.
+
+// The most that the arena holds at once.
 constexpr double kMostFilterPoints = 8 << 20;
+// Fewer than these come back from the last-level cache in time, and all threads can share the work of making them.
+constexpr double kLeastStreamedPoints = 2 << 20;
+
+double FilterPointCount(const ConvProblem& problem, const WinogradTiling& tiling) {
+  return static_cast<double>(tiling.filter_points()) * tiling.chunks() * problem.groups * problem.channels *
+         problem.filters;
+}
 
 // One vector of filters has too few sums to keep the multipliers busy.
 double ProductCycles(int64_t vectors) { return vectors * 0.53 + vectors % 2 * 0.2; }
@@ -40,6 +50,12 @@ WinogradTiling TileWith(const WinogradScheme& height, const WinogradScheme& widt
   return {window[0], TileAxis(height, window[1]), TileAxis(width, window[2])};
 }
 
+bool StreamsFilters(const ConvProblem& problem, const WinogradTiling& tiling) {
+  const double points = FilterPointCount(problem, tiling);
+  const bool has_few_tiles = static_cast<double>(problem.batch) * tiling.count() <= kMostStreamedTiles;
+  return problem.groups == 1 && points > (has_few_tiles ? kLeastStreamedPoints : kMostFilterPoints);
+}
+
 double DirectCost(const ConvProblem& problem, int64_t lanes) {
   const int64_t vectors = CeilDiv(problem.filters, lanes);
   double positions = problem.batch;
@@ -60,8 +76,12 @@ double TilingCost(const ConvProblem& problem, const WinogradTiling& tiling, int6
   // Fewer than four rows take as long as four.
   const double point = std::max(tiles, 4.0) * (depth * ProductCycles(vectors) + vectors * kSumCycles) +
                        tiles * transformed * kPointCycles;
-  const double filter_point = depth * vectors * (transforms_filters ? kFilterPointCycles : kFetchCycles);
-  return problem.groups * (tiling.points() * point + tiling.filter_points() * filter_point) +
+  double filter_cycles = kFetchCycles;
+  if (transforms_filters) {
+    filter_cycles = StreamsFilters(problem, tiling) ? kStreamedPointCycles * std::ceil(tiles / kMostStreamedTiles)
+                                                    : kFilterPointCycles;
+  }
+  return problem.groups * (tiling.points() * point + tiling.filter_points() * depth * vectors * filter_cycles) +
          (transforms_filters ? kLoopCycles : 0);
 }
 
@@ -80,9 +100,7 @@ std::optional<WinogradTiling> CheapestTiling(const ConvProblem& problem, int64_t
   const auto consider = [&](const WinogradScheme& down, const WinogradScheme& across) {
     if (!Fits(down, height) || !Fits(across, width) || (down.is_direct() && across.is_direct())) return;
     WinogradTiling tiling = TileWith(down, across, problem.window);
-    const double filter_points = static_cast<double>(tiling.filter_points()) * tiling.chunks() * problem.groups *
-                                 problem.channels * problem.filters;
-    if (filter_points > kMostFilterPoints || (problem.groups > 1 && tiling.chunks() > 1)) return;
+    if (problem.groups > 1 && (tiling.chunks() > 1 || FilterPointCount(problem, tiling) > kMostFilterPoints)) return;
     if (const double cost = TilingCost(problem, tiling, lanes, true); cost < least) {
       least = cost;
       best = std::move(tiling);

@@ -50,6 +50,10 @@ struct WinogradTiling {
 
 WinogradTiling TileWith(const WinogradScheme& height, const WinogradScheme& width, const ConvWindow& window);
 
+// Whether the filters' points are made a few at a time, and again for each block of up to this many tiles.
+inline constexpr int64_t kMostStreamedTiles = 128;
+bool StreamsFilters(const ConvProblem& problem, const WinogradTiling& tiling);
+
 // The costs of a convolution on one core, in cycles, with vectors of `lanes` floats. They choose a method, and so the
 // rounding, which is why they ignore the number of threads.
 double DirectCost(const ConvProblem& problem, int64_t lanes);

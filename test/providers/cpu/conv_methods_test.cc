@@ -72,20 +72,26 @@ TEST_P(CpuWinograd, TilesImages) {
   ExpectConvolves("ConvTranspose<pads = [1, 1, 1, 1], strides = [2, 2]>", {1, 32, 15, 19}, {32, 32, 4, 4}, 32, false);
 }
 
-TEST_P(CpuWinograd, TakesTheFiltersOfAWideLayerInSlices) {
-  // The points of these filters exceed the limit, and those of either half do not.
-  const Shape image = {1, 512, 23, 24};
-  const Inputs inputs = {
-      {"x", Random(image, 1)}, {"w", Random({512, 512, 3, 3}, 2)}, {"b", Random({512}, 3)}, {"r", Random(image, 4)}};
-  const auto run = [&](std::string_view nodes, int threads) {
-    return Network(StrCat(nodes, " s = Add(c, r) y = Relu(s)"), inputs, {}, {.threads = threads}).Run();
-  };
-  constexpr std::string_view kWhole = "c = Conv<pads = [1, 1, 1, 1]>(x, w, b)";
-  constexpr std::string_view kHalves = R"(w1, w2 = Split<num_outputs = 2>(w) b1, b2 = Split<num_outputs = 2>(b)
-      c1 = Conv<pads = [1, 1, 1, 1]>(x, w1, b1) c2 = Conv<pads = [1, 1, 1, 1]>(x, w2, b2) c = Concat<axis = 1>(c1, c2))";
-  const Tensor sliced = run(kWhole, 1);
-  EXPECT_TRUE(sliced == run(kWhole, 3));
-  EXPECT_TRUE(Close(sliced, run(kHalves, 2), 0, 1e-4));
+TEST_P(CpuWinograd, StreamsTheFiltersOfAWideLayer) {
+  // From the taps, and from the points of the small tile. Neither channels nor filters end with a vector.
+  ExpectConvolves("Conv<pads = [1, 1, 1, 1]>", {1, 245, 20, 21}, {245, 245, 3, 3}, 245, false,
+                  "s = Add(c, x) y = Relu(s)");
+  ExpectConvolves("Conv<pads = [1, 1, 1, 1]>", {2, 275, 11, 12}, {230, 275, 3, 3}, 230, false);
+  // Several points share one of the filter's.
+  ExpectConvolves("Conv<pads = [1, 1, 1, 1], strides = [2, 2]>", {1, 256, 39, 40}, {200, 256, 3, 3}, 200, false);
+  // In chunks, of which the last is short.
+  ExpectConvolves("Conv<pads = [3, 3, 3, 3]>", {1, 130, 16, 18}, {100, 130, 7, 7}, 100, false);
+  ExpectConvolves("Conv<pads = [6, 6], dilations = [2]>", {1, 400, 150}, {390, 400, 7}, 390, false);
+  ExpectConvolves("Conv<pads = [1, 1, 1, 0, 1, 1]>", {1, 160, 3, 12, 12}, {128, 160, 3, 3, 3}, 128, false);
+}
+
+TEST_P(CpuWinograd, StreamsALargeImageInPasses) {
+  // The points of both images exceed a pass. Float64 would take too long, but one image alone has the same bits.
+  const Tensor images = Random({2, 3700, 20, 20}, 1);
+  const Inputs weights = {{"w", Random({64, 3700, 3, 3}, 2)}};
+  const auto run = [&](std::string_view nodes) { return Network(nodes, {{"x", images}}, weights).Run(); };
+  EXPECT_TRUE(run("y = Conv<pads = [1, 1, 1, 1]>(x, w)") == run(R"(a, b = Split<num_outputs = 2>(x)
+      c = Conv<pads = [1, 1, 1, 1]>(a, w) d = Conv<pads = [1, 1, 1, 1]>(b, w) y = Concat<axis = 0>(c, d))"));
 }
 
 TEST_P(CpuWinograd, TilesSequences) {
