@@ -65,6 +65,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("read_heads_in_place", ReadHeadsInPlace),
           Sweeping("write_heads_in_place", WriteHeadsInPlace),
           Sweeping("gate_channels_last", GateChannelsLast),
+          Sweeping("split_gated_linear", SplitGatedLinear),
       },
       {
           Sweeping("skip_unread_rows", SkipUnreadRows, Sweep::kBackwards),

@@ -37,6 +37,7 @@ void FuseOneHot(Rewrite& at);
 
 // fusions/products.cc
 void FuseLinear(Rewrite& at);
+void SplitGatedLinear(Rewrite& at);
 void FuseResidual(Rewrite& at);
 void FuseTransposedProduct(Rewrite& at);
 

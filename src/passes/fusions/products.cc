@@ -1,10 +1,12 @@
 // Matrix products, with the nodes that can run in their epilogue.
 
 #include <algorithm>
+#include <array>
 
 #include "src/graph/constants.h"
 #include "src/passes/layout.h"
 #include "src/passes/rules.h"
+#include "src/passes/symbolic_view.h"
 
 namespace frit::passes {
 namespace {
@@ -66,6 +68,41 @@ void UnfoldRows(Rewrite& at) {
   at.Replace(Rebuild(at.builder(), *linear, {x, linear->input(kWeight), linear->input(kBias)})[0]);
 }
 
+// Neighbouring columns of a product, in all its rows.
+struct Columns {
+  Value* value;
+  int64_t first, count;
+};
+
+std::optional<Columns> AsColumns(Value* part, const Value* product) {
+  const std::optional<SymbolicView> view = part != nullptr ? SymbolicView::Of(part, product) : std::nullopt;
+  if (!view || !view->offset().is_constant() || part->rank() != product->rank()) return std::nullopt;
+  const Dims& whole = product->shape();
+  const Dim& count = part->shape().back();
+  if (!count.is_constant() || !std::equal(whole.begin(), whole.end() - 1, part->shape().begin())) return std::nullopt;
+  const std::optional<SymbolicView> columns = SymbolicView(whole).Narrowed(whole.size() - 1, view->offset(), count);
+  if (!columns || columns->Flattened() != view->Flattened()) return std::nullopt;
+  return Columns{part, view->offset().value(), count.value()};
+}
+
+// The two parts into which its readers cut a product, if they read it no other way.
+std::optional<std::array<Columns, 2>> TwoParts(const Value* product) {
+  if (product->uses().size() > 2) return std::nullopt;
+  std::vector<Columns> parts;
+  for (const Use& use : product->uses()) {
+    if (!use.node->is("Slice") && !use.node->is("Split")) return std::nullopt;
+    for (Value* part : use.node->outputs()) {
+      const std::optional<Columns> columns = AsColumns(part, product);
+      if (!columns) return std::nullopt;
+      parts.push_back(*columns);
+    }
+  }
+  if (parts.size() != 2) return std::nullopt;
+  std::ranges::sort(parts, {}, &Columns::first);
+  if (parts[0].first + parts[0].count > parts[1].first) return std::nullopt;
+  return std::array{parts[0], parts[1]};
+}
+
 // The operand of a Transpose that swaps the last two axes alone, else null.
 Value* Untransposed(const Value* value) {
   const Node* transpose = value->ProducedBy("Transpose");
@@ -88,6 +125,36 @@ void FuseLinear(Rewrite& at) {
     const Node* linear = OpenLinear(node.input(0), false);
     if (linear != nullptr) at.Replace(Absorb(Rebuild(at.builder(), *linear, linear->inputs(), *activation)[0], node));
   }
+}
+
+// GEGLU and SwiGLU are often one product that is cut in two. As two products, nothing copies the parts out, and the
+// activation joins an epilogue.
+void SplitGatedLinear(Rewrite& at) {
+  // Narrower products would leave their tiles part empty.
+  constexpr int64_t kLeastColumns = 64;
+  const std::optional<Attributes> activation = AsActivation(at.node());
+  const Value* gate = activation ? at.node().input(0) : nullptr;
+  if (gate == nullptr || gate->uses().size() != 1 || !SymbolicView::IsRearranged(gate)) return;
+  Node* linear = gate->producer()->input(0)->ProducedBy("frit.Linear");
+  if (linear == nullptr || linear->input(kWeight)->constant() == nullptr || linear->input(kResidual) != nullptr ||
+      !linear->attributes.GetString("activation").empty()) {
+    return;
+  }
+  const std::optional<std::array<Columns, 2>> parts = TwoParts(linear->output());
+  if (!parts || std::min((*parts)[0].count, (*parts)[1].count) < kLeastColumns) return;
+
+  Builder& b = at.BuildBefore(*linear);
+  const auto replacement = [&](const Columns& part) -> std::pair<Value*, Value*> {
+    const auto cut = [&](Value* x, int64_t axis) {
+      return x == nullptr ? nullptr : b.Slice(x, axis, part.first, part.first + part.count);
+    };
+    const Values inputs = {linear->input(kInput),
+                           cut(linear->input(kWeight), linear->attributes.GetBool("transposed") ? 0 : 1),
+                           cut(linear->input(kBias), 0)};
+    if (part.value != gate) return {part.value, Rebuild(b, *linear, inputs)[0]};
+    return {at.node().output(), Absorb(Rebuild(b, *linear, inputs, *activation)[0], at.node())};
+  };
+  at.Replace({replacement((*parts)[0]), replacement((*parts)[1])});
 }
 
 void FuseResidual(Rewrite& at) {
