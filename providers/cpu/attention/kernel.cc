@@ -17,7 +17,9 @@ constexpr uint64_t kMaxSplitBytes = uint64_t{16} << 20;
 // as `overhead` rows, so rows are cut finer than they must be only to give the threads even shares.
 int64_t RowParts(int64_t rows, int64_t overhead, int64_t heads, int64_t threads) {
   const auto time = [&](int64_t parts) { return CeilDiv(heads * parts, threads) * (CeilDiv(rows, parts) + overhead); };
-  const int64_t fewest = CeilDiv(rows, kMaxTaskRows);
+  // Rows may cost unequally, as under a causal mask, so the largest tasks are only for threads that get many.
+  const int64_t fewest = std::clamp(CeilDiv(kTasksPerThread * threads, heads), CeilDiv(rows, kMaxTaskRows),
+                                    CeilDiv(rows, kMaxTaskRows / 3));
   int64_t best = fewest, shortest = time(fewest);
   for (int64_t parts = fewest + 1; parts <= std::min(rows, fewest + threads); ++parts) {
     if (heads * (rows + parts * overhead) >= shortest * threads) break;

@@ -164,6 +164,7 @@ class AttentionTask {
       if (directly) {
         ComputeDirectly(rows, block, {block.end, needed.end}, partial_);
         Merge(partial_, rows);
+        FetchOutputs(rows);
         continue;
       }
       Pack(block);
@@ -173,6 +174,7 @@ class AttentionTask {
         if (keys.size() == 0) continue;
         ComputePacked(strip, block, keys, partial_);
         Merge(partial_, strip);
+        if (keys.end < Block(index).end || block.end == needed.end) FetchOutputs(strip);
       }
     }
     Finish(rows);
@@ -201,6 +203,7 @@ class AttentionTask {
     }
     if (std::atomic_ref(*task_.unfinished).fetch_sub(1, std::memory_order_acq_rel) > 1) return false;
     Start(rows_);
+    FetchOutputs(rows_);
     for (int64_t index = task_.all_blocks.begin; index < task_.all_blocks.end; ++index) Merge(partial(index), rows_);
     Finish(rows_);
     return true;
@@ -316,8 +319,11 @@ class AttentionTask {
 
   void Merge(const Partial& partial, Span<Row> strip) const {
     softmax::Merge(partial, strip, TotalsOf(strip[0]), tiling_.value_stride);
-    // Another core has often read these last.
-    for (const Row& row : strip) {
+  }
+
+  // Ahead of Finish, as another core has often read them last.
+  void FetchOutputs(Span<const Row> rows) const {
+    for (const Row& row : rows) {
       for (int64_t at = 0; at < problem_.value_size * element_bytes_; at += kAlignment) {
         __builtin_prefetch(row.output + at, 1, 2);
       }

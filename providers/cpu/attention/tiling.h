@@ -12,7 +12,7 @@
 namespace frit::cpu::attention {
 
 inline constexpr int64_t kStripRows = 24;  // Four tiles.
-inline constexpr int64_t kMaxTaskRows = 16 * kStripRows;
+inline constexpr int64_t kMaxTaskRows = 48 * kStripRows;
 // Up to this many rows, as in a decoding step, keys are read where they lie rather than packed.
 inline constexpr int64_t kMaxDirectRows = 12;
 
