@@ -27,13 +27,14 @@ const Provider* MemoryOfAttention(const Graph& graph, const Providers& providers
 }
 
 // Now that only attention reads the new keys and values, it can read them where they are projected.
-Status ReadNewKeysInPlace(Graph& graph, const CompileContext& context) {
+Status ReadNewKeysInPlace(Graph& graph, const DisabledPasses& by_caller, const CompileContext& context) {
   SessionOptions options = {context.providers, context.threads};
-  std::set<std::string, std::less<>>& disabled = options.passes.disabled;
+  DisabledPasses& disabled = options.passes.disabled;
   for (const std::string_view name : PassNames()) {
     if (name != "read_heads_in_place" && name != "pack_projections") disabled.emplace(name);
   }
   for (const std::string_view name : passes::SimplificationNames()) disabled.erase(std::string(name));
+  disabled.insert(by_caller.begin(), by_caller.end());
   return Optimize(graph, options, context.log);
 }
 
@@ -101,7 +102,8 @@ StatusOr<Decoder> CompileStep(Decoder decoder, std::shared_ptr<Graph> graph, con
 
 }  // namespace
 
-StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, bool may_share, const CompileContext& context) {
+StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, bool may_share, const DisabledPasses& disabled,
+                                   const CompileContext& context) {
   FRIT_ASSIGN(Decoder decoder, Recognize(*graph, nullptr));
   const Provider* device = MemoryOfAttention(*graph, context.providers);
   FRIT_ASSIGN(decoder.stores, PageAttention(*graph, decoder.signature, device));
@@ -110,7 +112,7 @@ StatusOr<Decoder> Decoder::Compile(std::shared_ptr<Graph> graph, bool may_share,
     decoder.long_rope = shareable->long_rope;
     graph = std::move(shareable->graph);
   }
-  if (!decoder.stores.empty()) FRIT_TRY(ReadNewKeysInPlace(*graph, context));
+  if (!decoder.stores.empty()) FRIT_TRY(ReadNewKeysInPlace(*graph, disabled, context));
   FRIT_TRY(NarrowOutputLayer(*graph, decoder, context));
   if (!decoder.shares_steps) {
     FRIT_TRY(MoveContextOut(*graph, decoder, device, context));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 
 #include "src/generate/choice.h"
 #include "src/generate/long_rope.h"
@@ -10,9 +12,12 @@
 
 namespace frit::generate {
 
+using DisabledPasses = std::set<std::string, std::less<>>;
+
 // A decoder's graph, rewritten and compiled for the loop.
 struct Decoder {
-  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, bool may_share, const CompileContext& context);
+  static StatusOr<Decoder> Compile(std::shared_ptr<Graph> graph, bool may_share, const DisabledPasses& disabled,
+                                   const CompileContext& context);
   // A decoder for the first step alone, after which `next` takes over.
   static StatusOr<Decoder> CompileFirst(std::shared_ptr<Graph> graph, const Decoder& next,
                                         const CompileContext& context);

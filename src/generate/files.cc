@@ -135,6 +135,7 @@ StatusOr<Graphs> LoadGraphs(const Files& files, const ImportOptions& import, con
   FRIT_ASSIGN(graphs.first, loader.Load(merged ? files.decoder : files.first, graphs.decoder.get()));
   FRIT_ASSIGN(graphs.encoder, loader.Load(files.encoder, graphs.decoder.get()));
   graphs.needs_full_rows = loader.needs_full_rows;
+  graphs.disabled_passes = options.passes.disabled;
   return graphs;
 }
 

@@ -60,7 +60,8 @@ StatusOr<Generator> Generator::Compile(Graphs graphs, const CompileContext& cont
   Generator generator;
   generator.needs_full_rows_ = graphs.needs_full_rows;
   generator.mixes_rows_ = graphs.encoder == nullptr && QuantizesDynamically(*graphs.decoder);
-  FRIT_ASSIGN(generator.decoder_, Decoder::Compile(std::move(graphs.decoder), cache.is_shared, context));
+  FRIT_ASSIGN(generator.decoder_,
+              Decoder::Compile(std::move(graphs.decoder), cache.is_shared, graphs.disabled_passes, context));
   if (graphs.first != nullptr && !generator.decoder_.shares_steps) {
     FRIT_ASSIGN(generator.first_, Decoder::CompileFirst(std::move(graphs.first), generator.decoder_, context));
   }

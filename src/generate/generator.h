@@ -16,6 +16,8 @@ struct Graphs {
   std::shared_ptr<Graph> decoder;
   // Whether the decoder ignores padding, whatever its inputs suggest.
   bool needs_full_rows = false;
+  // Those that the caller has switched off. Others run again once the cache is paged.
+  DisabledPasses disabled_passes;
 };
 
 struct CacheOptions {

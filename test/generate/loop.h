@@ -12,14 +12,15 @@ using Sequences = std::vector<generate::Tokens>;
 // A generator around a decoder that is written as text.
 class TextLoop {
  public:
-  explicit TextLoop(std::string_view text, Providers devices = {}, const generate::CacheOptions& cache = {})
+  explicit TextLoop(std::string_view text, Providers devices = {}, const generate::CacheOptions& cache = {},
+                    const generate::DisabledPasses& disabled = {})
       : providers_(std::move(devices)) {
     providers_.push_back(cpu::CreateProvider());
     Model model = Check(Import(text));
     RewriteLog log;
     Check(Optimize(*model.graph, {providers_, 1}, log));
-    generator_ =
-        generate::Generator::Compile({.decoder = std::move(model.graph)}, {providers_, pool_.threads(), log}, cache);
+    generator_ = generate::Generator::Compile({.decoder = std::move(model.graph), .disabled_passes = disabled},
+                                              {providers_, pool_.threads(), log}, cache);
   }
 
   StatusOr<generate::Results> Try(const generate::Tensors& inputs, const generate::Settings& settings,

@@ -94,5 +94,10 @@ TEST(PackProjections, ADecodersStepPacksThemWithoutACopyAndIsStillShared) {
   EXPECT_EQ(Count(step, "Slice") + Count(step, "Transpose"), 0);
 }
 
+TEST(PackProjections, ADecodersStepLeavesThemApartIfThePassIsDisabled) {
+  const TextLoop loop(RotaryDecoder(), {}, {}, {"pack_projections"});
+  EXPECT_EQ(Count(loop.decoder().step.graph(), "frit.Linear"), 4);
+}
+
 }  // namespace
 }  // namespace frit::test
