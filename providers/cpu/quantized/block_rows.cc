@@ -71,23 +71,34 @@ void MultiplyBlockRow(const BlockPanel& panel, const float* row, const float* bl
 }
 
 // Rows [first, first + depth) of a panel, rounded up to whole words.
+template <int kBits>
 void Dequantize(const BlockPanel& panel, int64_t first, int64_t depth, float* target) {
+  constexpr int kPerWord = 32 / kBits;
   const WordTag tag;
-  const int bits = static_cast<int>(panel.format.bits);
-  const int64_t per_word = 32 / bits;
-  const Words mask = hn::Set(tag, (1 << bits) - 1);
+  const Words mask = hn::Set(tag, (1 << kBits) - 1);
   const int64_t block_size = panel.format.block_size;
-  for (int64_t k = 0, end = 0; k < depth; k = end) {
-    const int64_t block = (first + k) / block_size, start = (first + k) % block_size;
-    end = std::min(depth, k + block_size - start);
-    for (int64_t column = 0; column < kTileColumns; column += kLanes) {
-      const Floats scales = LoadScales(panel, block, column), zero_points = LoadZeroPoints(panel, block, column);
-      const int32_t* source = panel.words(block) + start / per_word * kTileColumns + column;
-      for (int64_t row = k; row < end; row += per_word, source += kTileColumns) {
-        Words words = hn::LoadU(tag, source);
-        for (int64_t i = 0; i < per_word; ++i, words = hn::ShiftRightSame(words, bits)) {
-          const Floats centred = hn::Sub(hn::ConvertTo(kFloats, hn::And(words, mask)), zero_points);
-          hn::StoreU(hn::Mul(centred, scales), kFloats, target + (row + i) * kTileColumns + column);
+  for (int64_t k = 0, block = first / block_size, start = first % block_size; k < depth; ++block, start = 0) {
+    Floats scales[kTileVectors], zero_points[kTileVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kTileVectors; ++v) {
+      scales[v] = LoadScales(panel, block, v * kLanes);
+      zero_points[v] = LoadZeroPoints(panel, block, v * kLanes);
+    }
+    const int32_t* source = panel.words(block) + start / kPerWord * kTileColumns;
+    for (const int64_t end = std::min(depth, k + block_size - start); k < end; k += kPerWord, source += kTileColumns) {
+      Words words[kTileVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kTileVectors; ++v) {
+        words[v] = hn::LoadU(tag, source + v * kLanes);
+        hwy::Prefetch(source + v * kLanes + 16 * kTileColumns);
+      }
+#pragma GCC unroll 2
+      for (int i = 0; i < kPerWord; ++i, target += kTileColumns) {
+#pragma GCC unroll 4
+        for (int v = 0; v < kTileVectors; ++v) {
+          const Floats centred = hn::Sub(hn::ConvertTo(kFloats, hn::And(words[v], mask)), zero_points[v]);
+          hn::StoreU(hn::Mul(centred, scales[v]), kFloats, target + v * kLanes);
+          words[v] = hn::ShiftRight<kBits>(words[v]);
         }
       }
     }
@@ -96,9 +107,14 @@ void Dequantize(const BlockPanel& panel, int64_t first, int64_t depth, float* ta
 
 void MultiplyBlockRows(const BlockPanel& panel, const float* x, int64_t rows, int64_t depth, const BlockResult& result,
                        float* scratch) {
-  for (int64_t first = 0; first < depth; first += kDequantizedDepth) {
-    const int64_t stretch = std::min(kDequantizedDepth, depth - first);
-    Dequantize(panel, first, stretch, scratch);
+  // Few rows leave dequantising most of the time, which is far less if its stores stay in the first-level cache.
+  constexpr int64_t kNearDepth = std::min<int64_t>(kDequantizedDepth, (6 << 10) / kTileColumns);
+  const int64_t step = rows <= 4 * kTileRows ? kNearDepth : kDequantizedDepth;
+  const int64_t bits = panel.format.bits;
+  const auto dequantize = bits == 2 ? Dequantize<2> : bits == 4 ? Dequantize<4> : Dequantize<8>;
+  for (int64_t first = 0; first < depth; first += step) {
+    const int64_t stretch = std::min(step, depth - first);
+    dequantize(panel, first, stretch, scratch);
     MultiplyRows(rows, x + first, depth,
                  {.columns = result.columns,
                   .depth = stretch,
