@@ -109,7 +109,7 @@ endif()
 if(FRIT_PYTHON)
   get_directory_property(Python_EXECUTABLE DIRECTORY ../python DEFINITION Python_EXECUTABLE)
   foreach(name Session Values DLPack Generator Chat Server Backend Serving Torch Ray Cuda_Libraries Weight_Cache
-      Model_Folder Quantization Saved_Fusions Speech)
+      Model_Folder Quantization Saved_Fusions Speech Block_Quantized)
     string(TOLOWER ${name}_test module)
     add_test(NAME Python.${name} COMMAND ${Python_EXECUTABLE} -B -m unittest ${module}
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)

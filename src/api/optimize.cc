@@ -5,7 +5,7 @@
 #include "src/base/processors.h"
 #include "src/onnx/dimension_guard.h"
 #include "src/onnx/export.h"
-#include "src/onnx/rounding_note.h"
+#include "src/onnx/notes.h"
 #include "src/runtime/claims/claims.h"
 
 using namespace frit;
@@ -68,7 +68,7 @@ Status Save(const ModelSource& source, const frit_options& options, const char* 
   const SessionOptions session = options.ForSession();
   const MemoryAccount::Scope scope(session.account.get());
   FRIT_ASSIGN(Model model, ChooseOptimized(source, session));
-  WriteRoundingNote(model);
+  WriteNotes(model);
   return ExportFile(model, output);
 }
 

@@ -148,6 +148,8 @@ class Graph {
   bool is_body = false;
   // Frit chose to store this float32 graph's values in float16, so one that overflows is an error.
   bool rounded_to_float16 = false;
+  // Whether the block-quantised products that a saved model spells out may round their activations to int8.
+  bool int8_activations = false;
   // The caller asked for half precision to save time and memory, so values stay half between nodes. Otherwise a
   // provider may keep those of a half-precision file wider.
   bool keeps_half_precision = false;

@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "src/graph/fixed_extents.h"
 #include "src/onnx/graph_reader.h"
-#include "src/onnx/rounding_note.h"
+#include "src/onnx/notes.h"
 #include "src/onnx/skeleton.h"
 #include "src/onnx/transcript.h"
 #include "src/onnx/type_reader.h"
@@ -157,7 +157,7 @@ StatusOr<Model> Import(std::string_view bytes, TensorReader tensors, const Impor
               reader.ReadInitializers(onnx_ModelProto_graph(proto), options.initializers));
   FRIT_TRY(ReadSignature(proto, options, constants, model));
   FRIT_TRY(reader.ReadMainGraph(constants, *model.graph));
-  ReadRoundingNote(model);
+  ReadNotes(model);
   if (transcript != nullptr) FinishTranscript(*(model.transcript = transcript), proto, model);
   return model;
 }

@@ -34,6 +34,7 @@ const std::vector<std::vector<Pass>>& PassGroups() {
           Sweeping("keep_quantized", KeepQuantized),
           {"capture_invariants", CaptureInvariants},
           Sweeping("fuse_quantized_product", FuseQuantizedProduct),
+          Sweeping("fuse_block_quantized", FuseBlockQuantized),
           Sweeping("fuse_quantized_conv", FuseQuantizedConv),
           Sweeping("absorb_quantize", AbsorbQuantize),
       },

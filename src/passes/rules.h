@@ -49,6 +49,9 @@ void FuseQuantizedProduct(Rewrite& at);
 void FuseQuantizedConv(Rewrite& at);
 void AbsorbQuantize(Rewrite& at);
 
+// fusions/block_quantized.cc
+void FuseBlockQuantized(Rewrite& at);
+
 // fusions/keep_quantized.cc
 void KeepQuantized(Rewrite& at);
 
