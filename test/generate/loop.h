@@ -18,7 +18,9 @@ class TextLoop {
     providers_.push_back(cpu::CreateProvider());
     Model model = Check(Import(text));
     RewriteLog log;
-    Check(Optimize(*model.graph, {providers_, 1}, log));
+    SessionOptions options = {providers_, 1};
+    options.passes.disabled = disabled;
+    Check(Optimize(*model.graph, options, log));
     generator_ = generate::Generator::Compile({.decoder = std::move(model.graph), .disabled_passes = disabled},
                                               {providers_, pool_.threads(), log}, cache);
   }

@@ -37,6 +37,54 @@ TEST(PackProjections, KeysThatTurnOtherwiseStayApart) {
   ExpectNodes(3, "k3 = Tanh(k1)  k2 = frit.RotaryEmbedding(k3, cos, sin)", 3, 2);
 }
 
+TEST(PackProjections, KeysThatJoinACacheAreSlicedOutOfTheSharedRotation) {
+  constexpr std::string_view kQueries = R"(
+      q0 = frit.Linear(x, wq, bq)  q1 = Reshape(q0, four)  q2 = frit.RotaryEmbedding(q1, cos, sin)
+      q = Transpose<perm = [0, 2, 1, 3]>(q2))";
+  constexpr std::string_view kKeys = R"(
+      k0 = frit.Linear(x, wk)  k1 = Reshape(k0, two)  k2 = frit.RotaryEmbedding(k1, cos, sin)
+      k3 = Transpose<perm = [0, 2, 1, 3]>(k2)  k = Concat<axis = 2>(past, k3))";
+  constexpr std::string_view kValues = R"(
+      v0 = frit.Linear(x, wv)  v1 = Reshape(v0, two)
+      v2 = Transpose<perm = [0, 2, 1, 3]>(v1)  v = Concat<axis = 2>(past, v2))";
+  const Inputs weights = {{"wq", Random({12, 32}, 4)},       {"bq", Random({32}, 5)},
+                          {"wk", Random({12, 16}, 6)},       {"wv", Random({12, 16}, 7)},
+                          {"four", Ints({4}, {0, 0, 4, 8})}, {"two", Ints({4}, {0, 0, 2, 8})}};
+  for (const std::string& projections : {StrCat(kQueries, kKeys, kValues), StrCat(kValues, kKeys, kQueries)}) {
+    for (const int64_t length : {1, 3}) {
+      const std::string nodes = StrCat(projections, R"(
+          y = frit.Attention<heads = 4, kv_heads = 2, head_size = 8, value_size = 8, scale = 0.3>(q, k, v))");
+      const Inputs fed = {{"x", Random({2, length, 12}, 1)},
+                          {"cos", Random({2, length, 1, 8}, 2)},
+                          {"sin", Random({2, length, 1, 8}, 3)},
+                          {"past", Random({2, 2, 5, 8}, 8)}};
+      const Network network(nodes, fed, weights);
+      EXPECT_EQ(network.Nodes("frit.Linear"), 2) << length << nodes;
+      EXPECT_EQ(network.Nodes("frit.RotaryEmbedding"), 1) << length << nodes;
+      EXPECT_TRUE(Close(network.Run(), Network(nodes, fed, weights, Unfused()).Run())) << length << nodes;
+    }
+  }
+}
+
+TEST(PackProjections, ABiasThatIsComputedAfterTheOtherProjectionsIsNotMovedBeforeThem) {
+  constexpr std::string_view kNodes = R"(
+      v = frit.Linear(x, wv)
+      k0 = frit.Linear(x, wk)  k1 = Reshape(k0, split)  k2 = frit.RotaryEmbedding(k1, cos, sin)  k = Reshape(k2, merged)
+      bias = Tanh(raw)  q0 = frit.Linear(x, wq, bias)
+      q1 = Reshape(q0, split)  q2 = frit.RotaryEmbedding(q1, cos, sin)  q = Reshape(q2, merged)
+      y = frit.Attention<heads = 2, kv_heads = 2, head_size = 8, value_size = 8, scale = 0.3>(q, k, v))";
+  const Inputs fed = {{"x", Random({1, 3, 12}, 1)},
+                      {"cos", Random({3, 1, 8}, 2)},
+                      {"sin", Random({3, 1, 8}, 3)},
+                      {"raw", Random({16}, 4)}};
+  const Inputs weights = {{"wq", Random({12, 16}, 5)},
+                          {"wk", Random({12, 16}, 6)},
+                          {"wv", Random({12, 16}, 7)},
+                          {"split", Ints({4}, {1, 3, 2, 8})},
+                          {"merged", Ints({3}, {1, 3, 16})}};
+  EXPECT_TRUE(Close(Network(kNodes, fed, weights).Run(), Network(kNodes, fed, weights, Unfused()).Run()));
+}
+
 TEST(PackProjections, HalfPrecisionThatIsWidenedForTheAttentionIsPackedToo) {
   constexpr std::string_view kNodes = R"(
       q0 = frit.Linear(x, wq)  q1 = Reshape(q0, split)  q2 = frit.RotaryEmbedding(q1, cos, sin)  q3 = Reshape(q2, merged)

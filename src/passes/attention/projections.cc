@@ -1,23 +1,26 @@
-// One wide product makes better use of the machine than several narrow ones, and reads its input once. Projections are
-// packed only where the attention reads each part in place, so that no Slice has to copy one out.
+// One wide product makes better use of the machine than several narrow ones, and reads its input once. The attention
+// reads each part in place. Only keys that join a cache are sliced out, which costs less than rotating them apart.
 
 #include <algorithm>
 
 #include "src/ops/attention.h"
 #include "src/passes/layout.h"
 #include "src/passes/rules.h"
+#include "src/passes/symbolic_view.h"
 
 namespace frit::passes {
 namespace {
 
 using Linears = std::vector<const Node*>;
 
-// The frit.Linear that makes [batch, length, width] for one reader, with nothing in its epilogue but a bias.
+// The frit.Linear that makes [batch, length, width] for one reader, with nothing in its epilogue but a constant bias.
 const Node* PlainLinear(const Value* value) {
   const Node* linear = value->has_shape() && value->rank() == 3 ? SoleProducer(value, "frit.Linear") : nullptr;
-  const bool is_plain = linear != nullptr && linear->input(1)->constant() != nullptr && linear->input(3) == nullptr &&
-                        linear->attributes.GetString("activation").empty();
-  return is_plain ? linear : nullptr;
+  if (linear == nullptr || linear->input(3) != nullptr || !linear->attributes.GetString("activation").empty()) {
+    return nullptr;
+  }
+  const auto is_fixed = [](const Value* x) { return x == nullptr || x->constant() != nullptr; };
+  return is_fixed(linear->input(1)) && is_fixed(linear->input(2)) ? linear : nullptr;
 }
 
 bool CanPack(const Node& a, const Node& b) { return a.input(0) == b.input(0) && a.attributes == b.attributes; }
@@ -68,7 +71,7 @@ bool PackWithValues(Rewrite& at) {
 // A projection that is split into [batch, length, heads, size], and whose heads are all turned by the same angles.
 struct Rotated {
   const Node* linear;
-  const Node* rotary;
+  Node* rotary;
 };
 
 // Some exporters widen half precision for the attention alone.
@@ -77,47 +80,84 @@ const Value* BeforeCast(const Value* operand) {
   return cast != nullptr ? cast->input(0) : operand;
 }
 
-std::optional<Rotated> FindRotated(const Value* operand) {
-  const Node* merging = SoleProducer(operand, "Reshape");
-  const Node* rotary = SoleProducer(merging != nullptr ? merging->input(0) : operand, "frit.RotaryEmbedding");
+std::optional<Rotated> AsRotated(const Value* heads) {
+  Node* rotary = SoleProducer(heads, "frit.RotaryEmbedding");
   const Node* splitting = rotary != nullptr ? SoleProducer(rotary->input(0), "Reshape") : nullptr;
   const Node* linear = splitting != nullptr ? PlainLinear(splitting->input(0)) : nullptr;
-  if (linear == nullptr || !rotary->output()->has_shape() || rotary->output()->rank() != 4) return std::nullopt;
+  if (linear == nullptr || !heads->has_shape() || heads->rank() != 4) return std::nullopt;
 
-  const Dims& merged = linear->output()->shape();
-  const Dims& split = rotary->output()->shape();
-  const bool keeps_tokens = split[0] == merged[0] && split[1] == merged[1] && split[2] * split[3] == merged[2];
-  // The heads of a single token lie side by side in either layout.
-  const bool is_merged =
-      operand->fact.shape == merged || (split[1] == 1 && operand->fact.shape == Dims{split[0], split[2], 1, split[3]});
+  const Dims &merged = linear->output()->shape(), &split = heads->shape();
+  const bool keeps_tokens =
+      split[0] == merged[0] && split[1] == merged[1] && split[2].is_constant() && split[2] * split[3] == merged[2];
   const auto serves_all_heads = [](const Value* angles) { return WithRank(angles->shape(), 4)[2] == 1; };
-  if (!keeps_tokens || !is_merged || !serves_all_heads(rotary->input(1)) || !serves_all_heads(rotary->input(2)))
-    return std::nullopt;
+  if (!keeps_tokens || !serves_all_heads(rotary->input(1)) || !serves_all_heads(rotary->input(2))) return std::nullopt;
   return Rotated{linear, rotary};
+}
+
+// The rotation whose result the attention reads in place.
+std::optional<Rotated> FindMerged(const Value* operand) {
+  const Node* merging = SoleProducer(operand, "Reshape");
+  const std::optional<Rotated> found = AsRotated(merging != nullptr ? merging->input(0) : operand);
+  if (!found) return std::nullopt;
+  const Dims& split = found->rotary->output()->shape();
+  // The heads of a single token lie side by side in either layout.
+  const bool is_merged = operand->fact.shape == found->linear->output()->shape() ||
+                         (split[1] == 1 && operand->fact.shape == Dims{split[0], split[2], 1, split[3]});
+  return is_merged ? found : std::nullopt;
+}
+
+// Where the new rows of Concat(past, new) come from, before their heads are split and moved. Null for other operands.
+const Value* Appended(const Value* operand) {
+  const Node* concat = operand->ProducedBy("Concat");
+  if (concat == nullptr) return nullptr;
+  const Value* rows = concat->inputs().back();
+  while (SymbolicView::IsRearranged(rows)) rows = rows->producer()->input(0);
+  return rows;
+}
+
+bool TurnAlike(const Node& a, const Node& b) {
+  return a.input(1) == b.input(1) && a.input(2) == b.input(2) && a.attributes == b.attributes &&
+         a.output()->shape()[3] == b.output()->shape()[3];
+}
+
+// Where the packed product goes, which must be before `reader`. Next to the values' projection, a provider can still
+// run the two as one.
+Node& PlaceOfProduct(const Node& attention, const Value* input, Node& reader) {
+  const Value* values = BeforeCast(attention.input(kValue));
+  if (const Value* appended = Appended(values)) values = appended;
+  Node* sibling = values->ProducedBy("frit.Linear");
+  if (sibling == nullptr || sibling->input(0) != input) return reader;
+  const Node* later = sibling;
+  while (later != &reader && later != &attention) later = later->next();
+  return later == &reader ? *sibling : reader;
 }
 
 // Queries and keys that turn alike share the rotation too. The values would have to pass through it, and stay apart.
 void PackRotated(Rewrite& at) {
-  const Node& node = at.node();
-  const std::optional<Rotated> q = FindRotated(BeforeCast(node.input(kQuery)));
-  const std::optional<Rotated> k = FindRotated(BeforeCast(node.input(kKey)));
-  if (!q || !k || !CanPack(*q->linear, *k->linear)) return;
+  Node& node = at.node();
+  const Value* keys = BeforeCast(node.input(kKey));
+  const Value* appended = Appended(keys);
+  const std::optional<Rotated> q = FindMerged(BeforeCast(node.input(kQuery)));
+  const std::optional<Rotated> k = appended != nullptr ? AsRotated(appended) : FindMerged(keys);
+  if (!q || !k || !CanPack(*q->linear, *k->linear) || !TurnAlike(*q->rotary, *k->rotary)) return;
   const Node& rotary = *q->rotary;
   Dims split = rotary.output()->shape();
-  if (rotary.input(1) != k->rotary->input(1) || rotary.input(2) != k->rotary->input(2) ||
-      rotary.attributes != k->rotary->attributes || split[3] != k->rotary->output()->shape()[3]) {
-    return;
-  }
-  split[2] = split[2] + k->rotary->output()->shape()[2];
+  const int64_t query_heads = split[2].value(), heads = query_heads + k->rotary->output()->shape()[2].value();
+  split[2] = heads;
 
-  // Next to the values' projection, a provider can still run the two as one.
-  Node* values = BeforeCast(node.input(kValue))->ProducedBy("frit.Linear");
-  const bool is_sibling = values != nullptr && values->input(0) == q->linear->input(0);
-  Value* packed = Pack(at.BuildBefore(is_sibling ? *values : at.node()), {q->linear, k->linear});
-  Builder& b = is_sibling ? at.BuildBefore(at.node()) : at.builder();
-  Value* rotated = Rebuild(b, rotary, {at.Reshape(packed, split), rotary.input(1), rotary.input(2)})[0];
+  Node& reader = appended != nullptr ? *k->rotary : node;
+  Value* packed = Pack(at.BuildBefore(PlaceOfProduct(node, q->linear->input(0), reader)), {q->linear, k->linear});
+  Builder& early = at.BuildBefore(reader);
+  Value* rotated = Rebuild(early, rotary, {at.Reshape(packed, split), rotary.input(1), rotary.input(2)})[0];
+  Value* new_keys = appended != nullptr ? early.Slice(rotated, 2, query_heads, heads) : nullptr;
+
+  Builder& b = at.BuildBefore(node);
   Values inputs = node.inputs();
-  inputs[kQuery] = inputs[kKey] = b.Cast(at.Reshape(rotated, packed->shape()), inputs[kQuery]->dtype());
+  inputs[kQuery] = b.Cast(at.Reshape(rotated, packed->shape()), inputs[kQuery]->dtype());
+  if (appended != nullptr) {
+    return at.Replace({{k->rotary->output(), new_keys}, {node.output(), Rebuild(b, node, inputs)[0]}});
+  }
+  inputs[kKey] = inputs[kQuery];
   Shape offsets = node.attributes.GetInts("offsets");
   offsets[kKey] += Columns(*q->linear);
   at.Replace(Rebuild(b, node, inputs, {{"offsets", offsets}})[0]);
