@@ -133,22 +133,27 @@ def classifier(name: str, mean: list[float], deviation: list[float], ours: Path)
         shift, scale = (np.array(each, np.float32)[:, None, None] for each in (mean, deviation))
         return [{"pixel_values": (crop - shift) / scale} for crop in public_samples.crops(photographs, count)]
 
-    def quantize(path: Path) -> None:
+    def quantize(operators: list[str] | None, path: Path) -> None:
         quant_pre_process(original, path, skip_symbolic_shape=True)
         reader = SimpleNamespace(get_next=partial(next, iter(calibration), None))
-        quantize_static(path, path, reader, per_channel=True, activation_type=QuantType.QUInt8)
+        quantize_static(
+            path, path, reader, per_channel=True, activation_type=QuantType.QUInt8, op_types_to_quantize=operators
+        )
 
     original = MODELS[name].path()
     calibration = pictures(public_samples.CALIBRATION_PHOTOGRAPHS, CALIBRATION_CROPS)
     held_out = pictures(public_samples.TEST_PHOTOGRAPHS, TEST_CROPS)
-    theirs = by_peer(name, quantize)
+    # Their default rounds the operands of nearly every operator, which a ViT does not survive.
+    default = by_peer(name, partial(quantize, None))
+    careful = by_peer(f"{name}-gemms", partial(quantize, ["MatMul", "Gemm", "Conv"]))
     quantize_model(original, ours, calibration, method="static", measure=False)
-    runs = [load_frit(path, 0) for path in (original, ours, theirs)]
+    runs = [load_frit(path, 0) for path in (original, ours, default, careful)]
     exact, *labels = (np.array([run(feeds)[0].argmax() for feeds in held_out]) for run in runs)
-    mine, peer = (np.mean(each == exact) for each in labels)
-    yield "Top-1 agreement with fp32", f"{mine:.1%}", f"{peer:.1%}", ">= theirs", mine >= peer
-    mine, peer = speedups(runs, held_out[0])
-    yield "Speed on Frit, over fp32", f"{mine:.2f}", f"{peer:.2f}", ">= 1.4", mine >= 1.4
+    mine, *peers = (np.mean(each == exact) for each in labels)
+    theirs = f"{peers[0]:.1%}; {peers[1]:.1%} with only GEMMs and Conv"
+    yield "Top-1 agreement with fp32", f"{mine:.1%}", theirs, ">= theirs", mine >= max(peers)
+    mine, *peers = speedups(runs, held_out[0])
+    yield "Speed on Frit, over fp32", f"{mine:.2f}", f"{peers[0]:.2f}; {peers[1]:.2f}", ">= 1.4", mine >= 1.4
     yield from portability(original, ours, held_out[0])
 
 
