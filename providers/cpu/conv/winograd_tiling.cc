@@ -51,9 +51,13 @@ WinogradTiling TileWith(const WinogradScheme& height, const WinogradScheme& widt
 }
 
 bool StreamsFilters(const ConvProblem& problem, const WinogradTiling& tiling) {
-  const double points = FilterPointCount(problem, tiling);
+  // Each row of points reads all the taps again, which pays only where the points far outnumber them.
+  const auto expands = [](const TileAxis& axis) {
+    return axis.scheme->stride == 1 && axis.scheme->results > axis.scheme->taps;
+  };
   const bool has_few_tiles = static_cast<double>(problem.batch) * tiling.count() <= kMostStreamedTiles;
-  return problem.groups == 1 && points > (has_few_tiles ? kLeastStreamedPoints : kMostFilterPoints);
+  const bool pays = has_few_tiles && expands(tiling.height) && expands(tiling.width);
+  return problem.groups == 1 && FilterPointCount(problem, tiling) > (pays ? kLeastStreamedPoints : kMostFilterPoints);
 }
 
 double DirectCost(const ConvProblem& problem, int64_t lanes) {

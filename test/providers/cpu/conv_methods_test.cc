@@ -78,10 +78,10 @@ TEST_P(CpuWinograd, StreamsTheFiltersOfAWideLayer) {
                   "s = Add(c, x) y = Relu(s)");
   ExpectConvolves("Conv<pads = [1, 1, 1, 1]>", {2, 275, 11, 12}, {230, 275, 3, 3}, 230, false);
   // Several points share one of the filter's.
-  ExpectConvolves("Conv<pads = [1, 1, 1, 1], strides = [2, 2]>", {1, 256, 39, 40}, {200, 256, 3, 3}, 200, false);
+  ExpectConvolves("Conv<pads = [1, 1, 1, 1], strides = [2, 2]>", {1, 640, 17, 18}, {540, 640, 3, 3}, 540, false);
   // In chunks, of which the last is short.
-  ExpectConvolves("Conv<pads = [3, 3, 3, 3]>", {1, 130, 16, 18}, {100, 130, 7, 7}, 100, false);
-  ExpectConvolves("Conv<pads = [6, 6], dilations = [2]>", {1, 400, 150}, {390, 400, 7}, 390, false);
+  ExpectConvolves("Conv<pads = [3, 3, 3, 3]>", {1, 250, 9, 11}, {240, 250, 7, 7}, 240, false);
+  ExpectConvolves("Conv<pads = [6, 6], dilations = [2]>", {1, 740, 75}, {720, 740, 7}, 720, false);
   ExpectConvolves("Conv<pads = [1, 1, 1, 0, 1, 1]>", {1, 160, 3, 12, 12}, {128, 160, 3, 3, 3}, 128, false);
 }
 
