@@ -8,9 +8,9 @@ namespace {
 
 // `nodes` lead from the product `p`, which is [2, 3, 200], to `y`.
 void ExpectLinears(std::string_view nodes, int linears, std::string_view product = "m = MatMul(x, w)  p = Add(m, b)") {
-  Inputs weights = {{"w", Random({12, 200}, 2)},    {"t", Random({200, 12}, 3)},    {"b", Random({200}, 4)},
-                    {"last", Ints({1}, {-1})},       {"two", Ints({1}, {2})},
-                    {"uneven", Ints({2}, {70, 130})}, {"thin", Ints({2}, {8, 192})}};
+  Inputs weights = {{"w", Random({12, 200}, 2)},  {"t", Random({200, 12}, 3)}, {"b", Random({200}, 4)},
+                    {"last", Ints({1}, {-1})},    {"two", Ints({1}, {2})},     {"uneven", Ints({2}, {70, 130})},
+                    {"thin", Ints({2}, {8, 192})}};
   for (const int64_t column : {0, 1, 50, 100, 150, 200}) weights[StrCat("at", column)] = Ints({1}, {column});
   const Network network(StrCat(product, " ", nodes), {{"x", Random({2, 3, 12}, 1)}}, weights);
   EXPECT_EQ(network.Nodes("frit.Linear"), linears) << nodes;
