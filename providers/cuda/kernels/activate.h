@@ -12,8 +12,8 @@ struct Activate : ThreadPerItem {
 
   static FRIT_DEVICE void Run(const Args& args) {
     for (int64_t i = FirstItem() * kWidth; i < args.count; i += ItemStep() * kWidth) {
-      const auto input = Fetch<kWidth>(static_cast<const T*>(args.input) + i, args.input != nullptr);
-      const auto residual = Fetch<kWidth>(static_cast<const T*>(args.residual) + i, args.residual != nullptr);
+      const auto input = FetchOptional(args.input, i);
+      const auto residual = FetchOptional(args.residual, i);
       float values[kWidth];
       Unpack(input, values);
       if (args.bias != nullptr) AddBias(args, i, values);
@@ -22,6 +22,10 @@ struct Activate : ThreadPerItem {
       if (args.residual != nullptr && !args.residual_first) AddUnpacked(residual, values);
       StoreFloats(static_cast<T*>(args.output) + i, values);
     }
+  }
+
+  static FRIT_DEVICE Packed<T, kWidth> FetchOptional(const void* array, int64_t at) {
+    return Fetch<kWidth>(array != nullptr ? static_cast<const T*>(array) + at : nullptr, array != nullptr);
   }
 
   static FRIT_DEVICE void AddBias(const Args& args, int64_t at, float (&values)[kWidth]) {
