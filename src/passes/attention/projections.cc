@@ -1,5 +1,5 @@
 // One wide product makes better use of the machine than several narrow ones, and reads its input once. The attention
-// reads each part in place. Only keys that join a cache are sliced out, which costs less than rotating them apart.
+// reads each part in place. Only keys that join a cache are sliced out, which costs no more than a second rotation.
 
 #include <algorithm>
 
