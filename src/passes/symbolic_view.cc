@@ -41,6 +41,11 @@ bool SymbolicView::IsRearranged(const Value* value) {
          node->is("Split");
 }
 
+Value* SymbolicView::Origin(Value* value, int most_steps) {
+  for (int step = 0; step < most_steps && IsRearranged(value); ++step) value = value->producer()->input(0);
+  return value;
+}
+
 std::optional<SymbolicView> SymbolicView::Of(const Value* value, const Value* source) {
   std::vector<const Value*> chain;
   for (; value != source; value = value->producer()->input(0)) {

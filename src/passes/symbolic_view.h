@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <optional>
 #include <vector>
 
@@ -22,6 +23,8 @@ class SymbolicView {
 
   // Whether the producer of `value` only rearranges its first input.
   static bool IsRearranged(const Value* value);
+  // What `value` is a rearrangement of, at most so many nodes back, or else `value`.
+  static Value* Origin(Value* value, int most_steps = INT_MAX);
   // The view of `value`, if it is `source` rearranged.
   static std::optional<SymbolicView> Of(const Value* value, const Value* source);
 

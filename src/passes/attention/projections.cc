@@ -109,10 +109,7 @@ std::optional<Rotated> FindMerged(const Value* operand) {
 // Where the new rows of Concat(past, new) come from, before their heads are split and moved. Null for other operands.
 const Value* Appended(const Value* operand) {
   const Node* concat = operand->ProducedBy("Concat");
-  if (concat == nullptr) return nullptr;
-  const Value* rows = concat->inputs().back();
-  while (SymbolicView::IsRearranged(rows)) rows = rows->producer()->input(0);
-  return rows;
+  return concat != nullptr ? SymbolicView::Origin(concat->inputs().back()) : nullptr;
 }
 
 bool TurnAlike(const Node& a, const Node& b) {

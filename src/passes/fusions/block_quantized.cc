@@ -23,10 +23,9 @@ constexpr TypeSet kLevelTypes = kSignedLevels | kUint2 | kUint4 | kUint8;
 struct Weight {
   static std::optional<Weight> Of(const Node& product) {
     constexpr int kMostSteps = 4;
-    Value *operand = product.input(1), *source = operand;
+    Value *operand = product.input(1), *source = SymbolicView::Origin(operand, kMostSteps);
     const std::optional<Shape> shape = operand->has_shape() ? ToShape(operand->shape()) : std::nullopt;
     if (!shape || shape->size() != 2 || ElementCount(*shape) == 0) return std::nullopt;
-    for (int i = 0; i < kMostSteps && SymbolicView::IsRearranged(source); ++i) source = source->producer()->input(0);
     const std::optional<SymbolicView> view = SymbolicView::Of(operand, source);
     if (!view) return std::nullopt;
     if (product.is("Gemm") && product.attributes.GetBool("transB")) {

@@ -14,15 +14,12 @@ bool JoinsLastAxis(const Node& concat) {
          NormalizeAxis(concat.attributes.GetInt("axis"), result->rank()).value_or(-1) == result->rank() - 1;
 }
 
-// The value that `x` is cut from, or `x`.
-Value* Origin(Value* x) {
-  for (int step = 0; step < 8 && SymbolicView::IsRearranged(x); ++step) x = x->producer()->input(0);
-  return x;
-}
+// How far back to look for the value that a part is cut from.
+constexpr int kMostSteps = 8;
 
 // Whether `part` holds these channels of `whole`, in whatever shape. Both may be cut from a third value.
 bool HoldsChannels(const Value* part, Value* whole, int64_t first, int64_t count, int64_t step) {
-  for (const Value* source : {whole, Origin(whole)}) {
+  for (const Value* source : {whole, SymbolicView::Origin(whole, kMostSteps)}) {
     const std::optional<SymbolicView> found = SymbolicView::Of(part, source);
     std::optional<SymbolicView> wanted = SymbolicView::Of(whole, source);
     if (wanted) wanted = wanted->Narrowed(whole->rank() - 1, first, count, step);
